@@ -6,7 +6,7 @@ import torch
 
 from mutfuzz.config import Config
 from mutfuzz.model.edit import fingerprint
-from mutfuzz.model.execute import build, evaluate, snapshot, tensors_in
+from mutfuzz.model.execute import apply, build, evaluate, snapshot, tensors_in
 from mutfuzz.mutate.mutant import Mutator
 from mutfuzz.mutate.recipe import MUTATIONS, Recipe, Step, builtin_seeds, seed_spec
 from mutfuzz.oracle.reference import Reference
@@ -49,7 +49,9 @@ def test_stacked_mutants_run_as_their_source_says(mutator):
     for number in range(60):
         steps = tuple(Step(rng.choice(list(MUTATIONS)), rng.getrandbits(20)) for _ in range(4))
         model = mutator.make(Recipe(rng.choice(list(SMALL)), number, steps=steps)).model
-        values = evaluate(model)
+        values = snapshot({**model.inputs, **model.constants})
+        for node in model.nodes:
+            values[node.name] = apply(node, values)
         with torch.no_grad():
             outputs = tensors_in(build(model)(*snapshot(tuple(model.inputs.values()))))
         torch.testing.assert_close(outputs, [values[name] for name in model.outputs], equal_nan=True)

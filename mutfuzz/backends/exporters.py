@@ -1,9 +1,7 @@
 """The routes out of PyTorch."""
 
 import copy
-import functools
 import io
-import typing
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -132,18 +130,3 @@ def _from_proto(proto: onnx.ModelProto, subject: Subject, names: list[str]) -> E
     kept = [value.name.split(".")[0].removesuffix("_orig") for value in graph_inputs(proto)]
     used = range(len(names)) if len(kept) == len(names) else map(names.index, kept)
     return Exported(proto, subject.inputs, tuple(used))
-
-
-def remember_registries() -> None:
-    """Have PyTorch list its operators once, not on every export: that is half of a small test's cost.
-
-    These are private functions, so each is left alone where a PyTorch version lacks it.
-    """
-    from torch._export import utils
-    from torch.onnx._internal.exporter import _registration
-
-    # Registering a kernel evaluates a type annotation, ten thousand times an export. This spelling is cached.
-    vars(torch._ops)["Callable"] = typing.Callable
-    for owner, name in ((utils, "_materialize_cpp_cia_ops"), (_registration.ONNXRegistry, "from_torchlib")):
-        if hasattr(owner, name):
-            setattr(owner, name, staticmethod(functools.cache(getattr(owner, name))))

@@ -22,7 +22,6 @@ from mutfuzz.backends.versions import environment
 from mutfuzz.campaign.ledger import knowledge_of
 from mutfuzz.campaign.search import Search
 from mutfuzz.campaign.settings import Settings
-from mutfuzz.campaign.work import LEAST_EXCESS, is_worth_reducing
 from mutfuzz.config import Config
 from mutfuzz.corpus.store import Corpus, write_file
 from mutfuzz.errors import MutfuzzError, brief, without_paths
@@ -35,7 +34,7 @@ from mutfuzz.mutate.mutant import Mutator
 from mutfuzz.runner.sandbox import Sandbox
 from mutfuzz.triage import record
 from mutfuzz.triage.known import mask
-from mutfuzz.triage.minimize import Minimizer
+from mutfuzz.triage.minimize import LEAST_EXCESS, Minimizer, is_clear
 from mutfuzz.triage.problem import Prober, Problem, same_failure
 from mutfuzz.triage.signature import signature
 from mutfuzz.verdict import RUNTIME, Outcome, Symptom, Verdict
@@ -170,7 +169,7 @@ def judge(bundle_path: Path, results_path: Path, corpus: Corpus, say: Callable[[
             if first.verdict.is_finding and not all(other.verdict == first.verdict for other in others):
                 first = others[0]
             verdicts[first.verdict] += 1
-            if not is_worth_reducing(first) or not all(other.verdict == first.verdict for other in others):
+            if not is_clear(first) or not all(other.verdict == first.verdict for other in others):
                 continue
             local = (
                 c

@@ -8,13 +8,23 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from mutfuzz.campaign.tasks import Plan, Tested
-from mutfuzz.config import FRONTENDS, Choice, Config
+from mutfuzz.config import Choice, Config
 from mutfuzz.model.catalog import FAMILIES
 from mutfuzz.mutate.recipe import MUTATIONS, TAKE_FAMILY, Recipe, Step
 from mutfuzz.verdict import Verdict
 
 # How often each choice is made before anything is learnt.
-_ROUTES = {"export": 3.0, "onnx": 4.0, "fx": 3.5, "torchscript": 0.4, "onnx-dynamo": 1.2}
+# A way in is a route, and whether its graph is decomposed: each has converters of its own.
+_WAYS = {
+    ("export", True): 2.5,
+    ("export", False): 2.5,
+    ("onnx", True): 3.5,
+    ("fx", True): 3.5,
+    ("onnx-dynamo", True): 1.0,
+    ("torchscript", True): 0.25,
+    ("torchscript", False): 0.05,
+}
+_AGAIN = 0.2  # how much less likely a way is once the mutant has taken it
 _LEVELS = {0: 6.0, 1: 0.5, 2: 2.0, 3: 1.0, 4: 1.0}
 # Passes with no precondition that a freshly imported module could break, so any order of them is fair.
 PASSES = [
@@ -41,7 +51,7 @@ PASSES = [
 ]
 _PROCESSORS = [json.dumps({"kind": "llvm", "mcpu": name}) for name in ("nehalem", "haswell", "skylake-avx512")]
 _OPSETS = (11, 13, 14, 17, 20)
-_SHARES = {"passes": 0.15, "dynamic": 0.05, "processor": 0.02, "opset": 0.15, "unfolded": 0.1, "undecomposed": 0.2}
+_SHARES = {"passes": 0.15, "dynamic": 0.05, "processor": 0.02, "opset": 0.15, "unfolded": 0.1}
 _FROM_POOL, _AVOID_KNOWN = 0.3, 0.85
 _DEEPEST, _POOL_SIZE = 7, 1000
 _DECAY = 0.995  # of an arm's record, each time that it is played
@@ -64,13 +74,14 @@ class Search:
 
     def _worth(self, arm: str) -> float:
         """An arm's reward per second against the average, less its share of unsupported and known cases."""
-        if not self.guided or arm not in self.arms:
+        if not self.guided or "all" not in self.arms:
             return 1.0
-        reward, seconds, tests, wasted = self.arms[arm]
+        reward, seconds, tests, wasted = self.arms.get(arm, [0.0] * 4)
         overall = self.arms["all"]
         average = (overall[0] + 1) / (overall[1] + 1)
         rate = (reward + average * 3) / (seconds + 3) / average
-        return min(3.0, max(0.33, rate)) * math.pow(max(0.03, 1 - wasted / (tests + 1)), 1.5)
+        novelty = 1 + 4 / (2 + tests)
+        return novelty * min(3.0, max(0.33, rate)) * math.pow(max(0.03, 1 - wasted / (tests + 1)), 1.5)
 
     def _pick(self, rng: random.Random, kind: str, priors: dict[Any, float]) -> Any:
         return rng.choices(list(priors), [prior * self._worth(f"{kind}:{key}") for key, prior in priors.items()])[0]
@@ -91,24 +102,32 @@ class Search:
             recipe = Recipe(rng.choice(self.seeds), rng.getrandbits(31), kind == "whole")
             depth = rng.choice([3, 5, 8] if recipe.whole else [1, 1, 2, 2, 3, 4])
         recipe = replace(recipe, steps=(*recipe.steps, *(self._step(rng) for _ in range(depth))))
-        configs = [self._config(rng, recipe, kind) for _ in range(min(most, 3 if kind == "window" else 1))]
+        ways, configs = self._ways(recipe), []
+        for _ in range(min(most, 3 if kind == "window" else 1)):
+            way = self._pick(rng, "way", ways)
+            ways[way] *= _AGAIN
+            configs.append(self._config(rng, *way, kind))
         return Plan(recipe, tuple(dict.fromkeys(configs)), rng.random() < _AVOID_KNOWN or recipe.whole)
 
-    def _config(self, rng: random.Random, recipe: Recipe, kind: str) -> Config:
+    def _ways(self, recipe: Recipe) -> dict[tuple[str, bool], float]:
+        """The ways in, weighted by how the mutant's seed and new operators have fared on each."""
+        parts = [recipe.seed, *(step.family for step in recipe.steps if step.family)]
+        return {
+            way: prior * math.prod(self._worth(f"support:{part}:{way}") for part in parts)
+            for way, prior in _WAYS.items()
+            if not self.choice.routes or way[0] in self.choice.routes
+        }
+
+    def _config(self, rng: random.Random, route: str, decompose: bool, kind: str) -> Config:
         choice = self.choice
-        routes = {route: _ROUTES[route] for route in choice.routes or _ROUTES}
-        for step in recipe.steps:
-            routes = {
-                r: w * (self._worth(f"support:{step.family}:{FRONTENDS[r]}") if step.family else 1)
-                for r, w in routes.items()
-            }
         opt = self._pick(rng, "opt", {opt: _LEVELS[opt] for opt in choice.opts or _LEVELS})
         targets = [t for t in choice.targets if Config(target=t).cuda == (kind == "cuda") or kind == "whole"]
         target = rng.choice(targets or ["cuda" if kind == "cuda" else "cpu"])
-        config = Config(self._pick(rng, "route", routes), opt, tuple(choice.passes), target)
+        config = Config(route, opt, tuple(choice.passes), target, decompose=decompose)
 
         def sometimes(name: str) -> bool:
-            return rng.random() < _SHARES[name] * self._worth(f"extra:{name}")
+            arm = f"extra:{name}"
+            return rng.random() < _SHARES[name] * (self._worth(arm) if arm in self.arms else 1)
 
         changes: dict[str, Any] = {}
         if choice.dynamic and rng.random() < 0.5:
@@ -124,17 +143,17 @@ class Search:
             changes["opset"] = rng.choice(_OPSETS)
         if config.route == "onnx" and sometimes("unfolded"):
             changes["fold"] = False
-        if config.frontend == "export" and sometimes("undecomposed"):
-            changes["decompose"] = False
         return replace(config, **changes)
 
     def _arms_of(self, recipe: Recipe, config: Config) -> set[str]:
-        extras = {"passes": config.passes, "dynamic": config.dynamic, "undecomposed": not config.decompose}
-        arms = {"all", f"route:{config.route}", f"opt:{config.opt}", *(f"extra:{k}" for k, v in extras.items() if v)}
+        extras = {"passes": config.passes, "dynamic": config.dynamic}
+        way = config.route, config.decompose
+        arms = {"all", f"way:{way}", f"support:{recipe.seed}:{way}", f"opt:{config.opt}"}
+        arms |= {f"extra:{name}" for name, is_set in extras.items() if is_set}
         for step in recipe.steps[-3:]:
             arms.add(f"mutation:{step.mutation}")
             if step.family:
-                arms |= {f"family:{step.family}", f"support:{step.family}:{config.frontend}"}
+                arms |= {f"family:{step.family}", f"support:{step.family}:{way}"}
         return arms
 
     def cost(self, tested: Tested) -> float:

@@ -17,11 +17,10 @@ from mutfuzz.model.graph import Model, leaves
 from mutfuzz.mutate.mutant import Mutant, Mutator
 from mutfuzz.runner.sandbox import Sandbox
 from mutfuzz.triage.known import mask
-from mutfuzz.triage.minimize import Minimizer
+from mutfuzz.triage.minimize import LEAST_EXCESS, Minimizer, is_clear
 from mutfuzz.triage.problem import Prober
-from mutfuzz.verdict import EXPORTER, REFERENCE, Outcome, Symptom
+from mutfuzz.verdict import EXPORTER, REFERENCE, Outcome
 
-LEAST_EXCESS = 2.0  # a campaign stores no error that is within twice the tolerance
 _MINIMIZE_LIMITS = 15  # time for one failure, in a test's time limits; seeing a hang once takes five
 
 
@@ -41,10 +40,6 @@ def _argument_classes(model: Model, frontend: str) -> set[str]:
         (node, key, value) for node in model.operators for key, value in (*enumerate(node.args), *node.kwargs.items())
     )
     return {f"argument:{frontend}:{node.op}:{key}:{kind(value)}" for node, key, value in pairs}
-
-
-def is_worth_reducing(outcome: Outcome) -> bool:
-    return outcome.verdict.is_finding and (outcome.symptom != Symptom.VALUES or outcome.excess >= LEAST_EXCESS)
 
 
 class Worker:
@@ -110,10 +105,10 @@ class Worker:
         tested = Tested(
             plan.recipe, config, outcome.verdict, key, 0, len(model.operators), features, message=outcome.message
         )
-        if not is_worth_reducing(outcome):
+        if not is_clear(outcome):
             return tested, outcome
         rest, known = mask(model, config, knowledge.patterns, outcome.verdict)
-        if known and not (rest and is_worth_reducing(self.sandbox.test(rest, config, quick=True))):
+        if known and not (rest and is_clear(self.sandbox.test(rest, config, quick=True))):
             return replace(tested, known=frozenset(known)), outcome
         return replace(tested, crash=crashfile.dumps(Crash(rest or model, config, mutant.history))), outcome
 

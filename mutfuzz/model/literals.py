@@ -1,6 +1,7 @@
 """Tensors as Python expressions that give back exactly the same values."""
 
 import base64
+import math
 import zlib
 
 import ml_dtypes
@@ -45,7 +46,7 @@ def tensor_source(tensor: Tensor) -> str:
         return f"torch.empty({shape}{dtype})"
     finite = bool(flat.double().isfinite().all())
     if finite and flat.numel() > 1 and bool((flat == flat[0]).all()):
-        return f"torch.full({shape}, {_number(flat[0])}{dtype})"
+        return f"torch.full({shape}, {_numbers(flat[:1])[0]}{dtype})"
     if finite and flat.numel() > 8:
         start, step = float(flat[0]), float(flat[1]) - float(flat[0])
         for period in range(2, _LONGEST_PERIOD + 1):
@@ -54,17 +55,21 @@ def tensor_source(tensor: Tensor) -> str:
                 cast = f".to({tensor.dtype})" if dtype else ""
                 return f"(torch.arange({flat.numel()}) % {period} * {step}{offset}){reshape}{cast}"
     if flat.numel() <= _SPELLED_OUT:
-        numbers = ", ".join(map(_number, flat))
+        numbers = ", ".join(_numbers(flat))
         return f"torch.tensor([{numbers}]{dtype}){reshape}" if shape else f"torch.tensor({numbers}{dtype})"
     packed = base64.b64encode(zlib.compress(to_array(tensor).tobytes())).decode()
     return f"torch.frombuffer(bytearray(zlib.decompress(base64.b64decode({packed!r}))), dtype={tensor.dtype}){reshape}"
 
 
-def _number(scalar: Tensor) -> str:
-    """The shortest text that reads back as this value."""
-    if not scalar.is_floating_point():
-        return repr(scalar.item())
-    if not scalar.isfinite():
-        return f"float('{scalar.item()}')"
-    texts = (repr(float(f"{scalar.item():.{digits}g}")) for digits in range(1, 18))
-    return next(text for text in texts if torch.tensor(float(text), dtype=scalar.dtype) == scalar)
+def _numbers(flat: Tensor) -> list[str]:
+    """For each value, the shortest text that reads back as it."""
+    values = flat.tolist()
+    if not flat.is_floating_point():
+        return list(map(repr, values))
+    texts = {i: f"float('{value}')" for i, value in enumerate(values) if not math.isfinite(value)}
+    for digits in range(1, 18):
+        if left := [i for i in range(len(values)) if i not in texts]:
+            short = [float(f"{values[i]:.{digits}g}") for i in left]
+            read = torch.tensor(short, dtype=flat.dtype).tolist()
+            texts |= {i: repr(number) for i, number, back in zip(left, short, read, strict=True) if back == values[i]}
+    return [texts[i] for i in range(len(values))]

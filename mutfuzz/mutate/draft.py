@@ -93,6 +93,8 @@ class Draft:
                 first = self.call(self.rng.choice(["operator.add", "operator.mul"]), first, Ref(other))
             elif self.rng.random() < 0.7:
                 self.expose(other)
+        if spec.creates:
+            first = self.call(self.rng.choice(["operator.add", "operator.mul"]), source, Ref(first))
         return node, first
 
     def _results(self, name: str, defined: tuple[int, ...] | None) -> list[str]:
@@ -123,6 +125,8 @@ class Draft:
         if operand.kind == "position":  # a distinct one for each element of a channel
             return self.constant(torch.arange(x[0, 0].numel()).reshape(x.shape[2:]).expand(x.shape).clone())
         numbers = torch.rand(operand.shape) + 0.5 if operand.kind == "positive" else torch.randn(operand.shape)
+        if operand.kind == "ascending":
+            numbers = numbers.sort().values
         if self.rng.random() < 0.1:
             return self.constant(numbers)  # mixed types, unless x is float32
         return self.constant((numbers if x.is_floating_point() else numbers * 2 + numbers.sign()).to(x.dtype))

@@ -73,7 +73,7 @@ def mask(
     ]
     if not relevant:
         return model, set()
-    values = evaluate(model)
+    original, values = model, evaluate(model)
     matched: set[str] = set()
     removed = set()
     for node in model.operators:
@@ -85,10 +85,13 @@ def mask(
                     model, node = substitute(model, repaired), repaired
                 else:
                     removed.add(node.name)
-    if not removed:
-        return model, matched
-    rest = window(model, {node.name for node in model.operators} - removed, evaluate(model), expose=True)
-    return (rest if rest.operators and rest.inputs and rest.outputs else None), matched
+    return (without(model, removed, values if model is original else None) if removed else model), matched
+
+
+def without(model: Model, names: set[str], values: Values | None = None) -> Model | None:
+    """The model with some operators replaced by their real values; None if that leaves nothing, or all."""
+    rest = window(model, {node.name for node in model.operators} - names, values or evaluate(model), expose=True)
+    return rest if rest.inputs and rest.outputs and 0 < len(rest.operators) < len(model.operators) else None
 
 
 def _repaired(model: Model, node: Node, pattern: Pattern, values: Values) -> Node | None:

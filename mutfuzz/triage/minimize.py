@@ -7,18 +7,17 @@ from dataclasses import dataclass, field, replace
 from mutfuzz.config import Config
 from mutfuzz.finding import ANY_OPERATOR, Entry, Pattern
 from mutfuzz.model.crashfile import Crash
-from mutfuzz.model.edit import window
-from mutfuzz.model.execute import evaluate
 from mutfuzz.model.graph import Model
 from mutfuzz.runner.sandbox import OutOfTime
 from mutfuzz.triage import passes, record
-from mutfuzz.triage.known import mask, operator_key
+from mutfuzz.triage.known import mask, operator_key, without
 from mutfuzz.triage.localize import nearest_pass
 from mutfuzz.triage.pieces import pieces
 from mutfuzz.triage.problem import Prober, Problem
 from mutfuzz.triage.signature import Signature, signature
 from mutfuzz.verdict import Outcome, Symptom, Verdict
 
+LEAST_EXCESS = 2.0  # a campaign stores no error that is within twice the tolerance
 _FLAKY_ATTEMPTS = 3
 _SETTLED = (Verdict.PASS, Verdict.NOT_RUN)
 
@@ -58,7 +57,7 @@ class Minimizer:
             for level in sorted({config.opt for config in configs}):
                 for config in (config for config in configs if config.opt == level):
                     self._drain(crash, model and mask(model, config, self.patterns)[0], config)
-                model = _without(crash.model, self.culprits) if self.culprits else model
+                model = without(crash.model, self.culprits) if self.culprits else model
             for config in () if self.culprits else last_resort:
                 self._drain(crash, crash.model, config)
         except OutOfTime:
@@ -92,7 +91,7 @@ class Minimizer:
             for i, piece in enumerate(pieces(model), 1):
                 self.prober.report(f"{config.flags()}: small piece {i}")
                 outcome = self.prober.test(piece, config)
-                if outcome.verdict.is_finding and (outcome.symptom != Symptom.VALUES or outcome.excess >= 2):
+                if is_clear(outcome):
                     return piece, outcome
         return model, whole()
 
@@ -120,7 +119,7 @@ class Minimizer:
             rest, matched = mask(whole, config, self.patterns)
             if matched:
                 return rest
-        return _without(whole, culprit)
+        return without(whole, culprit)
 
     def _reduce(self, problem: Problem, crash: Crash) -> Signature | None:
         """The failure's signature, unless it cannot be confirmed."""
@@ -159,10 +158,9 @@ class Minimizer:
         return True
 
 
-def _without(model: Model, names: set[str]) -> Model | None:
-    """The model with some operators replaced by their real values; None if that leaves nothing, or all."""
-    rest = window(model, {node.name for node in model.operators} - names, evaluate(model), expose=True)
-    return rest if rest.inputs and 0 < len(rest.operators) < len(model.operators) else None
+def is_clear(outcome: Outcome) -> bool:
+    """Whether a failure is far enough from the noise to be worth reducing."""
+    return outcome.verdict.is_finding and (outcome.symptom != Symptom.VALUES or outcome.excess >= LEAST_EXCESS)
 
 
 def _polish(problem: Problem, found: Signature) -> Signature:

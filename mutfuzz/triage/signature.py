@@ -103,20 +103,32 @@ def _producers(problem: Problem) -> list[Node]:
     return [] if _is_about_dtypes(problem.outcome) else [node for node in model.operators[:-1] if not node.stand_in]
 
 
+def _lacks_a_symbolic_form(problem: Problem) -> bool:
+    """Whether the last operator gets no kernel because its sizes are symbols. What made those symbols is chance."""
+    return problem.config.dynamic and not problem.config.all_passes() and "CodeGenVM" in problem.outcome.message
+
+
 def _conditions(problem: Problem, node: Node) -> set[str]:
     conditions = value_traits(node, problem.values)
     # In half precision, how large is large enough depends on the length of the sum.
-    return conditions - {"large"} if conditions & {"float16", "bfloat16"} else conditions
+    is_incidental = conditions & {"float16", "bfloat16"} or problem.outcome.symptom != Symptom.VALUES
+    return conditions - {"large"} if is_incidental else conditions
 
 
 def _parts(problem: Problem, named: set[str]) -> list[str]:
     """`named` are the arguments that were essential in the user's terms."""
     if not _names_its_cause(problem):
         problem = _lowered(problem)
+    elif problem.outcome.stage == IMPORTER and (lowered := _lowered(problem)).outcome.symptom != Symptom.RAISED:
+        problem = lowered  # one part of a composite operator stumbled over the wrong shape of another
     outcome, operators = problem.outcome, problem.model.operators
     if _names_its_cause(problem):
         is_placed = outcome.site.endswith((".cc", ".h")) or ":" in outcome.site
-        return [str(outcome.verdict), outcome.site if is_placed else str(outcome.stage), template(outcome.message)]
+        place = outcome.site if is_placed else str(outcome.stage)
+        return [
+            str(outcome.verdict),
+            *(re.sub(r"[123][dD]", "Nd", text) for text in (place, template(outcome.message))),
+        ]
     special = [node for node in operators if not node.stand_in]
     kinds = {re.sub(r"^u?int\d+$", "integer", c) for node in special or operators for c in _conditions(problem, node)}
     setting = [problem.config.frontend, *sorted(needs_of(problem.config)), *sorted(kinds)]
@@ -124,17 +136,20 @@ def _parts(problem: Problem, named: set[str]) -> list[str]:
         names = {"elementwise" if node.family in ELEMENTWISE else node.family for node in special}
         if any(len({getattr(problem.values[name], "dtype", 0) for name in node.operands}) > 1 for node in special):
             setting = [word for word in setting if word not in kinds]  # which of two types comes first is no matter
-        return ["dtype", *(word.replace("bfloat", "float") for word in setting), *sorted(names)]
+        return ["dtype", *(re.sub(r"^b?float\d+$", "float16", word) for word in setting), *sorted(names)]
     calls = []
     for node in special or operators:
         traits = _essential(problem, node) | selectors(node)
-        if problem.config.frontend == "fx" and not node.is_layer and traits & node.kwargs.keys() - {"inplace"}:
+        name = node.family if special else ANY_OPERATOR
+        if name in ELEMENTWISE and traits & node.kwargs.keys() - {"inplace"}:
+            name = "elementwise"  # those that share an argument share a converter
+        elif problem.config.frontend == "fx" and not node.is_layer and traits & node.kwargs.keys() - {"inplace"}:
             traits = {"keyword"}  # a converter that reads its arguments by position misses every keyword alike
         if node.op.startswith("aten."):  # its required arguments cannot be reset, so their names come from above
             parameters = ops.defaults(node.op)
             traits |= named & set(parameters) - {"weight", "bias"}
-            traits |= {name for name, value in zip(parameters, node.args, strict=False) if value is True}
-        calls.append(f"{node.family if special else ANY_OPERATOR}({', '.join(sorted(_telling(traits)))})")
+            traits |= {key for key, value in zip(parameters, node.args, strict=False) if value is True}
+        calls.append(f"{name}({', '.join(sorted(_telling(traits)))})")
     return [str(outcome.verdict), *setting, *sorted(calls)]
 
 
@@ -144,10 +159,22 @@ def signature(problem: Problem, *, settled: bool = True) -> Signature:
     traits = {node.name: _telling(_essential(problem, node)) for node in model.operators}
     special = [node for node in model.operators if not node.stand_in]
     culprit = max(reversed(special or model.operators), key=lambda node: len(traits[node.name] - {"bias"}))
-    if settled and (producers := _producers(problem)):
+    if settled and _lacks_a_symbolic_form(problem):
+        special, culprit = model.operators[-1:], model.operators[-1]
+        last = _lowered(problem).model.operators[-1].family
+        parts = [
+            str(problem.outcome.verdict),
+            "no kernel for symbolic sizes",
+            "elementwise" if last in ELEMENTWISE else last,
+        ]
+    elif settled and (producers := _producers(problem)):
         special, culprit = producers, producers[-1]
         parts = [str(problem.outcome.verdict), config.frontend, *sorted(needs_of(config)), "breaks its readers"]
-        parts += sorted({node.family for node in producers})
+        lowered = _lowered(problem)
+        if lowered.outcome.symptom == Symptom.RAISED:
+            parts += sorted({node.family for node in _producers(lowered) or producers})
+        else:
+            parts = _parts(lowered, set().union(*traits.values()))
     elif settled:
         parts = _parts(problem, set().union(*traits.values()))
     else:

@@ -43,8 +43,9 @@ def variants(node: Node, values: Values) -> Iterator[Variant]:
         yield Variant(replace(node, args=node.args[:-1]), "", "without its last input")
     for i, arg in enumerate(node.args):
         if isinstance(arg, list) and len(arg) > 1 and isinstance(arg[0], Ref):
-            shorter = (*node.args[:i], arg[:-1], *node.args[i + 1 :])
-            yield Variant(replace(node, args=shorter), "", "with one tensor fewer")
+            for shorter in (arg[:-1], arg[1:]):
+                args = (*node.args[:i], shorter, *node.args[i + 1 :])
+                yield Variant(replace(node, args=args), "", "with one tensor fewer")
 
 
 def _swap(old: int, new: int, leaf: Any) -> Any:

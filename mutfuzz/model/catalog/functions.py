@@ -118,6 +118,10 @@ def _functional_weights() -> Iterator[Spec]:
     yield from _spell("normalize", "F", optional={"p": [1.0, 2.0, 3.0], "dim": axis, "eps": EPS})
     yield from _spell("dropout", "F", required={"training": [False]}, optional={"p": [0.0, 0.3]})
     yield from _spell("one_hot", "F", required={"num_classes": [8, 9]}, takes="int")
+    labels: Domain = lambda at: Operand("index", (at.shape[0], *at.shape[2:]), at.shape[1])  # noqa: E731
+    loss = {"weight": weight(lambda s: s[1:2], "positive"), "ignore_index": [0, 1], "reduction": ["none", "sum"]}
+    yield from _spell("nll_loss", "F", labels, optional=loss)
+    yield from _spell("cross_entropy", "F", labels, optional={**loss, "label_smoothing": [0.1, 0.5]})
     scores = either(weight(lambda s: (s[-2], s[-2])), weight(lambda s: (s[-2], s[-2]), "mask"))
     attention = {"attn_mask": scores, "is_causal": BOOL, "scale": POSITIVE}
     for rank in (3, 4):
@@ -163,6 +167,10 @@ def elementwise() -> Iterator[Spec]:
     for takes in ("int", "bool"):
         yield from _spell("and_ or_ xor", "operator", either([OTHER], [1, 3]), takes=takes)
         yield from _spell("invert", "operator", takes=takes)
+        yield from _spell("bitwise_and bitwise_or bitwise_xor", every, either([OTHER], [1, 3]), takes=takes)
+        yield from _spell("bitwise_not", every, takes=takes)
+    yield from _spell("isin", "torch", weight(lambda s: (3,)), optional={"invert": BOOL}, takes="int")
+    yield from _spell("bucketize", "torch", weight(lambda s: (4,), "ascending"), optional={"right": BOOL})
     yield from _spell("lshift rshift", "operator", _COUNT, takes="int")
     yield from _spell("lerp", every, [OTHER], either(SCALAR, _TENSOR))
     yield from _spell("addcmul", every, _TENSOR, _TENSOR, optional={"value": SCALAR})
@@ -198,6 +206,8 @@ def _reductions() -> Iterator[Spec]:
     yield from _spell("topk", both, _COUNT, optional={"dim": axis, "largest": BOOL})
     matrix = either(weight(lambda s: (s[-1], 3)), weight(lambda s: s[-1:]), weight(lambda s: (*s[:-2], s[-1], 2)))
     yield from _spell("matmul", "torch Tensor operator", matrix, takes="any")
+    yield from _spell("mm", both, weight(lambda s: (s[1], 3)), rank=2)
+    yield from _spell("outer", both, weight(lambda s: (3,)), rank=1, takes="any")
     yield from _spell("bmm", both, weight(lambda s: (s[0], s[2], 3)), rank=3)
     scaled: dict[str, Domain] = {"alpha": SCALAR, "beta": SCALAR}
     yield Spec("torch.addmm", (weight(lambda s: (3,)), [X], weight(lambda s: (s[1], 3))), optional=scaled, rank=2)
@@ -260,6 +270,21 @@ def _shapes() -> Iterator[Spec]:
     yield from spell("repeat_interleave", both, _COUNT, optional=dim)
     yield from spell("expand", "Tensor", lambda at: (2, *(3 if n == 1 else -1 for n in at.shape)))
     yield from spell("expand", "Tensor", lambda at: tuple(3 if n == 1 else n for n in at.shape))
+    yield from spell("broadcast_to", both, lambda at: (2, *(3 if n == 1 else n for n in at.shape)))
+    yield from spell("expand_as", "Tensor", weight(lambda s: (2, *s)))
+    yield from spell("reshape_as view_as", "Tensor", weight(lambda s: s[::-1]))
+    yield from spell("unflatten", both, [-1], lambda at: at.rng.choice([(1, -1), (-1, 1), (2, -1)]))
+    yield from spell("meshgrid", "torch", weight(lambda s: (3,)), required={"indexing": ["ij", "xy"]}, rank=1)
+    yield from spell("masked_select", both, _MASK)
+    yield from spell("masked_scatter", "torch Tensor Tensor_", _MASK, [OTHER])
+    rows: Domain = lambda at: [Operand("index", (1,), n) for n in at.shape[: at.rng.randint(1, 3)]]  # noqa: E731
+    written = either(weight(lambda s: ()), weight(lambda s: (1,)), weight(lambda s: s[-1:]))
+    yield from spell("index_put", "torch Tensor Tensor_", rows, written, optional={"accumulate": BOOL})
+    part = weight(lambda s: (*s[:-1], 1))
+    bounds: dict[str, Domain] = {"start": [-1, 0, 1], "end": [-1, 1, 2], "step": [1, 2, 64]}
+    yield from spell("slice_scatter", both, part, required={"dim": axis}, optional=bounds)
+    yield from spell("select_scatter", both, weight(lambda s: s[:-1]), [-1], position)
+    yield from spell("index_add", both, [-1], lambda at: Operand("index", (1,), at.shape[-1]), part)
     yield from spell("index_select", both, axis, lambda at: Operand("index", (3,), min(at.shape[1:])))
     yield from spell("gather", both, axis, lambda at: Operand("index", at.shape, min(at.shape[1:])))
     yield from spell("take", both, lambda at: Operand("index", (5,), math.prod(at.shape), -3))
@@ -268,9 +293,35 @@ def _shapes() -> Iterator[Spec]:
     yield from spell("scatter", both, [-1], target, either([OTHER], SCALAR))
     yield from spell("scatter_add", both, [-1], target, [OTHER])
     yield from spell("index_fill", both, axis, lambda at: Operand("index", (1,), 2), SCALAR)
+    reduction = ["sum", "prod", "mean", "amax", "amin"]
+    yield from spell("scatter_reduce", both, [-1], target, [OTHER], reduction, optional={"include_self": BOOL})
     yield from spell("diff", both, optional={"n": [1, 2], **dim})
     for name in ("cat", "concat", "stack"):
         yield Spec(f"torch.{name}", ([[X], [X, X], [X, OTHER], [OTHER, X, OTHER]],), optional=dim, takes="any")
 
 
-FUNCTIONS = [*_functional_layers(), *_functional_weights(), *elementwise(), *_reductions(), *_shapes()]
+def _creations() -> Iterator[Spec]:
+    """Tensors that `forward` makes itself: masks, positions, windows."""
+
+    def make(op: str, *args: Domain, **optional: Domain) -> Spec:
+        return Spec(op, args, optional={"dtype": DTYPES, **optional}, takes="any", creates=True)
+
+    length: Domain = lambda at: at.shape[-1]  # noqa: E731
+    shape: Domain = lambda at: at.shape[-at.rng.randint(1, 2) :]  # noqa: E731
+    for name, value in (("ones", ()), ("zeros", ()), ("full", (SCALAR,))):
+        yield make(f"torch.{name}", shape, *value)
+        yield make(f"torch.{name}_like", [X], *value)
+        yield make(f"Tensor.new_{name}", [X], shape, *value)
+    yield Spec("torch.fill", ([X], SCALAR), takes="any", creates=True)
+    yield make("torch.arange", length)
+    yield make("torch.arange", [0, 0.5], length)
+    yield make("torch.arange", [0, 1, 0.5], lambda at: 2 * at.shape[-1], [2, 2.0])
+    yield make("torch.arange", length, [0], [-1])
+    yield make("torch.linspace", SCALAR, SCALAR, length)
+    yield make("torch.eye", length)
+    yield make("torch.eye", lambda at: at.shape[-2], length)
+    yield make("torch.hann_window", length, periodic=BOOL)
+    yield make("torch.hamming_window", length, periodic=BOOL, alpha=POSITIVE, beta=POSITIVE)
+
+
+FUNCTIONS = [*_functional_layers(), *_functional_weights(), *elementwise(), *_reductions(), *_shapes(), *_creations()]

@@ -26,7 +26,7 @@ Domain = Sequence[Any] | Callable[[At], Any]
 class Operand:
     """A drawn argument that is a tensor: `x` itself, an `other` of its shape, or a new constant."""
 
-    kind: str  # x, other, weight, positive, mask, index
+    kind: str  # x, other, weight, positive, ascending, mask, index, position
     shape: Shape = ()
     bound: int = 0  # indices lie below this
     low: int = 0
@@ -46,6 +46,7 @@ class Spec:
     rank: int | None = None
     takes: str = "float"  # float, any, int, bool, positive, unit (between -1 and 1)
     results: tuple[int, ...] | None = None  # of several results, those that PyTorch defines uniquely
+    creates: bool = False  # its result is the same for every input, and is joined to the input
 
 
 def draw(domain: Domain, at: At) -> Any:
