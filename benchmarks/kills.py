@@ -28,6 +28,11 @@ def figures(work: Path) -> Status:
     return Status()
 
 
+def progress(work: Path) -> tuple[int, ...]:
+    status = figures(work)
+    return status.tests, status.findings, status.pending
+
+
 def is_alive(process: psutil.Process) -> bool:
     with contextlib.suppress(psutil.Error):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
@@ -38,22 +43,20 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=50)
     rng, victims, stored, tests = random.Random(0), Counter[str](), set[str](), 0
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, Path(scratch, "log").open("ab") as log:
         work, corpus = Path(scratch, "work"), Path(scratch, "corpus")
         # The fx route fails most often, so that many kills land in minimization and in writes.
         flags = ["--workdir", work, "--corpus", corpus, "--jobs", "1", "--model", "resnet18", "--route", "fx"]
         campaign = None
         for _ in range(parser.parse_args().kills):
-            campaign = campaign or psutil.Popen(
-                [*MUTFUZZ, "fuzz", *flags], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-            )
-            if rng.random() < 0.7:  # else the moment may fall in start-up
-                before = figures(work).cpu_seconds
-                while figures(work).cpu_seconds == before and campaign.poll() is None:
+            campaign = campaign or psutil.Popen([*MUTFUZZ, "fuzz", *flags], stdout=subprocess.DEVNULL, stderr=log)
+            if rng.random() < 0.75:  # else the moment may fall in start-up
+                before = progress(work)
+                while progress(work) == before and campaign.poll() is None:
                     time.sleep(0.2)
             time.sleep(rng.uniform(0.5, 5))
             if campaign.poll() is not None:
-                fail(f"the campaign ended by itself with status {campaign.returncode}")
+                fail(f"the campaign ended by itself after {dict(victims)}:\n{Path(log.name).read_text()[-1500:]}")
             family = [campaign, *campaign.children(recursive=True)]
             depth = min(rng.choice([0, 0, 1, 2, 3, 3]), len(family) - 1)
             victims[("coordinator", "worker", "warm TVM process", "test process")[min(depth, 3)]] += 1

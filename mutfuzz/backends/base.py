@@ -7,12 +7,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from mutfuzz.config import Config
-from mutfuzz.verdict import REFERENCE
+from mutfuzz.verdict import CODEGEN, REFERENCE
 
 if TYPE_CHECKING:
     from torch import Tensor
 
     from mutfuzz.backends.exporters import Exported
+
+
+class DeepEnough(Exception):
+    """A shallow test has come as far as it is meant to."""
 
 
 @dataclass
@@ -22,12 +26,15 @@ class Monitor:
     announce: Callable[[str, Any], None] = lambda kind, value: None
     quick: bool = False  # trade the machine code's speed for compile time
     coverage: bool = False
+    shallow: bool = False  # only errors before code generation are of interest
     stage: str = REFERENCE
     features: set[str] = field(default_factory=set)
     seconds: dict[str, float] = field(default_factory=dict)
     _since: float = field(default_factory=time.process_time)
 
     def enter(self, stage: str) -> None:
+        if self.shallow and stage == CODEGEN:
+            raise DeepEnough
         now = time.process_time()
         self.seconds[self.stage] = self.seconds.get(self.stage, 0.0) + now - self._since
         self.stage, self._since = stage, now

@@ -23,8 +23,8 @@ from mutfuzz.runner.trial import Stopped, backend, trial_of
 from mutfuzz.verdict import RUNTIME, Layer, Outcome, Verdict
 
 
-def test(monitor: Monitor, model: Model, config: Config, quick: bool, coverage: bool) -> Outcome:
-    monitor.quick, monitor.coverage = quick, coverage
+def test(monitor: Monitor, model: Model, config: Config, quick: bool, coverage: bool, shallow: bool = False) -> Outcome:
+    monitor.quick, monitor.coverage, monitor.shallow = quick, coverage, shallow
     try:
         trial = trial_of(model)
     except Exception as error:

@@ -175,12 +175,19 @@ class Sandbox:
             return died.outcome
 
     def test(
-        self, model: Model, config: Config, *, quick: bool = False, coverage: bool = False, deadline: float = math.inf
+        self,
+        model: Model,
+        config: Config,
+        *,
+        quick: bool = False,
+        coverage: bool = False,
+        shallow: bool = False,
+        deadline: float = math.inf,
     ) -> Outcome:
         seconds = self.limits.time_for(len(model.nodes))
         self._deadline = deadline
         try:
-            outcome: Outcome = self.judge("test", model, config, quick, coverage, seconds=seconds)
+            outcome: Outcome = self.judge("test", model, config, quick, coverage, shallow, seconds=seconds)
         finally:
             self._deadline = math.inf
         self.distrust(outcome, config)

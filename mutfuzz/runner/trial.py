@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from mutfuzz.backends import failures
-from mutfuzz.backends.base import Backend, Executable, Monitor
+from mutfuzz.backends.base import Backend, DeepEnough, Executable, Monitor
 from mutfuzz.backends.exporters import Exported, export, export_key
 from mutfuzz.config import Config
 from mutfuzz.errors import MutfuzzError, brief, without_paths
@@ -81,6 +81,8 @@ class Trial:
         exported = self.export(config, monitor)
         try:
             return backend().compile(exported, config, monitor)
+        except DeepEnough:
+            raise Stopped(Outcome(Verdict.NOT_RUN)) from None
         except Exception as error:
             raise Stopped(self._failed(error, config, monitor)) from None
 

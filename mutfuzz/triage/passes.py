@@ -184,7 +184,8 @@ def frontend(problem: Problem) -> None:
         return all(math.isclose(before.metrics[k], outcome.metrics[k], rel_tol=1e-2) for k in ("max_abs", "rmse"))
 
     if not problem.model.is_onnx and before.verdict != Verdict.EXPORTER_BUG:
-        any(problem.consider(config=replace(problem.config, route=route), accept=accept) for route in ROUTES[:2])
+        others = [replace(problem.config, route=route, decompose=True) for route in (*ROUTES[:2], "fx")]
+        any(problem.consider(config=config, accept=accept) for config in others)
 
 
 def all_sizes(problem: Problem) -> None:

@@ -13,7 +13,7 @@ from mutfuzz.model.execute import evaluate, writes_to_inputs
 from mutfuzz.model.graph import Model, Values, leaves
 from mutfuzz.model.literals import tensor_source
 from mutfuzz.runner.sandbox import OutOfTime, Sandbox
-from mutfuzz.verdict import Outcome, Verdict, template
+from mutfuzz.verdict import CODEGEN, RUNTIME, Outcome, Symptom, Verdict, template
 
 _LARGE = 16.0
 _DTYPE_ORDER = (torch.float32, torch.int64, torch.float16, torch.int32, torch.bool, torch.float64, torch.bfloat16)
@@ -29,16 +29,24 @@ class Prober:
     report: Callable[[str], None] = lambda _: None
     tests: int = 0
     _seen: dict[tuple[str, Config], Outcome] = field(default_factory=dict)
+    _clean: set[tuple[str, Config]] = field(default_factory=set)  # up to code generation
 
-    def test(self, model: Model, config: Config, *, again: bool = False) -> Outcome:
+    def test(self, model: Model, config: Config, *, again: bool = False, shallow: bool = False) -> Outcome:
+        """A `shallow` test that meets no error before code generation is `not-run`."""
         key = fingerprint(model, with_values=True), config
         if again or key not in self._seen:
+            if shallow and key in self._clean and not again:
+                return Outcome(Verdict.NOT_RUN)
             if time.monotonic() > self.deadline:
                 raise OutOfTime
             if self.careful:
                 self.sandbox.refresh()
             self.tests += 1
-            self._seen[key] = self.sandbox.test(model, config, quick=not self.careful, deadline=self.deadline)
+            outcome = self.sandbox.test(model, config, quick=not self.careful, shallow=shallow, deadline=self.deadline)
+            if shallow and outcome.verdict == Verdict.NOT_RUN:
+                self._clean.add(key)
+                return outcome
+            self._seen[key] = outcome
         return self._seen[key]
 
 
@@ -127,8 +135,10 @@ class Problem:
         candidate = self.valid(make) if make else (self.model, self.values)
         if candidate is None or (cost := complexity(candidate[0], config)) >= self._complexity:
             return False
+        is_early = self.identity.symptom == Symptom.RAISED and self.identity.stage not in (CODEGEN, RUNTIME)
+        shallow = is_early and not (accept or self.identity.is_corruption)
         for attempt in range(self.attempts):
-            outcome = self.prober.test(candidate[0], config, again=attempt > 0)
+            outcome = self.prober.test(candidate[0], config, again=attempt > 0, shallow=shallow)
             alike = same_failure(self.identity, outcome)
             if accept(outcome) if accept else alike:
                 self.model, self.values = candidate

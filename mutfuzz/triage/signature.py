@@ -9,9 +9,10 @@ import hashlib
 import re
 from dataclasses import dataclass, replace
 
+from mutfuzz.config import DEFAULT_OPSET
 from mutfuzz.finding import ANY_OPERATOR, Pattern
 from mutfuzz.model import ops
-from mutfuzz.model.catalog import ELEMENTWISE, EXTENTS, GEOMETRY
+from mutfuzz.model.catalog import ELEMENTWISE, EXTENTS, GEOMETRY, PRODUCTS
 from mutfuzz.model.edit import fingerprint
 from mutfuzz.model.graph import Node
 from mutfuzz.runner.sandbox import Died
@@ -62,8 +63,8 @@ def _lowered(problem: Problem) -> Problem:
         model = problem.prober.sandbox.call("lowered", problem.model, config)
     except Died:
         return problem
-    if config.frontend == "onnx":  # what only steered the exporter is in the graph now
-        config = replace(config, route="onnx", opset=type(config).opset, fold=True)
+    # What only steered the exporter is in the graph now.
+    config = replace(config, route=config.frontend, opset=DEFAULT_OPSET, fold=True)
     if not model or not problem.valid(lambda: model):
         return problem
     outcome = problem.prober.test(model, config)
@@ -115,6 +116,40 @@ def _conditions(problem: Problem, node: Node) -> set[str]:
     return conditions - {"large"} if is_incidental else conditions
 
 
+def _kind(node: Node) -> str:
+    """Operators that a compiler types and emits alike."""
+    return "elementwise" if node.family in ELEMENTWISE else "products" if node.family in PRODUCTS else node.family
+
+
+def _dtype_parts(problem: Problem, nodes: list[Node], types: set[str]) -> list[str]:
+    """The two PyTorch importers share their rules for types, and whatever is not float32 is one case to them."""
+    config = problem.config
+    if any(len({getattr(problem.values[name], "dtype", 0) for name in node.operands}) > 1 for node in nodes):
+        types = set()  # which of two types comes first is no matter
+    return [
+        "dtype",
+        "onnx" if config.frontend == "onnx" else "torch",
+        *sorted(needs_of(config) - {"undecomposed"}),
+        *sorted({"other float" if "float" in name else name for name in types}),
+        *sorted(set(map(_kind, nodes))),
+    ]
+
+
+def _call(problem: Problem, node: Node, named: set[str]) -> str:
+    """An operator with its essential arguments."""
+    name, traits = ANY_OPERATOR if node.stand_in else node.family, _essential(problem, node) | selectors(node)
+    keywords = node.kwargs.keys() - {"inplace"}
+    if name in ELEMENTWISE and (traits & keywords or problem.outcome.stage == CODEGEN):
+        name = _kind(node)  # they share the converter of that argument, or the code generator's table
+    elif problem.config.frontend == "fx" and not node.is_layer and (traits & keywords or keywords - EXTENTS):
+        traits = {"keyword"}  # a converter that reads its arguments by position misses every keyword alike
+    if node.op.startswith("aten."):  # its required arguments cannot be reset, so their names come from above
+        parameters = ops.defaults(node.op)
+        traits |= named & set(parameters) - {"weight", "bias"}
+        traits |= {key for key, value in zip(parameters, node.args, strict=False) if value is True}
+    return f"{name}({', '.join(sorted(_telling(traits)))})"
+
+
 def _parts(problem: Problem, named: set[str]) -> list[str]:
     """`named` are the arguments that were essential in the user's terms."""
     if not _names_its_cause(problem):
@@ -124,33 +159,18 @@ def _parts(problem: Problem, named: set[str]) -> list[str]:
     outcome, operators = problem.outcome, problem.model.operators
     if _names_its_cause(problem):
         is_placed = outcome.site.endswith((".cc", ".h")) or ":" in outcome.site
-        place = outcome.site if is_placed else str(outcome.stage)
-        return [
-            str(outcome.verdict),
-            *(re.sub(r"[123][dD]", "Nd", text) for text in (place, template(outcome.message))),
-        ]
-    special = [node for node in operators if not node.stand_in]
-    kinds = {re.sub(r"^u?int\d+$", "integer", c) for node in special or operators for c in _conditions(problem, node)}
-    setting = [problem.config.frontend, *sorted(needs_of(problem.config)), *sorted(kinds)]
-    if _is_about_dtypes(outcome):  # importers promote the operands of all elementwise operators in one place
-        names = {"elementwise" if node.family in ELEMENTWISE else node.family for node in special}
-        if any(len({getattr(problem.values[name], "dtype", 0) for name in node.operands}) > 1 for node in special):
-            setting = [word for word in setting if word not in kinds]  # which of two types comes first is no matter
-        return ["dtype", *(re.sub(r"^b?float\d+$", "float16", word) for word in setting), *sorted(names)]
-    calls = []
-    for node in special or operators:
-        traits = _essential(problem, node) | selectors(node)
-        name = node.family if special else ANY_OPERATOR
-        if name in ELEMENTWISE and traits & node.kwargs.keys() - {"inplace"}:
-            name = "elementwise"  # those that share an argument share a converter
-        elif problem.config.frontend == "fx" and not node.is_layer and traits & node.kwargs.keys() - {"inplace"}:
-            traits = {"keyword"}  # a converter that reads its arguments by position misses every keyword alike
-        if node.op.startswith("aten."):  # its required arguments cannot be reset, so their names come from above
-            parameters = ops.defaults(node.op)
-            traits |= named & set(parameters) - {"weight", "bias"}
-            traits |= {key for key, value in zip(parameters, node.args, strict=False) if value is True}
-        calls.append(f"{name}({', '.join(sorted(_telling(traits)))})")
-    return [str(outcome.verdict), *setting, *sorted(calls)]
+        texts = (outcome.site if is_placed else str(outcome.stage), template(outcome.message))
+        return [str(outcome.verdict), *(re.sub(r"[123][dD]", "Nd", text) for text in texts)]
+    nodes = [node for node in operators if not node.stand_in] or operators
+    types = {re.sub(r"^u?int\d+$", "integer", c) for node in nodes for c in _conditions(problem, node)}
+    if _is_about_dtypes(outcome):
+        return _dtype_parts(problem, nodes, types)
+    is_machine_code = outcome.stage == CODEGEN and "CodeGenVM" not in outcome.message  # no importer has a part in it
+    place = CODEGEN if is_machine_code else problem.config.frontend
+    setting = [str(outcome.verdict), place, *sorted(needs_of(problem.config)), *sorted(types)]
+    if any(node.stand_in and node.in_place for node in operators):  # a lost write, through whichever view
+        return [*setting, f"{ANY_OPERATOR}()", f"{ANY_OPERATOR}(inplace)"]
+    return [*setting, *sorted(_call(problem, node, named) for node in nodes)]
 
 
 def signature(problem: Problem, *, settled: bool = True) -> Signature:
@@ -161,12 +181,8 @@ def signature(problem: Problem, *, settled: bool = True) -> Signature:
     culprit = max(reversed(special or model.operators), key=lambda node: len(traits[node.name] - {"bias"}))
     if settled and _lacks_a_symbolic_form(problem):
         special, culprit = model.operators[-1:], model.operators[-1]
-        last = _lowered(problem).model.operators[-1].family
-        parts = [
-            str(problem.outcome.verdict),
-            "no kernel for symbolic sizes",
-            "elementwise" if last in ELEMENTWISE else last,
-        ]
+        parts = [str(problem.outcome.verdict), "no kernel for symbolic sizes"]
+        parts.append(_kind(_lowered(problem).model.operators[-1]))
     elif settled and (producers := _producers(problem)):
         special, culprit = producers, producers[-1]
         parts = [str(problem.outcome.verdict), config.frontend, *sorted(needs_of(config)), "breaks its readers"]

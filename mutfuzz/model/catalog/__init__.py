@@ -15,6 +15,7 @@ ELEMENTWISE = frozenset(
     {family(spec.op.split(".")[1]) for spec in elementwise()}
     | {"equal", "greater", "greaterorequal", "less", "lessorequal"}
 )
+PRODUCTS = frozenset({"addmm", "baddbmm", "conv", "convolution", "convtranspose", "linear", "matmul"})
 
 # Arguments that choose another algorithm. Resetting one would test a different operator.
 SELECTORS = frozenset({"mode"})
