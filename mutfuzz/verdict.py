@@ -91,7 +91,8 @@ _VARYING = (
 
 def template(message: str) -> str:
     """The start of an error message, without what varies between models: names, sizes and dtypes."""
-    text = re.sub(r"attribute '(\w+)'", r"attribute \1", message.strip().split("\n")[0])
+    line = re.sub(r" with the following errors:\s*", " ", message.strip()).split("\n")[0]
+    text = re.sub(r"attribute '(\w+)'", r"attribute \1", line)
     for pattern in _VARYING:
         text = re.sub(pattern, " ", text)
     return " ".join(re.findall(r"[A-Za-z_]+", text)[:9])

@@ -11,6 +11,7 @@ from mutfuzz.config import Config
 from mutfuzz.corpus.store import Corpus
 from mutfuzz.model import crashfile
 from mutfuzz.model.crashfile import Crash
+from mutfuzz.model.edit import cast
 from mutfuzz.triage.known import mask
 from mutfuzz.triage.minimize import Minimizer
 from mutfuzz.triage.problem import Prober, same_failure
@@ -125,6 +126,39 @@ def test_the_source_of_an_overwritten_value_does_not_split_the_finding(sandbox):
         return reduce(sandbox, graph(Lambda(model, relu=nn.ReLU(inplace=True))), Config("fx"))[0][0].id
 
     assert overwrite(torch.tanh) == overwrite(lambda x: x.sort()[0])
+
+
+def half(layer, shape=(1, 4, 7, 7)):
+    return cast(graph(layer, shape=shape), torch.float16)
+
+
+@real_defect
+@pytest.mark.parametrize(
+    "cases",
+    [
+        lambda: [(graph(lambda x, f=f: f(x, x, alpha=3)), Config()) for f in (torch.add, torch.sub)],
+        lambda: [(half(nn.Conv2d(4, 2, 1)), Config()), (half(nn.Linear(7, 2)), Config("fx"))],
+        lambda: [(graph(torch.std), config) for config in (Config("fx"), Config(decompose=False))],
+        lambda: [
+            (graph(nn.Conv1d(4, 2, 3, padding="same"), shape=(1, 4, 7)), Config("fx")),
+            (graph(nn.Conv2d(4, 2, 3, padding="same")), Config("fx")),
+        ],
+    ],
+    ids=["one converter", "one type rule", "two ways in", "1-d and 2-d"],
+)
+def test_one_cause_has_one_id(sandbox, cases):
+    (first,), (second,) = (reduce(sandbox, model, config)[0] for model, config in cases())
+    assert first.id == second.id
+
+
+def test_a_shallow_probe_does_not_stand_for_a_full_one(sandbox):
+    prober, model = Prober(sandbox), graph(nn.ReLU())
+    assert [prober.test(model, Config("fx"), shallow=shallow).verdict for shallow in (True, True, False)] == [
+        "not-run",
+        "not-run",
+        "pass",
+    ]
+    assert prober.tests == 2
 
 
 @real_defect

@@ -3,12 +3,14 @@ import re
 
 import pytest
 import torch
+from PIL import Image
 
 from mutfuzz.config import Config
 from mutfuzz.model.edit import fingerprint
 from mutfuzz.model.execute import apply, build, evaluate, snapshot, tensors_in
 from mutfuzz.mutate.mutant import Mutator
-from mutfuzz.mutate.recipe import MUTATIONS, Recipe, Step, builtin_seeds, seed_spec
+from mutfuzz.mutate.recipe import MUTATIONS, Recipe, SeedSpec, Step, builtin_seeds, seed_spec
+from mutfuzz.mutate.seeds import build_seed
 from mutfuzz.oracle.reference import Reference
 
 SPECS = {name: seed_spec(name) for name in builtin_seeds()}
@@ -66,3 +68,17 @@ def test_a_whole_mutant_is_repaired_and_reproducible(mutator):
     assert len(first.history) == 6
     assert re.fullmatch(r"[\w.]+: \w+ [\w ]+ \S.* -> \S.*", first.history[1])
     assert evaluate(first.model)[first.model.outputs[0]].shape == (1, 1000)
+
+
+def test_a_seed_takes_its_input_from_a_folder_of_images(tmp_path):
+    (tmp_path / "red").mkdir()
+    Image.new("RGB", (80, 60), (255, 0, 0)).save(tmp_path / "red" / "one.png")
+    (x,) = build_seed(SeedSpec(model="squeezenet1_1", shape=(1, 3, 64, 64), images=str(tmp_path))).inputs.values()
+    assert x.shape == (1, 3, 64, 64)
+    assert x[0, 0].min() > 0 > x[0, 1:].max()
+
+
+def test_a_created_tensor_is_joined_to_the_signal(mutator):
+    mutant = mutator.make(Recipe("resnet18", 0, steps=(Step("insert", 0, "arange"),)))
+    (created,) = (node for node in mutant.model.nodes if node.op == "torch.arange")
+    assert [len(node.operands) for node in mutant.model.nodes if created.name in node.operands] == [2]

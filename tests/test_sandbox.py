@@ -1,10 +1,15 @@
+from dataclasses import replace
+
 import pytest
 import torch
 from torch import nn
 
+from mutfuzz.backends.exporters import export
 from mutfuzz.config import Config
 from mutfuzz.errors import MutfuzzError
+from mutfuzz.model.capture import record
 from mutfuzz.model.crashfile import Crash
+from mutfuzz.model.subject import Subject
 from mutfuzz.runner.machine import default_jobs
 from mutfuzz.runner.sandbox import Limits, Sandbox
 from mutfuzz.triage.minimize import Minimizer
@@ -78,3 +83,14 @@ def test_default_jobs_respect_a_container(tmp_path, monkeypatch, files):
     for name, text in files.items():
         (tmp_path / name).write_text(text)
     assert default_jobs(tmp_path) == 1
+
+
+def test_cached_registries_leave_the_exported_graph_as_it_is(sandbox):
+    model = graph(nn.Upsample(scale_factor=2), nn.Linear(14, 3), nn.SELU(), nn.InstanceNorm2d(4), nn.Softmin(1))
+    (x,) = model.inputs.values()
+    with torch.no_grad():
+        plain = record(export(Subject.of(model), Config()).graph.module(), (x,))
+    for _ in range(2):  # the second export meets the tables that the first one built
+        model = replace(model, inputs={name: x + 1 for name, x in model.inputs.items()})
+        cached = sandbox.call("lowered", model, Config())
+        assert [node.op for node in cached.nodes] == [node.op for node in plain.nodes]

@@ -20,6 +20,7 @@ from mutfuzz.verdict import Outcome, Symptom, Verdict
 
 SMALL = 12  # operators: up to here, trying each one alone is cheaper than halving
 _FEW_VALUES = 36
+_GROSS = 1000.0  # times the tolerance
 
 
 def _names(problem: Problem) -> list[str]:
@@ -111,13 +112,19 @@ def _stand_ins(node: Node, model: Model, is_alone: bool) -> Iterator[Node]:
 
 
 def arguments(problem: Problem) -> None:
+    def accept(outcome: Outcome) -> bool:
+        """An argument that only lets a grossly wrong result show in its shape is not essential."""
+        is_gross = outcome.symptom == Symptom.VALUES and outcome.excess > _GROSS
+        return same_failure(problem.identity, outcome) or (is_gross and outcome.verdict == problem.identity.verdict)
+
+    rule = accept if problem.identity.symptom == Symptom.SHAPE else None
     for node in _current(problem):
-        while found := next((v for v in variants(node, problem.values) if _adopt(problem, v.of)), None):
+        while found := next((v for v in variants(node, problem.values) if _adopt(problem, v.of, rule)), None):
             node = next((n for n in problem.model.nodes if n.name == node.name), found.node)
 
 
-def _adopt(problem: Problem, change: Callable[[Model], Model]) -> bool:
-    return problem.consider(lambda: edit.prune(change(problem.model)))
+def _adopt(problem: Problem, change: Callable[[Model], Model], accept: Callable[[Outcome], bool] | None = None) -> bool:
+    return problem.consider(lambda: edit.prune(change(problem.model)), accept=accept)
 
 
 def dtypes(problem: Problem) -> None:

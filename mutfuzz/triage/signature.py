@@ -20,10 +20,10 @@ from mutfuzz.triage import passes
 from mutfuzz.triage.known import needs_of, operator_key, selectors, value_traits
 from mutfuzz.triage.problem import Problem, same_failure
 from mutfuzz.triage.variants import variants
-from mutfuzz.verdict import CODEGEN, IMPORTER, RUNTIME, Outcome, Symptom, Verdict, template
+from mutfuzz.verdict import IMPORTER, RUNTIME, Outcome, Symptom, Verdict, template
 
 # Errors that many unrelated mistakes end in.
-_GENERIC = "CodeGenVM|Compilation error|NVRTC|LLVM module verif"
+_GENERIC = "CodeGenVM|Compilation error|NVRTC"
 _MIXED_DTYPES = "same datatype|same dtype|mismatched types"
 
 
@@ -89,7 +89,7 @@ def _names_its_cause(problem: Problem) -> bool:
         return False
     if re.search(_GENERIC, outcome.message) or _is_about_dtypes(outcome):
         return False
-    return len(problem.model.operators) == 1 or outcome.stage not in (IMPORTER, CODEGEN)
+    return len(problem.model.operators) == 1 or outcome.stage != IMPORTER
 
 
 def _producers(problem: Problem) -> list[Node]:
@@ -100,6 +100,8 @@ def _producers(problem: Problem) -> list[Node]:
     """
     config, model = problem.config, problem.model
     if problem.outcome.symptom != Symptom.RAISED or config.all_passes() or config.target != "cpu":
+        return []
+    if problem.outcome.site.startswith("codegen_llvm"):  # by then every shape is settled
         return []
     return [] if _is_about_dtypes(problem.outcome) else [node for node in model.operators[:-1] if not node.stand_in]
 
@@ -130,7 +132,7 @@ def _dtype_parts(problem: Problem, nodes: list[Node], types: set[str]) -> list[s
         "dtype",
         "onnx" if config.frontend == "onnx" else "torch",
         *sorted(needs_of(config) - {"undecomposed"}),
-        *sorted({"other float" if "float" in name else name for name in types}),
+        *sorted({"other float" if "float" in name else "integer" for name in types}),
         *sorted(set(map(_kind, nodes))),
     ]
 
@@ -139,8 +141,8 @@ def _call(problem: Problem, node: Node, named: set[str]) -> str:
     """An operator with its essential arguments."""
     name, traits = ANY_OPERATOR if node.stand_in else node.family, _essential(problem, node) | selectors(node)
     keywords = node.kwargs.keys() - {"inplace"}
-    if name in ELEMENTWISE and (traits & keywords or problem.outcome.stage == CODEGEN):
-        name = _kind(node)  # they share the converter of that argument, or the code generator's table
+    if name in ELEMENTWISE and traits & keywords:
+        name = _kind(node)  # those that share an argument share its converter
     elif problem.config.frontend == "fx" and not node.is_layer and (traits & keywords or keywords - EXTENTS):
         traits = {"keyword"}  # a converter that reads its arguments by position misses every keyword alike
     if node.op.startswith("aten."):  # its required arguments cannot be reset, so their names come from above
@@ -165,9 +167,7 @@ def _parts(problem: Problem, named: set[str]) -> list[str]:
     types = {re.sub(r"^u?int\d+$", "integer", c) for node in nodes for c in _conditions(problem, node)}
     if _is_about_dtypes(outcome):
         return _dtype_parts(problem, nodes, types)
-    is_machine_code = outcome.stage == CODEGEN and "CodeGenVM" not in outcome.message  # no importer has a part in it
-    place = CODEGEN if is_machine_code else problem.config.frontend
-    setting = [str(outcome.verdict), place, *sorted(needs_of(problem.config)), *sorted(types)]
+    setting = [str(outcome.verdict), problem.config.frontend, *sorted(needs_of(problem.config)), *sorted(types)]
     if any(node.stand_in and node.in_place for node in operators):  # a lost write, through whichever view
         return [*setting, f"{ANY_OPERATOR}()", f"{ANY_OPERATOR}(inplace)"]
     return [*setting, *sorted(_call(problem, node, named) for node in nodes)]
