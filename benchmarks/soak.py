@@ -10,6 +10,7 @@ import shutil
 import statistics
 import sys
 import time
+import timeit
 from functools import partial
 
 import psutil
@@ -37,8 +38,12 @@ def main() -> None:
     out = OUT / chosen.name
     shutil.rmtree(out, ignore_errors=True)
     start, seconds = time.monotonic(), chosen.minutes * 60
-    samples: dict[str, list[tuple[float, float]]] = {"coordinator's memory, MB": [], "ordinary test, CPU ms": []}
-    memory, cost = samples.values()
+    samples: dict[str, list[tuple[float, float]]] = {
+        "coordinator's memory, MB": [],
+        "ordinary test, CPU ms": [],
+        "a fixed loop that shows the machine's own drift, CPU ms": [],
+    }
+    memory, cost, control = samples.values()
 
     class Watched(LocalPool):
         probes = 0
@@ -57,6 +62,9 @@ def main() -> None:
                     cost.append((now, result.cpu_seconds * 1000 / len(ORDINARY)))
             if not memory or now - memory[-1][0] > 5:
                 memory.append((now, psutil.Process().memory_info().rss / 2**20))
+                control.append(
+                    (now, timeit.timeit("sorted(map(str, range(50_000)))", timer=time.process_time, number=2) * 1000)
+                )
             return ended
 
     settings = Settings(time=seconds, seed=1, workdir=out, corpus=out / "corpus")

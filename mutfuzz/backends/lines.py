@@ -4,7 +4,7 @@ import contextlib
 import sys
 from collections.abc import Iterator
 from pathlib import PurePath
-from types import CodeType, FrameType
+from types import FrameType
 from typing import Any
 
 from mutfuzz.backends.base import Monitor
@@ -16,11 +16,11 @@ def lines_reached(monitor: Monitor, folders: tuple[str, ...]) -> Iterator[None]:
     if not monitor.coverage:
         yield
         return
-    reached: set[tuple[CodeType, int]] = set()
+    reached: set[tuple[str, int]] = set()  # not code objects, whose hash is computed each time
     watched: dict[str, bool] = {}
 
     def on_line(frame: FrameType, event: str, _: Any) -> Any:
-        reached.add((frame.f_code, frame.f_lineno))
+        reached.add((frame.f_code.co_filename, frame.f_lineno))
         return on_line
 
     def on_call(frame: FrameType, event: str, _: Any) -> Any:
@@ -36,4 +36,4 @@ def lines_reached(monitor: Monitor, folders: tuple[str, ...]) -> Iterator[None]:
     finally:
         sys.settrace(previous)
         short = {file: "/".join(PurePath(file).parts[-2:]) for file, wanted in watched.items() if wanted}
-        monitor.features.update(f"line:{short[code.co_filename]}:{line}" for code, line in reached)
+        monitor.features.update(f"line:{short[file]}:{line}" for file, line in reached)

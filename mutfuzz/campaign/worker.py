@@ -8,6 +8,7 @@ from multiprocessing.connection import Connection
 import psutil
 
 from mutfuzz.campaign.tasks import Result, Setup, Task
+from mutfuzz.config import ROUTES
 from mutfuzz.errors import MutfuzzError, brief
 from mutfuzz.runner import channel
 from mutfuzz.runner.sandbox import Limits, Sandbox
@@ -69,7 +70,9 @@ def main() -> None:
     channel.end_with_parent()
     warnings.simplefilter("ignore")
     setup: Setup = channel.receive(connection)
-    with Sandbox(setup.routes, setup.limits) as sandbox:  # it warms up while this process imports PyTorch
+    # A finding is tried on every route, and a cold one would cost seconds in each fresh process.
+    routes = [route if route in setup.routes else f"{route}?" for route in ROUTES]
+    with Sandbox(routes, setup.limits) as sandbox:  # it warms up while this process imports PyTorch
         try:
             try:
                 from mutfuzz.campaign.work import Worker

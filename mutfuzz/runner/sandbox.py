@@ -60,7 +60,10 @@ class Died(Exception):
 
 
 class Sandbox:
-    """`routes` are tried on a trivial model first, which warms them and exposes a broken installation."""
+    """`routes` are tried on a trivial model first, which warms them and exposes a broken installation.
+
+    One that ends in `?` is only warmed.
+    """
 
     def __init__(
         self, routes: Sequence[str] = ("onnx",), limits: Limits | None = None, env: Mapping[str, str] | None = None

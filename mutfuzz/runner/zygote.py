@@ -34,8 +34,8 @@ def _warm_up(routes: list[str]) -> None:
     backend()
     remember_registries()
     for route in routes:
-        outcome = jobs.self_test(Monitor(), Config(route, opt=2))
-        if outcome.verdict != Verdict.PASS:
+        outcome = jobs.self_test(Monitor(), Config(route.removesuffix("?"), opt=2))
+        if outcome.verdict != Verdict.PASS and not route.endswith("?"):
             raise RuntimeError(f"a single convolution fails on the {route} route: {outcome.message}")
 
 

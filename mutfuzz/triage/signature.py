@@ -187,8 +187,8 @@ def signature(problem: Problem, *, settled: bool = True) -> Signature:
         special, culprit = producers, producers[-1]
         parts = [str(problem.outcome.verdict), config.frontend, *sorted(needs_of(config)), "breaks its readers"]
         lowered = _lowered(problem)
-        if lowered.outcome.symptom == Symptom.RAISED:
-            parts += sorted({node.family for node in _producers(lowered) or producers})
+        if earlier := _producers(lowered):
+            parts += sorted({node.family for node in earlier})
         else:
             parts = _parts(lowered, set().union(*traits.values()))
     elif settled:
