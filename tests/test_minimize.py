@@ -143,8 +143,9 @@ def half(layer, shape=(1, 4, 7, 7)):
             (graph(nn.Conv1d(4, 2, 3, padding="same"), shape=(1, 4, 7)), Config("fx")),
             (graph(nn.Conv2d(4, 2, 3, padding="same")), Config("fx")),
         ],
+        lambda: [(graph(lambda x: x.chunk(3)[0], shape=(1, 3, 1, 3)), Config("fx", opt)) for opt in (0, 2)],
     ],
-    ids=["one converter", "one type rule", "two ways in", "1-d and 2-d"],
+    ids=["one converter", "one type rule", "two ways in", "1-d and 2-d", "two levels"],
 )
 def test_one_cause_has_one_id(sandbox, cases):
     (first,), (second,) = (reduce(sandbox, model, config)[0] for model, config in cases())

@@ -100,3 +100,13 @@ def test_a_model_that_does_not_repeat_itself_is_invalid():
 @pytest.mark.parametrize(("verdict", "message"), json.loads((FIXTURES / "messages.json").read_text()))
 def test_real_error_messages(verdict, message):
     assert classify(message) == verdict
+
+
+def test_a_reduction_that_asks_for_half_precision_is_judged_in_it():
+    x = torch.cat([X, -X], 1)  # the mean is 0, so the floor is no help
+
+    def mean(x):
+        return x.mean(dtype=torch.float16)
+
+    assert outcome(mean, torch.tensor(2e-5).half(), x).verdict != "wrong-result"
+    assert outcome(mean, torch.tensor(0.05).half(), x).verdict == "wrong-result"

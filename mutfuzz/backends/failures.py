@@ -19,7 +19,10 @@ _RULES = (
     (r"^TypeError: unsupported operand|object does not support|not supported between instances", Verdict.CRASH),
     (r"^(NotImplementedError|OpNotImplemented|OpAttributeUnImplemented|OpAttributeInvalid)", Verdict.UNSUPPORTED),
     (r"(?i)un-?supported|not (\w+ ){0,2}(support|implemented)|n't (\w+ )?support", Verdict.UNSUPPORTED),
-    (r"(?i)only (\w+ )?supports?|supports? only|only\b[^.]{0,80}\b(supported|allowed|accepted)", Verdict.UNSUPPORTED),
+    (
+        r"(?i)only (\w+ )?supports?|supports? only|only\b[^.]{0,80}\b(supported|allowed|accepted|can be)",
+        Verdict.UNSUPPORTED,
+    ),
     # Stated limits of one converter.
     (r"cannot handle ShapeExpr|must be (a )?constant|(?i:currently|for now)\b", Verdict.UNSUPPORTED),
     (r"expects \dD (or \dD )?inputs|runtime value of symbolic dimension is unknown", Verdict.UNSUPPORTED),

@@ -128,6 +128,8 @@ class Jitter(_Mode):
         if func.is_view:
             return func(*args, **kwargs)
         own = int(func._schema.is_mutable)
+        if kwargs.get("dtype") in HALVES and args and _is_float(args[0]) and not own:
+            args = (args[0].to(kwargs["dtype"]), *args[1:])  # such an operator casts first, and rounds in that type
         if not self.direction:
             args = (*args[:own], *map_leaves(args[own:], lambda v: self._moved(v) if _is_float(v) else v))
             if name in _UNORDERED_TIES and not kwargs.get("stable"):

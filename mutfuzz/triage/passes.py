@@ -252,6 +252,16 @@ def root_cause(problem: Problem) -> None:
         any(problem.consider(make, accept=accept) for make in alone)
 
 
+def root_stage(problem: Problem) -> None:
+    """A pass or a target may only stumble over what the importer made of an operator: blame the importer."""
+
+    def accept(outcome: Outcome) -> bool:
+        return outcome.symptom == Symptom.SHAPE or outcome.is_corruption
+
+    if len(_names(problem)) == 1 and problem.outcome.verdict == Verdict.CRASH:
+        problem.consider(config=replace(problem.config, opt=0, passes=(), target="cpu"), accept=accept)
+
+
 Pass = Callable[[Problem], None]
 STRUCTURE: list[Pass] = [single_operators, cut, root_cause, outputs, bypass, arguments, plain_operators]
 # What these leave decides a finding's identity.
@@ -262,6 +272,7 @@ ESSENCE: list[Pass] = [
     configuration,
     cut,
     root_cause,
+    root_stage,
     outputs,
     bypass,
     arguments,

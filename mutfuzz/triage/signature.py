@@ -9,7 +9,7 @@ import hashlib
 import re
 from dataclasses import dataclass, replace
 
-from mutfuzz.config import DEFAULT_OPSET
+from mutfuzz.config import DEFAULT_OPSET, Config
 from mutfuzz.finding import ANY_OPERATOR, Pattern
 from mutfuzz.model import ops
 from mutfuzz.model.catalog import ELEMENTWISE, EXTENTS, GEOMETRY, PRODUCTS
@@ -20,10 +20,11 @@ from mutfuzz.triage import passes
 from mutfuzz.triage.known import needs_of, operator_key, selectors, value_traits
 from mutfuzz.triage.problem import Problem, same_failure
 from mutfuzz.triage.variants import variants
-from mutfuzz.verdict import IMPORTER, RUNTIME, Outcome, Symptom, Verdict, template
+from mutfuzz.verdict import CODEGEN, IMPORTER, RUNTIME, Outcome, Symptom, Verdict, template
 
 # Errors that many unrelated mistakes end in.
 _GENERIC = "CodeGenVM|Compilation error|NVRTC"
+_SYMBOL = "'Var' object"  # a converter took a symbolic size for a number, wherever the symbol came from
 _MIXED_DTYPES = "same datatype|same dtype|mismatched types"
 
 
@@ -89,7 +90,10 @@ def _names_its_cause(problem: Problem) -> bool:
         return False
     if re.search(_GENERIC, outcome.message) or _is_about_dtypes(outcome):
         return False
-    return len(problem.model.operators) == 1 or outcome.stage != IMPORTER
+    if outcome.stage == IMPORTER:
+        return len(problem.model.operators) == 1 or _SYMBOL in outcome.message
+    # Had the fx importer got it right, reduction would have moved the failure to another importer.
+    return problem.config != Config("fx") or outcome.stage == CODEGEN
 
 
 def _producers(problem: Problem) -> list[Node]:
@@ -101,7 +105,7 @@ def _producers(problem: Problem) -> list[Node]:
     config, model = problem.config, problem.model
     if problem.outcome.symptom != Symptom.RAISED or config.all_passes() or config.target != "cpu":
         return []
-    if problem.outcome.site.startswith("codegen_llvm"):  # by then every shape is settled
+    if problem.outcome.site.startswith("codegen_llvm") or _SYMBOL in problem.outcome.message:  # no shape is lost
         return []
     return [] if _is_about_dtypes(problem.outcome) else [node for node in model.operators[:-1] if not node.stand_in]
 
@@ -128,6 +132,8 @@ def _dtype_parts(problem: Problem, nodes: list[Node], types: set[str]) -> list[s
     config = problem.config
     if any(len({getattr(problem.values[name], "dtype", 0) for name in node.operands}) > 1 for node in nodes):
         types = set()  # which of two types comes first is no matter
+    elif all(node.family in PRODUCTS for node in nodes):
+        types = set()  # no product promotes its operands, so integers are no case of their own
     return [
         "dtype",
         "onnx" if config.frontend == "onnx" else "torch",
@@ -167,7 +173,9 @@ def _parts(problem: Problem, named: set[str]) -> list[str]:
     types = {re.sub(r"^u?int\d+$", "integer", c) for node in nodes for c in _conditions(problem, node)}
     if _is_about_dtypes(outcome):
         return _dtype_parts(problem, nodes, types)
-    setting = [str(outcome.verdict), problem.config.frontend, *sorted(needs_of(problem.config)), *sorted(types)]
+    # A converter that misreads a call gives a wrong result or a later error, as the sizes have it.
+    verdict = Verdict.WRONG_RESULT if problem.config == Config("fx") else outcome.verdict
+    setting = [str(verdict), problem.config.frontend, *sorted(needs_of(problem.config)), *sorted(types)]
     if any(node.stand_in and node.in_place for node in operators):  # a lost write, through whichever view
         return [*setting, f"{ANY_OPERATOR}()", f"{ANY_OPERATOR}(inplace)"]
     return [*setting, *sorted(_call(problem, node, named) for node in nodes)]
