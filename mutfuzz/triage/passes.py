@@ -89,7 +89,9 @@ def plain_operators(problem: Problem) -> None:
     def accept(outcome: Outcome) -> bool:
         """An operator that only stumbles over what another gave it takes its error message with it."""
         both_crash = outcome.verdict == problem.identity.verdict == Verdict.CRASH
-        return same_failure(problem.identity, outcome) or (both_crash and not is_alone)
+        return same_failure(problem.identity, outcome) or (
+            both_crash and not is_alone and not problem.identity.is_corruption
+        )
 
     for node in _current(problem):
         model = problem.model
