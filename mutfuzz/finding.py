@@ -1,5 +1,6 @@
 """The record of a finding, as `finding.json` holds it."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -96,3 +97,28 @@ class Entry:
 
     finding: Finding
     files: dict[str, bytes]
+
+
+@dataclass(frozen=True, slots=True)
+class Outline:
+    """What a campaign needs of a finding. It holds one for each, for weeks, and a whole finding is ten times as big."""
+
+    id: str
+    merged: tuple[str, ...]
+    nodes: float  # infinite until it is minimized
+    patterns: tuple[Pattern, ...]
+    found_on: str  # a version of TVM
+    is_fixed: bool
+    passes_on: tuple[str, ...]
+
+    @classmethod
+    def of(cls, finding: Finding) -> "Outline":
+        return cls(
+            finding.id,
+            tuple(finding.merged),
+            finding.nodes if finding.minimized else math.inf,
+            tuple(finding.patterns) if finding.minimized else (),
+            finding.environment.get("tvm", ""),
+            finding.status == "fixed",
+            tuple(version for version, verdict in finding.versions.items() if verdict == Verdict.PASS),
+        )

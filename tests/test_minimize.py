@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -144,8 +145,13 @@ def half(layer, shape=(1, 4, 7, 7)):
             (graph(nn.Conv2d(4, 2, 3, padding="same")), Config("fx")),
         ],
         lambda: [(graph(lambda x: x.chunk(3)[0], shape=(1, 3, 1, 3)), Config("fx", opt)) for opt in (0, 2)],
+        lambda: [(graph(nn.Hardtanh(**bound)), Config("fx")) for bound in ({"min_val": 0.0}, {"max_val": 0.1})],
+        lambda: [
+            (replace(model, inputs={name: (x * 3).long() for name, x in model.inputs.items()}), Config())
+            for model in (graph(lambda x: x >= 2.5), graph(lambda x: x % 0.7))
+        ],
     ],
-    ids=["one converter", "one type rule", "two ways in", "1-d and 2-d", "two levels"],
+    ids=["one converter", "one type rule", "two ways in", "1-d and 2-d", "two levels", "one layer", "one scalar"],
 )
 def test_one_cause_has_one_id(sandbox, cases):
     (first,), (second,) = (reduce(sandbox, model, config)[0] for model, config in cases())

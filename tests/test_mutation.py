@@ -12,6 +12,7 @@ from mutfuzz.mutate.mutant import Mutator
 from mutfuzz.mutate.recipe import MUTATIONS, Recipe, SeedSpec, Step, builtin_seeds, seed_spec
 from mutfuzz.mutate.seeds import build_seed
 from mutfuzz.oracle.reference import Reference
+from tests.helpers import graph
 
 SPECS = {name: seed_spec(name) for name in builtin_seeds()}
 SMALL = {name: SPECS[name] for name in ("mobilenet_v3_small", "resnet18")}
@@ -82,3 +83,9 @@ def test_a_created_tensor_is_joined_to_the_signal(mutator):
     mutant = mutator.make(Recipe("resnet18", 0, steps=(Step("insert", 0, "arange"),)))
     (created,) = (node for node in mutant.model.nodes if node.op == "torch.arange")
     assert [len(node.operands) for node in mutant.model.nodes if created.name in node.operands] == [2]
+
+
+def test_removing_an_operator_with_several_results_leaves_no_bare_pick():
+    model = graph(lambda x: x.chunk(2, 1)[0])
+    mutant = Mutator({}, {"own": model}).make(Recipe("own", 0, True, tuple(Step("remove", n) for n in range(5))))
+    assert mutant.model.operators

@@ -49,7 +49,7 @@ _MOST_MISSES = 20  # cases in a row that do not fit
 def _mutants(settings: Settings, corpus: Corpus) -> Iterator[Crash]:
     seeds, choice = settings.seeds(), settings.choice()
     mutator, search = Mutator(seeds), Search(choice, list(seeds))
-    patterns, rng = knowledge_of(corpus.findings(), []).patterns, random.Random(settings.seed)
+    patterns, rng = knowledge_of(corpus.outlines(), []).patterns, random.Random(settings.seed)
     for _ in range(50 * (settings.tests or 1)):
         plan = search.plan(rng, "cuda" if Config(target=choice.targets[0]).cuda else "window", 1)
         mutant = mutator.make(plan.recipe)
@@ -157,7 +157,7 @@ def judge(bundle_path: Path, results_path: Path, corpus: Corpus, say: Callable[[
         say(f"finding {finding.id}: {finding.title}")
 
     with Sandbox() as sandbox:
-        knowledge = knowledge_of(corpus.findings(), [])
+        knowledge = knowledge_of(corpus.outlines(), [])
         minimizer = Minimizer(Prober(sandbox), keep, knowledge.sizes, list(knowledge.patterns), LEAST_EXCESS)
         for case, runs in report["cases"].items():
             crash = crashfile.loads(bundle.read(f"{case}/crash.pt"))

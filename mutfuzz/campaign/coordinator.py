@@ -183,4 +183,6 @@ def run_campaign(
             Coordinator(settings, ledger, pool).run(stop, watch, start)
         with state.transaction():
             ledger.save(force=True)
-        return FuzzResult(**ledger.status.model_dump(), new=ledger.new)
+        return FuzzResult(
+            **ledger.status.model_dump(), new=[found for name in ledger.new if (found := corpus.find(name))]
+        )

@@ -13,23 +13,19 @@ from mutfuzz.campaign.state import State
 from mutfuzz.campaign.tasks import Fuzz, Knowledge, Minimize, Result, Task, Tested
 from mutfuzz.config import Config
 from mutfuzz.corpus.store import Corpus
-from mutfuzz.finding import Finding, Pattern
+from mutfuzz.finding import Outline, Pattern
 from mutfuzz.verdict import Verdict
 
 _MOST_ATTEMPTS = 8  # at minimizing a failure that takes its worker down
 _SEARCH_SAVE_SECONDS = 5.0
 
 
-def knowledge_of(findings: list[Finding], learnt: list[Pattern]) -> Knowledge:
+def knowledge_of(findings: list[Outline], learnt: list[Pattern]) -> Knowledge:
     """A defect that is fixed here is not steered around."""
     tvm = environment()["tvm"]
-    gone = {
-        f.id
-        for f in findings
-        if (f.status == "fixed" and f.environment["tvm"] != tvm) or f.versions.get(tvm) == Verdict.PASS
-    }
-    sizes = {name: f.nodes if f.minimized else math.inf for f in findings for name in (f.id, *f.merged)}
-    patterns = [p for p in (*(p for f in findings if f.minimized for p in f.patterns), *learnt) if p.finding in sizes]
+    gone = {f.id for f in findings if (f.is_fixed and f.found_on != tvm) or tvm in f.passes_on}
+    sizes = {name: f.nodes for f in findings for name in (f.id, *f.merged)}
+    patterns = [p for p in (*(p for f in findings for p in f.patterns), *learnt) if p.finding in sizes]
     return Knowledge(tuple(dict.fromkeys(p for p in patterns if p.finding not in gone)), sizes)
 
 
@@ -37,7 +33,7 @@ class Ledger:
     def __init__(self, state: State, corpus: Corpus, search: Search, say: Callable[[str], None]) -> None:
         self.state, self.corpus, self.search, self._say = state, corpus, search, say
         self.status = state.status()
-        self.new: list[Finding] = []  # in this run
+        self.new: list[str] = []  # the ids of this run
         with state.transaction():
             before, now = self.status.environment, environment()
             if before and any(before[name] != now[name] for name in ("tvm", "torch")):
@@ -57,7 +53,7 @@ class Ledger:
         """Read again whenever the corpus has changed, which another campaign may have done."""
         stamp = self.corpus.root.stat().st_mtime_ns
         if stamp != self._stamp:
-            self._stamp, self._knowledge = (stamp, pickle.dumps(knowledge_of(self.corpus.findings(), self._learnt)))
+            self._stamp, self._knowledge = (stamp, pickle.dumps(knowledge_of(self.corpus.outlines(), self._learnt)))
         return self._knowledge
 
     def book(self, task: Task, result: Result | None) -> None:
@@ -112,7 +108,7 @@ class Ledger:
         for entry in result.entries:
             finding, is_new = self.corpus.add(entry)
             if is_new:
-                self.new.append(finding)
+                self.new.append(finding.id)
                 self._say(f"new finding {finding.id}: {finding.title}")
                 with self.state.transaction():
                     self.status.findings += self.state.meet(finding.id, True, self.status.seconds)
@@ -121,7 +117,7 @@ class Ledger:
 
     def _conclude(self, task: Minimize, result: Result) -> None:
         origin: dict[str, Any] = self.pending[task.pending]
-        is_new = any(entry.finding.id == new.id for entry in result.entries for new in self.new[-len(result.entries) :])
+        is_new = any(entry.finding.id in self.new[-len(result.entries) :] for entry in result.entries)
         self.search.credit(load_recipe(origin["recipe"]), Config(**origin["config"]), is_new, result.cpu_seconds)
         for pattern in result.patterns:
             self._learnt.append(pattern)

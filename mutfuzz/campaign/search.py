@@ -104,9 +104,9 @@ class Search:
         recipe = replace(recipe, steps=(*recipe.steps, *(self._step(rng) for _ in range(depth))))
         ways, configs = self._ways(recipe), []
         for _ in range(min(most, 3 if kind == "window" else 1)):
-            way = self._pick(rng, "way", ways)
-            ways[way] *= _AGAIN
-            configs.append(self._config(rng, *way, kind))
+            route, decompose = self._pick(rng, "way", ways)
+            ways[route, decompose] *= _AGAIN
+            configs.append(self._config(rng, route, decompose, kind))
         return Plan(recipe, tuple(dict.fromkeys(configs)), rng.random() < _AVOID_KNOWN or recipe.whole)
 
     def _ways(self, recipe: Recipe) -> dict[tuple[str, bool], float]:

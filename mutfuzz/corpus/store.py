@@ -13,7 +13,7 @@ from filelock import FileLock
 from pydantic import ValidationError
 
 from mutfuzz.errors import MutfuzzError, brief, unknown
-from mutfuzz.finding import VERSION, Entry, Finding
+from mutfuzz.finding import VERSION, Entry, Finding, Outline
 
 FILES = ("finding.json", "crash.pt", "minimal.pt", "repro.py")
 _USERS_OWN = ("status", "url", "submitting", "merged", "versions", "found")  # what outlives a replaced repro
@@ -45,7 +45,7 @@ def _serialized(finding: Finding) -> bytes:
 class Corpus:
     def __init__(self, root: str | Path, warn: Callable[[str], None] = lambda _: None) -> None:
         self.root, self._warn = Path(root), warn
-        self._cache: dict[str, tuple[int, Finding | None]] = {}
+        self._outlines: dict[str, tuple[int, Outline | None]] = {}
         if self.root.exists() and not self.root.is_dir():
             raise MutfuzzError(f"{self.root}: the corpus must be a folder")
 
@@ -61,29 +61,42 @@ class Corpus:
             stamp = folder.stat().st_mtime_ns
         except OSError:
             return None
-        if self._cache.get(folder.name, (None,))[0] != stamp:
-            self._cache[folder.name] = stamp, None
-            try:
-                document = json.loads((folder / "finding.json").read_bytes())
-                if document["version"] > VERSION:
-                    raise ValueError(f"format version {document['version']} needs a newer mutfuzz")
-                if missing := set(FILES) - set(os.listdir(folder)):
-                    raise ValueError(f"{min(missing)} is missing")
-                self._cache[folder.name] = stamp, Finding.model_validate({**document, "path": str(folder)})
-            except (OSError, ValueError, KeyError, TypeError) as error:
-                cause = f"bad field {error.errors()[0]['loc']}" if isinstance(error, ValidationError) else brief(error)
-                self._warn(f"{folder}: damaged finding, skipped ({cause})")
-        return self._cache[folder.name][1]
+        if self._outlines.get(folder.name) == (stamp, None):  # damaged, and reported already
+            return None
+        try:
+            document = json.loads((folder / "finding.json").read_bytes())
+            if document["version"] > VERSION:
+                raise ValueError(f"format version {document['version']} needs a newer mutfuzz")
+            if missing := set(FILES) - set(os.listdir(folder)):
+                raise ValueError(f"{min(missing)} is missing")
+            finding = Finding.model_validate({**document, "path": str(folder)})
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            cause = f"bad field {error.errors()[0]['loc']}" if isinstance(error, ValidationError) else brief(error)
+            self._warn(f"{folder}: damaged finding, skipped ({cause})")
+            finding = None
+        self._outlines[folder.name] = stamp, Outline.of(finding) if finding else None
+        return finding
 
     def findings(self) -> list[Finding]:
         return [finding for folder in self._folders().values() if (finding := self._read(folder))]
+
+    def outlines(self) -> list[Outline]:
+        """Only the folders that have changed are read again."""
+        found = []
+        for folder in self._folders().values():
+            with contextlib.suppress(OSError, KeyError):  # another campaign is replacing it
+                if self._outlines.get(folder.name, (None,))[0] != folder.stat().st_mtime_ns:
+                    self._read(folder)
+                found.append(self._outlines[folder.name][1])
+        return [outline for outline in found if outline]
 
     def find(self, finding_id: str) -> Finding | None:
         """The finding with exactly this id, or the one that it was merged into."""
         folders = self._folders()
         if finding_id in folders:
             return self._read(folders[finding_id])
-        return next((finding for finding in self.findings() if finding_id in finding.merged), None)
+        owner = next((outline.id for outline in self.outlines() if finding_id in outline.merged), "")
+        return self._read(folders[owner]) if owner in folders else None
 
     def get(self, prefix: str) -> Finding:
         """A finding by its id, or by a start of it that no other has."""
@@ -161,7 +174,7 @@ class Corpus:
     def _update(self, finding: Finding, changes: dict[str, Any]) -> Finding:
         finding = finding.model_copy(update=changes)
         write_file(Path(finding.path, "finding.json"), _serialized(finding))
-        self._cache.pop(finding.id, None)
+        self._outlines.pop(finding.id, None)
         return finding
 
     def merge(self, keep: str, duplicate: str) -> Finding:

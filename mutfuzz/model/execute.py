@@ -71,6 +71,11 @@ def evaluate(model: Model) -> Values:
     return seen
 
 
+def picks_from_a_tensor(model: Model, values: Values) -> bool:
+    """An edit took away the operator with several results, so its pick would index a tensor and count as nothing."""
+    return any(node.op == PICK and isinstance(values[node.operands[0]], Tensor) for node in model.nodes)
+
+
 def writes_to_inputs(model: Model) -> bool:
     """Exporters treat a model that overwrites its inputs or constants as a case of its own."""
     if not any(node.in_place for node in model.nodes):

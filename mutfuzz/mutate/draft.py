@@ -11,7 +11,7 @@ from torch import Tensor
 from mutfuzz.model import ops
 from mutfuzz.model.catalog.spec import At, Operand, Spec, draw
 from mutfuzz.model.edit import prune
-from mutfuzz.model.execute import apply, snapshot, tensors_in, writes_to_inputs
+from mutfuzz.model.execute import apply, picks_from_a_tensor, snapshot, tensors_in, writes_to_inputs
 from mutfuzz.model.fit import calibrate, fit
 from mutfuzz.model.graph import PICK, Model, Node, Ref, Symbol, Values, map_leaves
 from mutfuzz.model.literals import dtype_name
@@ -186,6 +186,8 @@ class Draft:
         outputs = [self.values[name] for name in self.model.outputs]
         if not self.model.inputs or not self.model.nodes or not all(map(_is_alive, outputs)):
             raise ValueError("no live output")
+        if picks_from_a_tensor(self.model, self.values):
+            raise ValueError("the number of results changed")
         if writes_to_inputs(self.model):
             raise ValueError("writes to its input")
         return self.model

@@ -46,14 +46,14 @@ class SeedSpec(BaseModel):
     trust_pickle: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Step:
     mutation: str
     number: int
     family: str | None = None  # of the operator to bring in; drawn from `number` if not given
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Recipe:
     seed: str
     number: int  # picks the window

@@ -9,7 +9,7 @@ import torch
 
 from mutfuzz.config import DEFAULT_OPSET, ROUTES, Config
 from mutfuzz.model.edit import fingerprint
-from mutfuzz.model.execute import evaluate, writes_to_inputs
+from mutfuzz.model.execute import evaluate, picks_from_a_tensor, writes_to_inputs
 from mutfuzz.model.graph import Model, Values, leaves
 from mutfuzz.model.literals import tensor_source
 from mutfuzz.runner.sandbox import OutOfTime, Sandbox
@@ -116,7 +116,7 @@ class Problem:
         try:
             model = make()
             values = evaluate(model)
-            if not (model.inputs and model.operators and model.outputs):
+            if not (model.inputs and model.operators and model.outputs) or picks_from_a_tensor(model, values):
                 return None
             if not all(isinstance(values[name], torch.Tensor) and values[name].numel() for name in model.outputs):
                 return None

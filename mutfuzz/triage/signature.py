@@ -135,12 +135,20 @@ def _dtype_parts(problem: Problem, nodes: list[Node], types: set[str]) -> list[s
     elif all(node.family in PRODUCTS for node in nodes):
         types = set()  # no product promotes its operands, so integers are no case of their own
     return [
-        "dtype",
+        "exported dtype" if problem.outcome.verdict == Verdict.EXPORTER_BUG else "dtype",
         "onnx" if config.frontend == "onnx" else "torch",
         *sorted(needs_of(config) - {"undecomposed"}),
         *sorted({"other float" if "float" in name else "integer" for name in types}),
         *sorted(set(map(_kind, nodes))),
     ]
+
+
+def _mixes_in_a_fraction(problem: Problem) -> bool:
+    """Integers and a fractional scalar: rounding the scalar is a mistake about types, whatever comes of it."""
+    node, *others = problem.model.operators
+    is_fraction = any(isinstance(arg, float) and not arg.is_integer() for arg in node.args)
+    is_integer = not any(x.is_floating_point() for x in problem.model.inputs.values())
+    return not others and node.family in ELEMENTWISE and is_fraction and is_integer
 
 
 def _call(problem: Problem, node: Node, named: set[str]) -> str:
@@ -151,6 +159,8 @@ def _call(problem: Problem, node: Node, named: set[str]) -> str:
         name = _kind(node)  # those that share an argument share its converter
     elif problem.config.frontend == "fx" and not node.is_layer and (traits & keywords or keywords - EXTENTS):
         traits = {"keyword"}  # a converter that reads its arguments by position misses every keyword alike
+    elif problem.config.frontend == "fx" and traits & keywords:
+        traits = {"argument"}  # and one that does not look at its layer misses every argument
     if node.op.startswith("aten."):  # its required arguments cannot be reset, so their names come from above
         parameters = ops.defaults(node.op)
         traits |= named & set(parameters) - {"weight", "bias"}
@@ -160,6 +170,8 @@ def _call(problem: Problem, node: Node, named: set[str]) -> str:
 
 def _parts(problem: Problem, named: set[str]) -> list[str]:
     """`named` are the arguments that were essential in the user's terms."""
+    if _mixes_in_a_fraction(problem):
+        return _dtype_parts(problem, problem.model.operators, {"integer"})
     if not _names_its_cause(problem):
         problem = _lowered(problem)
     elif problem.outcome.stage == IMPORTER and (lowered := _lowered(problem)).outcome.symptom != Symptom.RAISED:
@@ -196,7 +208,8 @@ def signature(problem: Problem, *, settled: bool = True) -> Signature:
         parts = [str(problem.outcome.verdict), config.frontend, *sorted(needs_of(config)), "breaks its readers"]
         lowered = _lowered(problem)
         if earlier := _producers(lowered):
-            parts += sorted({node.family for node in earlier})
+            families = {node.family for node in earlier}
+            parts += ["shape"] if "shape" in families else sorted(families)  # any arithmetic on sizes is one case
         else:
             parts = _parts(lowered, set().union(*traits.values()))
     elif settled:
