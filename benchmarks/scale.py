@@ -71,7 +71,12 @@ def workers(scratch: Path, seconds: float) -> None:
         marks: list[tuple[float, int]] = []
         fixed = {"model": ["mobilenet_v3_small"], "route": ["onnx"], "opt": [0], "target": ["cpu"], "whole_share": 0}
         settings = Settings(workdir=scratch / f"jobs{jobs}", corpus=corpus, jobs=jobs, seed=1, time=seconds, **fixed)
-        run_campaign(settings, watch=lambda status, marks=marks: marks.append((status.seconds, status.tests)))
+        end = run_campaign(settings, watch=lambda status, marks=marks: marks.append((status.seconds, status.tests)))
+        cpu = end.cpu_seconds_by_activity
+        print(
+            f"{jobs} at work: {end.cpu_seconds / end.seconds:.2f} cores busy, "
+            f"{cpu['fuzz'] / end.tests * 1000:.0f} ms a test, {cpu.get('minimize', 0) / end.cpu_seconds:.0%} minimizing"
+        )
         warm = next(mark for mark in marks if mark[1])
         rates.append((marks[-1][1] - warm[1]) / (marks[-1][0] - warm[0]))
     print(f"one worker {rates[0]:.1f} tests a second, two {rates[1]:.1f}: {rates[1] / rates[0]:.2f} times")
