@@ -101,7 +101,7 @@ class Entry:
 
 @dataclass(frozen=True, slots=True)
 class Outline:
-    """What a campaign needs of a finding. It holds one for each, for weeks, and a whole finding is ten times as big."""
+    """What a campaign needs of a finding. It holds one for each, for weeks, and a whole finding is six times as big."""
 
     id: str
     merged: tuple[str, ...]
