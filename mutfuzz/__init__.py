@@ -5,6 +5,8 @@ The public API is the names below. Everything in the subpackages may change betw
 
 from typing import TYPE_CHECKING, Any
 
+from mutfuzz import telemetry
+
 if TYPE_CHECKING:
     from mutfuzz.api import (
         CheckResult,
@@ -29,6 +31,8 @@ __all__ = [
     "fuzz",
     "minimize",
 ]
+
+telemetry.turn_off()  # before any module of this package can import a dependency
 
 
 def __getattr__(name: str) -> Any:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from mutfuzz.backends.versions import bad_pair
 from mutfuzz.campaign.settings import load_settings
 from tests.helpers import CASES
 
@@ -82,3 +83,8 @@ def test_doctor(cli):
         "onnx-dynamo",
     ]
     assert run.json["targets"]["cuda-run"]["ok"] == bool(run.json["gpus"])
+
+
+def test_a_bad_pair_of_tvm_and_its_ffi_library_is_named():
+    assert "apache-tvm-ffi<0.1.15" in bad_pair("0.27.0.post1", "0.1.16")
+    assert bad_pair("0.27.0.post1", "0.1.14.post1") is None

@@ -1,10 +1,13 @@
 import io
+import os
 
 import onnx
-import onnxruntime
 import torch
 import torch.nn.functional as F
 from torch import nn
+
+os.environ['ORT_DISABLE_TELEMETRY'] = '1'  # it is read on import
+import onnxruntime
 
 
 class Model(nn.Module):

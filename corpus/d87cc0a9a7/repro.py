@@ -1,9 +1,12 @@
 import io
+import os
 
 import onnx
-import onnxruntime
 import torch
 from torch import nn
+
+os.environ['ORT_DISABLE_TELEMETRY'] = '1'  # it is read on import
+import onnxruntime
 
 
 class Model(nn.Module):

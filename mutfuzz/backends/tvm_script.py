@@ -4,6 +4,7 @@ import re
 
 import torch
 
+from mutfuzz import telemetry
 from mutfuzz.config import PASS_ARGUMENTS, Config
 from mutfuzz.finding import NO_DEVICE_STATUS
 from mutfuzz.model.axes import Axes
@@ -57,7 +58,7 @@ def script(model: Model, config: Config, outcome: Outcome, *, seconds: float = 1
     body = "\n\n".join("\n".join(part) for part in parts if part)
     groups = ["\n".join(line for line, use in group.items() if re.search(use, body)) for group in _IMPORTS]
     gap = "\n\n\n" if body.startswith("class") else "\n\n"
-    return "\n\n".join(filter(None, groups)) + gap + body + "\n"
+    return telemetry.turned_off_in("\n\n".join(filter(None, groups)) + gap + body + "\n")
 
 
 def _input_names(model: Model) -> list[str]:

@@ -4,7 +4,7 @@ import importlib.util
 import shutil
 from typing import Any
 
-from mutfuzz.backends.versions import environment, version
+from mutfuzz.backends.versions import bad_pair, environment, version
 from mutfuzz.config import ROUTES, Config
 from mutfuzz.errors import MutfuzzError
 from mutfuzz.runner.machine import default_jobs
@@ -38,12 +38,14 @@ def examine() -> dict[str, Any]:
     no_gpu = "no GPU or driver; `mutfuzz bundle` runs tests on a machine that has one"
     has_linker = any(map(shutil.which, ("g++", "clang++", "c++")))
     has_dask = importlib.util.find_spec("distributed") is not None
+    mismatch = bad_pair(version("apache-tvm"), version("apache-tvm-ffi"))
     return {
-        "ok": cpu["ok"] and all(route["ok"] for route in routes.values()),
+        "ok": not mismatch and cpu["ok"] and all(route["ok"] for route in routes.values()),
         "versions": {**environment(), **{name: version(name) for name in ("torchvision", "timm", "numba")}},
         "routes": routes,
         "targets": {"cpu": cpu, "cuda-compile": compiles, "cuda-run": runs or _item(False, no_gpu)},
         "features": {
+            "tvm-ffi": _item(not mismatch, mismatch or ""),
             "bundle": _item(has_linker, "" if has_linker else "install g++ or clang++, which links its libraries"),
             "cluster": _item(has_dask, "" if has_dask else "install the `cluster` extra"),
         },

@@ -9,6 +9,7 @@ from urllib.parse import urlencode
 
 import jinja2
 
+from mutfuzz import telemetry
 from mutfuzz.errors import without_paths
 from mutfuzz.finding import Finding
 from mutfuzz.verdict import EXPORTER, IMPORTER, Verdict
@@ -73,8 +74,13 @@ _TEMPLATES = jinja2.Environment(
 _TEMPLATES.filters.update(fenced=fenced, inline=inline)
 
 
+def _script(finding: Finding) -> str:
+    """A script that an earlier release stored leaves telemetry on."""
+    return telemetry.turned_off_in(Path(finding.path, "repro.py").read_text(encoding="utf-8"))
+
+
 def write_issue(finding: Finding) -> Issue:
-    script = Path(finding.path, "repro.py").read_text(encoding="utf-8")
+    script = _script(finding)
     is_pytorchs = finding.verdict == Verdict.EXPORTER_BUG
     if is_pytorchs:
         tags = "[ONNX]" if finding.config.frontend == "onnx" else "[export]"
@@ -111,9 +117,7 @@ def write_issue(finding: Finding) -> Issue:
 
 def as_pytest(finding: Finding) -> str:
     """The repro as a regression test for the fix."""
-    imports, _, rest = re.sub(r"\n\n\n", "\n\n", Path(finding.path, "repro.py").read_text(encoding="utf-8")).partition(
-        "\n\n"
-    )
+    imports, _, rest = re.sub(r"\n\n\n", "\n\n", _script(finding)).partition("\n\n")
     while rest.startswith(("import ", "from ")):
         more, _, rest = rest.partition("\n\n")
         imports += f"\n\n{more}"
