@@ -15,7 +15,7 @@ from benchmarks.common import MUTFUZZ
 from mutfuzz.campaign.state import State, Status
 from mutfuzz.corpus.store import Corpus
 from mutfuzz.errors import MutfuzzError
-from mutfuzz.model import crashfile
+from mutfuzz.inputs import crashfile
 
 
 def fail(message: str) -> None:

@@ -9,7 +9,7 @@ import torch
 
 from benchmarks.common import table, timed
 from benchmarks.planted import NETWORKS
-from mutfuzz.model import crashfile
+from mutfuzz.inputs import crashfile
 from mutfuzz.mutate.recipe import seed_spec
 from mutfuzz.mutate.seeds import build_seed
 

@@ -17,19 +17,19 @@ import onnx
 import torch
 
 from benchmarks.common import ROOT, table, timed
-from mutfuzz.backends.exporters import export
 from mutfuzz.backends.versions import environment
 from mutfuzz.config import Config
-from mutfuzz.model import crashfile
+from mutfuzz.dialects.subject import Subject
+from mutfuzz.dialects.torch.execute import evaluate
+from mutfuzz.inputs import crashfile
+from mutfuzz.inputs.load import load
+from mutfuzz.inputs.source import ModelSource
 from mutfuzz.model.edit import prune
-from mutfuzz.model.execute import evaluate
 from mutfuzz.model.graph import Model, Node, Ref
-from mutfuzz.model.load import load
-from mutfuzz.model.source import ModelSource
-from mutfuzz.model.subject import Subject
 from mutfuzz.mutate.draft import Draft
 from mutfuzz.mutate.recipe import seed_spec
 from mutfuzz.mutate.seeds import build_seed
+from mutfuzz.routes.exporters import export
 from mutfuzz.verdict import Verdict
 
 NETWORKS = ("resnet18", "mobilenet_v3_small", "densenet121")

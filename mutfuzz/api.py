@@ -20,7 +20,7 @@ from mutfuzz.diagnose.results import CheckResult
 from mutfuzz.diagnose.session import Progress, Session
 from mutfuzz.errors import MutfuzzError
 from mutfuzz.finding import Entry, Finding
-from mutfuzz.model.source import DataSource, ModelSource, parse_shape
+from mutfuzz.inputs.source import DataSource, ModelSource, parse_shape
 from mutfuzz.runner.sandbox import Limits, Sandbox
 from mutfuzz.verdict import Verdict, overall
 
@@ -199,9 +199,9 @@ def minimize(
 
     limits = Limits(parse_duration(timeout, "--timeout"), parse_size(memory, "--memory"))
     with Sandbox(("onnx", "export"), limits) as sandbox:
-        from mutfuzz.model import crashfile  # PyTorch is imported while the sandbox warms up
+        from mutfuzz.inputs import crashfile  # PyTorch is imported while the sandbox warms up
         from mutfuzz.triage.minimize import Minimizer
-        from mutfuzz.triage.problem import Prober
+        from mutfuzz.triage.reduce.problem import Prober
 
         session = Session(sandbox, source, dataset, max(600, limits.seconds), progress)
         configs = _configs(session, choice)

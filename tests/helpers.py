@@ -10,8 +10,8 @@ from torch import nn
 
 from mutfuzz.backends.versions import environment
 from mutfuzz.corpus.store import FILES, Corpus
+from mutfuzz.dialects.torch.capture import capture
 from mutfuzz.finding import Entry
-from mutfuzz.model.capture import capture
 
 CASES = Path(__file__).parent / "cases"
 FIXTURES = Path(__file__).parent / "fixtures"

@@ -3,8 +3,8 @@ import torch
 from torch import nn
 
 from mutfuzz.config import Config
-from mutfuzz.model.axes import free_axes
-from mutfuzz.model.subject import Subject
+from mutfuzz.dialects.axes import free_axes
+from mutfuzz.dialects.subject import Subject
 from tests.helpers import Lambda, graph
 
 X = torch.rand(1, 4, 6, 7, generator=torch.Generator().manual_seed(0))

@@ -10,7 +10,7 @@ from torch import nn
 
 import mutfuzz
 from mutfuzz.config import Config
-from mutfuzz.model import crashfile
+from mutfuzz.inputs import crashfile
 from mutfuzz.runner.machine import visible_gpus
 from tests.helpers import CASES, entry, graph, real_defect
 

@@ -11,7 +11,7 @@ import torchvision
 from torch import nn
 
 import mutfuzz
-from mutfuzz.model import crashfile
+from mutfuzz.inputs import crashfile
 from mutfuzz.mutate.recipe import SeedSpec
 from mutfuzz.mutate.seeds import build_seed
 from tests.helpers import Lambda, real_defect

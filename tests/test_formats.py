@@ -11,8 +11,8 @@ from mutfuzz.campaign.coordinator import run_campaign
 from mutfuzz.campaign.settings import Settings
 from mutfuzz.campaign.state import State
 from mutfuzz.corpus.store import Corpus
-from mutfuzz.model import crashfile
-from mutfuzz.model.execute import evaluate
+from mutfuzz.dialects.torch.execute import evaluate
+from mutfuzz.inputs import crashfile
 from tests.helpers import FIXTURES, real_defect
 
 V1 = FIXTURES / "v1"

@@ -14,9 +14,9 @@ from torch import nn
 from torch.utils.data import TensorDataset
 
 import mutfuzz
-from mutfuzz.model import files
-from mutfuzz.model.load import load
-from mutfuzz.model.source import ModelSource
+from mutfuzz.inputs import files
+from mutfuzz.inputs.load import load
+from mutfuzz.inputs.source import ModelSource
 from tests.helpers import Lambda
 
 torch.manual_seed(0)

@@ -10,13 +10,13 @@ from torch import nn
 import mutfuzz
 from mutfuzz.config import Config
 from mutfuzz.corpus.store import Corpus
-from mutfuzz.model import crashfile
-from mutfuzz.model.crashfile import Crash
+from mutfuzz.inputs import crashfile
+from mutfuzz.inputs.crashfile import Crash
 from mutfuzz.model.edit import cast
 from mutfuzz.model.graph import Model, Node, Ref
 from mutfuzz.triage.known import mask
 from mutfuzz.triage.minimize import Minimizer
-from mutfuzz.triage.problem import Prober, same_failure
+from mutfuzz.triage.reduce.problem import Prober, same_failure
 from mutfuzz.verdict import Outcome, Symptom, Verdict
 from tests.helpers import CASES, FIXTURES, Lambda, entry, graph, real_defect
 

@@ -9,13 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
-from mutfuzz.model import crashfile, ops
-from mutfuzz.model.catalog import SPECS
+from mutfuzz.dialects.torch import ops
+from mutfuzz.dialects.torch.catalog import SPECS
+from mutfuzz.dialects.torch.execute import build, evaluate
+from mutfuzz.dialects.torch.render import Source
+from mutfuzz.inputs import crashfile
 from mutfuzz.model.edit import window
-from mutfuzz.model.execute import build, evaluate
 from mutfuzz.model.graph import Model, Node, Ref, Symbol
 from mutfuzz.model.literals import sawtooth, tensor_source
-from mutfuzz.model.render import Source
 from tests.helpers import graph
 
 # Containers and base classes; and layers that are random at inference time.

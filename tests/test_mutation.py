@@ -6,8 +6,8 @@ import torch
 from PIL import Image
 
 from mutfuzz.config import Config
+from mutfuzz.dialects.torch.execute import apply, build, evaluate, snapshot, tensors_in
 from mutfuzz.model.edit import fingerprint
-from mutfuzz.model.execute import apply, build, evaluate, snapshot, tensors_in
 from mutfuzz.mutate.mutant import Mutator
 from mutfuzz.mutate.recipe import MUTATIONS, Recipe, SeedSpec, Step, builtin_seeds, seed_spec
 from mutfuzz.mutate.seeds import build_seed

@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch import nn
 
-from mutfuzz.backends.failures import classify, message_of
+from mutfuzz.backends.tvm.errors import classify, message_of
 from mutfuzz.config import Config
 from mutfuzz.oracle.judge import judge
 from mutfuzz.oracle.reference import InvalidModelError, Reference

@@ -4,16 +4,16 @@ import pytest
 import torch
 from torch import nn
 
-from mutfuzz.backends.exporters import export
 from mutfuzz.config import Config
+from mutfuzz.dialects.subject import Subject
+from mutfuzz.dialects.torch.capture import record
 from mutfuzz.errors import MutfuzzError
-from mutfuzz.model.capture import record
-from mutfuzz.model.crashfile import Crash
-from mutfuzz.model.subject import Subject
+from mutfuzz.inputs.crashfile import Crash
+from mutfuzz.routes.exporters import export
 from mutfuzz.runner.machine import default_jobs
 from mutfuzz.runner.sandbox import Limits, Sandbox
 from mutfuzz.triage.minimize import Minimizer
-from mutfuzz.triage.problem import Prober
+from mutfuzz.triage.reduce.problem import Prober
 from tests.helpers import graph
 
 ONNX = Config("onnx")

@@ -12,7 +12,7 @@ from mutfuzz.verdict import CODEGEN, REFERENCE
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from mutfuzz.backends.exporters import Exported
+    from mutfuzz.routes.exporters import Exported
 
 
 class DeepEnough(Exception):

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from mutfuzz.backends.failures import classify
+from mutfuzz.backends.tvm.errors import classify
 from mutfuzz.backends.versions import environment
 from mutfuzz.campaign.ledger import knowledge_of
 from mutfuzz.campaign.search import Search
@@ -26,17 +26,17 @@ from mutfuzz.config import Config
 from mutfuzz.corpus.store import Corpus, write_file
 from mutfuzz.errors import MutfuzzError, brief, without_paths
 from mutfuzz.finding import Entry
-from mutfuzz.model import crashfile
-from mutfuzz.model.crashfile import Crash
+from mutfuzz.inputs import crashfile
+from mutfuzz.inputs.crashfile import Crash
+from mutfuzz.inputs.source import ModelSource
 from mutfuzz.model.literals import to_tensor
-from mutfuzz.model.source import ModelSource
 from mutfuzz.mutate.mutant import Mutator
 from mutfuzz.runner.sandbox import Sandbox
 from mutfuzz.triage import record
+from mutfuzz.triage.identify.gather import signature
 from mutfuzz.triage.known import mask
 from mutfuzz.triage.minimize import LEAST_EXCESS, Minimizer, is_clear
-from mutfuzz.triage.problem import Prober, Problem, same_failure
-from mutfuzz.triage.signature import signature
+from mutfuzz.triage.reduce.problem import Prober, Problem, same_failure
 from mutfuzz.verdict import RUNTIME, Outcome, Symptom, Verdict
 
 VERSION = 1
@@ -65,7 +65,7 @@ def create(
     configs = settings.choice().configs(["onnx"], [2])
     if len({config.target for config in configs}) > 1:
         raise MutfuzzError("--target: a bundle is for one target")
-    runner = resources.files("mutfuzz.backends").joinpath("tvm_bundle_runner.py").read_bytes()
+    runner = resources.files("mutfuzz.backends.tvm").joinpath("bundle_runner.py").read_bytes()
     buffer, packed, skipped, misses = io.BytesIO(), list[str](), Counter[str](), 0
     with Sandbox() as sandbox, zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as bundle:
         sandbox.call("validate", configs)

@@ -149,7 +149,7 @@ def _built_here(seeds: dict[str, SeedSpec]) -> dict[str, bytes]:
     own = {name: s for name, s in seeds.items() if name not in builtin_seeds() or s.images or s.pretrained}
     if not own:
         return {}
-    from mutfuzz.model import crashfile
+    from mutfuzz.inputs import crashfile
     from mutfuzz.mutate.seeds import build_seed
 
     return {name: crashfile.dumps(crashfile.Crash(build_seed(spec))) for name, spec in own.items()}

@@ -9,7 +9,7 @@ from typing import Any
 
 from mutfuzz.campaign.tasks import Plan, Tested
 from mutfuzz.config import Choice, Config
-from mutfuzz.model.catalog import FAMILIES
+from mutfuzz.dialects.torch.catalog import FAMILIES
 from mutfuzz.mutate.recipe import MUTATIONS, TAKE_FAMILY, Recipe, Step
 from mutfuzz.verdict import Verdict
 

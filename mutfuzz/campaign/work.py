@@ -10,15 +10,15 @@ from dataclasses import replace
 from mutfuzz.campaign.tasks import Fuzz, Knowledge, Minimize, Plan, Prepare, Result, Setup, Task, Tested
 from mutfuzz.config import Config
 from mutfuzz.errors import MutfuzzError
-from mutfuzz.model import crashfile
-from mutfuzz.model.crashfile import Crash
+from mutfuzz.inputs import crashfile
+from mutfuzz.inputs.crashfile import Crash
 from mutfuzz.model.edit import fingerprint
 from mutfuzz.model.graph import Model, leaves
 from mutfuzz.mutate.mutant import Mutant, Mutator
 from mutfuzz.runner.sandbox import Sandbox
 from mutfuzz.triage.known import mask
 from mutfuzz.triage.minimize import LEAST_EXCESS, Minimizer, is_clear
-from mutfuzz.triage.problem import Prober
+from mutfuzz.triage.reduce.problem import Prober
 from mutfuzz.verdict import EXPORTER, REFERENCE, Outcome
 
 _MINIMIZE_LIMITS = 15  # time for one failure, in a test's time limits; seeing a hang once takes five

@@ -11,7 +11,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field
 
-from mutfuzz.backends.failures import classify, message_of
+from mutfuzz.backends.tvm.errors import classify, message_of
 from mutfuzz.errors import MutfuzzError, without_paths
 from mutfuzz.finding import NO_DEVICE_STATUS, Finding
 from mutfuzz.verdict import Symptom, Verdict, template

@@ -11,14 +11,14 @@ import onnx
 import torch
 from torch import Tensor
 
+from mutfuzz.dialects.onnx.graph import feed as onnx_feed
+from mutfuzz.dialects.onnx.graph import graph_inputs, session
+from mutfuzz.dialects.subject import Subject
+from mutfuzz.dialects.torch.execute import snapshot
 from mutfuzz.errors import MutfuzzError, brief
-from mutfuzz.model.data import Dataset, open_data
-from mutfuzz.model.execute import snapshot
-from mutfuzz.model.load import conform, declared
-from mutfuzz.model.onnx_graph import feed as onnx_feed
-from mutfuzz.model.onnx_graph import graph_inputs, session
-from mutfuzz.model.source import DataSource, ModelSource
-from mutfuzz.model.subject import Subject
+from mutfuzz.inputs.data import Dataset, open_data
+from mutfuzz.inputs.load import conform, declared
+from mutfuzz.inputs.source import DataSource, ModelSource
 
 _DEFAULT_BATCH = 8
 _LAYOUTS: dict[str, Callable[[Tensor], Tensor]] = {

@@ -14,12 +14,12 @@ from mutfuzz.config import Config
 from mutfuzz.diagnose.feed import Feed, is_about_shape, open_feed
 from mutfuzz.diagnose.results import Result
 from mutfuzz.diagnose.tally import Tally, scores_of
+from mutfuzz.dialects.subject import Subject
+from mutfuzz.dialects.torch.execute import evaluate, snapshot, tensors_in
 from mutfuzz.errors import MutfuzzError, brief
-from mutfuzz.model import crashfile
-from mutfuzz.model.execute import evaluate, snapshot, tensors_in
-from mutfuzz.model.load import load
-from mutfuzz.model.source import DataSource, ModelSource
-from mutfuzz.model.subject import Subject
+from mutfuzz.inputs import crashfile
+from mutfuzz.inputs.load import load
+from mutfuzz.inputs.source import DataSource, ModelSource
 from mutfuzz.oracle.metrics import measure
 from mutfuzz.oracle.reference import InvalidModelError, Reference
 from mutfuzz.runner.trial import Stopped, Trial

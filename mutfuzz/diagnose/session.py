@@ -7,7 +7,7 @@ from typing import Any
 from mutfuzz.config import Config
 from mutfuzz.diagnose.results import Result
 from mutfuzz.errors import MutfuzzError
-from mutfuzz.model.source import DataSource, ModelSource
+from mutfuzz.inputs.source import DataSource, ModelSource
 from mutfuzz.runner.sandbox import Died, Sandbox
 from mutfuzz.verdict import REFERENCE, Layer, Outcome, Verdict
 

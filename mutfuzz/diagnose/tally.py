@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from mutfuzz.diagnose.results import Accuracy, ChangedSample
-from mutfuzz.model.data import Dataset
+from mutfuzz.inputs.data import Dataset
 
 _LISTED = 100
 

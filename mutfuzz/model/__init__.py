@@ -1,1 +1,1 @@
-"""The graph: loading, editing, running and rendering it."""
+"""The graph as plain data, and the edits that need no dialect."""

@@ -8,11 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mutfuzz.model import ops
-from mutfuzz.model.catalog.spec import At, Operand, Spec, draw
+from mutfuzz.dialects.torch import ops
+from mutfuzz.dialects.torch.catalog.spec import At, Operand, Spec, draw
+from mutfuzz.dialects.torch.execute import apply, picks_from_a_tensor, snapshot, tensors_in, writes_to_inputs
+from mutfuzz.dialects.torch.fit import calibrate, fit
 from mutfuzz.model.edit import prune
-from mutfuzz.model.execute import apply, picks_from_a_tensor, snapshot, tensors_in, writes_to_inputs
-from mutfuzz.model.fit import calibrate, fit
 from mutfuzz.model.graph import PICK, Model, Node, Ref, Symbol, Values, map_leaves
 from mutfuzz.model.literals import dtype_name
 

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from mutfuzz.model.catalog import FAMILIES
+from mutfuzz.dialects.sizes import capped
+from mutfuzz.dialects.torch.catalog import FAMILIES
+from mutfuzz.dialects.torch.execute import evaluate
 from mutfuzz.model.edit import consumers, window
-from mutfuzz.model.execute import evaluate
 from mutfuzz.model.graph import PICK, Model, Values
-from mutfuzz.model.sizes import capped
 from mutfuzz.mutate.draft import Draft
 from mutfuzz.mutate.mutations import BY_NAME, ON_WHOLE_MODEL, Site
 from mutfuzz.mutate.recipe import Recipe, SeedSpec, Step

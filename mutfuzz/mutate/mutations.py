@@ -8,13 +8,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mutfuzz.model import ops
-from mutfuzz.model.catalog import FAMILIES, SPECS
-from mutfuzz.model.catalog.spec import At, Spec, draw
+from mutfuzz.dialects.torch import ops
+from mutfuzz.dialects.torch.catalog import FAMILIES, SPECS
+from mutfuzz.dialects.torch.catalog.spec import At, Spec, draw
+from mutfuzz.dialects.torch.render import describe, literal
 from mutfuzz.model.edit import cast, resized, substitute
 from mutfuzz.model.graph import Model, Node, Ref, leaves
 from mutfuzz.model.literals import dtype_name
-from mutfuzz.model.render import describe, literal
 from mutfuzz.mutate.draft import Draft
 
 

@@ -7,14 +7,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from mutfuzz.dialects.torch.capture import capture
+from mutfuzz.dialects.torch.execute import apply, evaluate
+from mutfuzz.dialects.torch.fit import calibrate
 from mutfuzz.errors import MutfuzzError, brief, unknown
-from mutfuzz.model.capture import capture
-from mutfuzz.model.data import open_data
-from mutfuzz.model.execute import apply, evaluate
-from mutfuzz.model.fit import calibrate
+from mutfuzz.inputs.data import open_data
+from mutfuzz.inputs.load import load
+from mutfuzz.inputs.source import DataSource, ModelSource
 from mutfuzz.model.graph import Model, Node, Ref, Values
-from mutfuzz.model.load import load
-from mutfuzz.model.source import DataSource, ModelSource
 from mutfuzz.mutate.recipe import SeedSpec
 
 _DEFAULT_SHAPE = (1, 3, 224, 224)

@@ -9,8 +9,8 @@ import math
 import torch
 from torch import Tensor
 
+from mutfuzz.dialects.torch.execute import evaluate
 from mutfuzz.model.edit import cast, consumers
-from mutfuzz.model.execute import evaluate
 from mutfuzz.model.graph import PICK, Model
 from mutfuzz.verdict import Layer
 

@@ -12,12 +12,12 @@ import torch
 from onnx import TensorProto, helper
 from torch import Tensor, nn
 
+from mutfuzz.dialects.onnx.graph import feed, session
+from mutfuzz.dialects.torch.execute import snapshot, tensors_in
+from mutfuzz.dialects.torch.modes import JITTER_ULPS, Float64, Jitter
 from mutfuzz.errors import brief
-from mutfuzz.model.execute import snapshot, tensors_in
 from mutfuzz.model.graph import leaves
 from mutfuzz.model.literals import to_tensor
-from mutfuzz.model.onnx_graph import feed, session
-from mutfuzz.oracle.modes import JITTER_ULPS, Float64, Jitter
 
 _TRIALS = (0, 0, 0, 0, 1, -1)  # the direction of each jittered run
 

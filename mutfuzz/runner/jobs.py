@@ -14,11 +14,11 @@ from torch import Tensor
 
 from mutfuzz.backends.base import Monitor
 from mutfuzz.config import Config
+from mutfuzz.dialects.onnx.graph import from_onnx
+from mutfuzz.dialects.torch.capture import record
 from mutfuzz.errors import MutfuzzError, brief, without_paths
-from mutfuzz.model.capture import record
 from mutfuzz.model.graph import Model, Node, Ref
 from mutfuzz.model.literals import to_array
-from mutfuzz.model.onnx_graph import from_onnx
 from mutfuzz.runner.trial import Stopped, backend, trial_of
 from mutfuzz.verdict import RUNTIME, Layer, Outcome, Verdict
 

@@ -14,17 +14,17 @@ import onnx
 import torch
 from torch import Tensor
 
-from mutfuzz.backends import failures
 from mutfuzz.backends.base import Backend, DeepEnough, Executable, Monitor
-from mutfuzz.backends.exporters import Exported, export, export_key
+from mutfuzz.backends.tvm import errors as failures
 from mutfuzz.config import Config
+from mutfuzz.dialects.subject import Subject
 from mutfuzz.errors import MutfuzzError, brief, without_paths
 from mutfuzz.model.edit import fingerprint
 from mutfuzz.model.graph import Model
-from mutfuzz.model.subject import Subject
 from mutfuzz.oracle.judge import judge
 from mutfuzz.oracle.layers import Tracker
 from mutfuzz.oracle.reference import InvalidModelError, Reference
+from mutfuzz.routes.exporters import Exported, export, export_key
 from mutfuzz.verdict import EXPORTER, IMPORTER, REFERENCE, RUNTIME, Layer, Outcome, Symptom, Verdict
 
 _KEPT_TRIALS = 3
@@ -33,7 +33,7 @@ _trials: OrderedDict[str, "Trial"] = OrderedDict()
 
 @functools.cache
 def backend() -> Backend:
-    return cast(Backend, importlib.import_module(os.environ.get("MUTFUZZ_BACKEND", "mutfuzz.backends.tvm_relax")))
+    return cast(Backend, importlib.import_module(os.environ.get("MUTFUZZ_BACKEND", "mutfuzz.backends.tvm.compiler")))
 
 
 class Stopped(Exception):

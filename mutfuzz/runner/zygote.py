@@ -27,7 +27,7 @@ def _warm_up(routes: list[str]) -> None:
 
     # The reference stays on the CPU, and asking would start the CUDA driver, which cannot be forked.
     torch.cuda.is_available = lambda: False
-    from mutfuzz.backends.registries import remember_registries
+    from mutfuzz.routes.registries import remember_registries
     from mutfuzz.runner import jobs
     from mutfuzz.runner.trial import backend
 

@@ -6,15 +6,15 @@ from dataclasses import replace
 import torch
 
 from mutfuzz.config import DEFAULT_OPSET, Config
+from mutfuzz.dialects.torch.catalog import SELECTORS
+from mutfuzz.dialects.torch.execute import evaluate
+from mutfuzz.dialects.torch.fit import refit
 from mutfuzz.finding import ANY_OPERATOR, Pattern
-from mutfuzz.model.catalog import SELECTORS
 from mutfuzz.model.edit import out_of_place, substitute, window
-from mutfuzz.model.execute import evaluate
-from mutfuzz.model.fit import refit
 from mutfuzz.model.graph import Model, Node, Values, leaves
 from mutfuzz.model.literals import dtype_name
-from mutfuzz.triage.problem import is_large
-from mutfuzz.triage.variants import NEGATIVE
+from mutfuzz.triage.reduce.problem import is_large
+from mutfuzz.triage.reduce.variants import NEGATIVE
 from mutfuzz.verdict import Verdict
 
 

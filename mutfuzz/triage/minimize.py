@@ -6,15 +6,16 @@ from dataclasses import dataclass, field, replace
 
 from mutfuzz.config import Config
 from mutfuzz.finding import ANY_OPERATOR, Entry, Pattern
-from mutfuzz.model.crashfile import Crash
+from mutfuzz.inputs.crashfile import Crash
 from mutfuzz.model.graph import Model
 from mutfuzz.runner.sandbox import OutOfTime
-from mutfuzz.triage import passes, record
+from mutfuzz.triage import record
+from mutfuzz.triage.identify.gather import Signature, signature
 from mutfuzz.triage.known import mask, operator_key, without
-from mutfuzz.triage.localize import nearest_pass
-from mutfuzz.triage.pieces import pieces
-from mutfuzz.triage.problem import Prober, Problem
-from mutfuzz.triage.signature import Signature, signature
+from mutfuzz.triage.localize.neighbours import nearest_pass
+from mutfuzz.triage.reduce import passes
+from mutfuzz.triage.reduce.pieces import pieces
+from mutfuzz.triage.reduce.problem import Prober, Problem
 from mutfuzz.verdict import Outcome, Symptom, Verdict
 
 LEAST_EXCESS = 2.0  # a campaign stores no error that is within twice the tolerance

@@ -6,17 +6,17 @@ from datetime import UTC, datetime
 
 from torch import Tensor
 
-from mutfuzz.backends.tvm_script import script
+from mutfuzz.backends.tvm.script import script
 from mutfuzz.backends.versions import environment
+from mutfuzz.dialects.torch.render import Source, describe
 from mutfuzz.finding import Cell, Entry, Finding
-from mutfuzz.model import crashfile
-from mutfuzz.model.crashfile import Crash
+from mutfuzz.inputs import crashfile
+from mutfuzz.inputs.crashfile import Crash
 from mutfuzz.model.graph import Node
-from mutfuzz.model.render import Source, describe
 from mutfuzz.runner.sandbox import Died, OutOfTime
-from mutfuzz.triage import localize
-from mutfuzz.triage.problem import Problem, same_failure
-from mutfuzz.triage.signature import Signature
+from mutfuzz.triage.identify.gather import Signature
+from mutfuzz.triage.localize import neighbours as localize
+from mutfuzz.triage.reduce.problem import Problem, same_failure
 from mutfuzz.verdict import Symptom, Verdict, template
 
 _SHOWN_VALUES = 48

@@ -1,0 +1,1 @@
+"""ONNX graphs: converting, running, editing and rendering them."""

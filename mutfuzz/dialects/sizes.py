@@ -1,0 +1,44 @@
+"""Changing a model's sizes."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from torch import Tensor
+
+from mutfuzz.dialects.torch.fit import refit
+from mutfuzz.model.edit import resized
+from mutfuzz.model.graph import Model
+
+_WIDTHS = ("out_channels", "out_features", "hidden_size", "embedding_dim", "dim_feedforward")
+
+
+def with_sizes(model: Model, size: Callable[[int, int], int]) -> Model:
+    """Give each axis of the inputs the length `size(axis, length)`, and fit the layers to that.
+
+    Constants follow where one of their lengths is an input's that changed. Raises if PyTorch rejects
+    the result; a model without layers is not run.
+    """
+    changes = {n: size(axis, n) for x in model.inputs.values() for axis, n in enumerate(x.shape) if size(axis, n) != n}
+
+    def follow(tensor: Tensor) -> Tensor:
+        is_sizes = model.is_onnx and not tensor.is_floating_point()
+        return tensor if is_sizes else resized(tensor, [changes.get(n, n) for n in tensor.shape])
+
+    inputs = {name: resized(x, [size(*pair) for pair in enumerate(x.shape)]) for name, x in model.inputs.items()}
+    return refit(replace(model, inputs=inputs, constants={k: follow(v) for k, v in model.constants.items()}))
+
+
+def capped(model: Model, most: int) -> Model:
+    """No input axis, constant axis or layer width longer than `most`."""
+
+    def cap(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+        return {name: resized(t, [min(n, most) for n in t.shape]) for name, t in tensors.items()}
+
+    nodes = []
+    for node in model.nodes:
+        wide = [key for key in _WIDTHS if node.is_layer and node.kwargs.get(key, 0) > most]
+        groups = node.kwargs.get("groups", 1)
+        narrow = {key: max(most // groups, 1) * groups for key in wide}
+        nodes.append(replace(node, kwargs=node.kwargs | narrow) if wide else node)
+    changed = {new.name for new, old in zip(nodes, model.nodes, strict=True) if new is not old}
+    return refit(replace(model, inputs=cap(model.inputs), constants=cap(model.constants), nodes=tuple(nodes)), changed)

@@ -1,0 +1,1 @@
+"""PyTorch graphs: capturing, running, editing and rendering them."""

@@ -1,0 +1,172 @@
+"""From a PyTorch module to a graph: through torch.fx while that keeps its meaning, else through ATen."""
+
+import contextlib
+import inspect
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, fx, nn
+
+from mutfuzz.dialects.torch import ops
+from mutfuzz.dialects.torch.catalog import SPECS
+from mutfuzz.dialects.torch.execute import build, snapshot, tensors_in
+from mutfuzz.errors import brief
+from mutfuzz.model.edit import prune
+from mutfuzz.model.graph import PICK, Model, Node, Ref, Symbol, leaves, map_leaves
+
+Inputs = tuple[Tensor, ...]
+
+
+class CaptureError(Exception):
+    """The module cannot be written as a graph of allowed operators."""
+
+
+def script_to_program(script: torch.jit.ScriptModule, inputs: Inputs) -> nn.Module:
+    """A TorchScript module as a module of ATen calls, which `torch.export` takes."""
+    from torch._export.converter import TS2EPConverter
+
+    return TS2EPConverter(script, snapshot(inputs)).convert().module()
+
+
+@torch.no_grad()
+def capture(module: nn.Module, inputs: Inputs) -> Model:
+    """A graph that computes what `module` does on `inputs`, which is checked."""
+
+    def through_aten() -> fx.GraphModule:
+        scripted = isinstance(module, torch.jit.ScriptModule)
+        plain = script_to_program(module, inputs) if scripted else module  # type: ignore[arg-type]
+        return torch.export.export(plain, snapshot(inputs)).module()
+
+    def through_fx() -> fx.GraphModule:
+        root = nn.Sequential(module) if _Tracer().is_leaf_module(module, "") else module
+        extra = list(inspect.signature(root.forward).parameters.values())[len(inputs) :]
+        fixed = {p.name: p.default for p in extra if p.default is not p.empty}
+        return fx.GraphModule(root, _Tracer().trace(root, concrete_args=fixed or None))
+
+    expected = tensors_in(module(*snapshot(inputs)))
+    failure = ""
+    for trace in (through_aten,) if isinstance(module, torch.jit.ScriptModule) else (through_fx, through_aten):
+        try:
+            model = record(trace(), inputs)
+            actual = tensors_in(build(model)(*snapshot(tuple(model.inputs.values()))))
+            torch.testing.assert_close(actual, expected, rtol=1e-3, atol=1e-4, equal_nan=True)
+        except Exception as error:
+            failure = brief(error)
+        else:
+            return model
+    raise CaptureError(failure)
+
+
+def record(traced: fx.GraphModule, inputs: Inputs) -> Model:
+    return _Recorder(traced).record(inputs)
+
+
+class _Tracer(fx.Tracer):
+    def is_leaf_module(self, m: nn.Module, module_qualified_name: str) -> bool:
+        return f"nn.{type(m).__name__}" in SPECS and type(m) is getattr(nn, type(m).__name__)
+
+
+class _Recorder(fx.Interpreter):
+    """Runs a traced module and writes down its tensor operations. Sizes become the numbers that they were."""
+
+    def record(self, inputs: Inputs) -> Model:
+        self.given = list(inputs)
+        self.known: dict[fx.Node, Any] = {}
+        self.inputs: dict[str, Tensor] = {}
+        self.constants: dict[str, Tensor] = {}
+        self.nodes: dict[str, Node] = {}
+        self.outputs: list[str] = []
+        self.run(enable_io_processing=False)
+        return prune(Model(self.inputs, tuple(self.nodes.values()), tuple(self.outputs), self.constants))
+
+    def run_node(self, n: fx.Node) -> Any:
+        if n.op == "placeholder":
+            if not self.given:
+                self.known[n] = n.args[0] if n.args else None
+                return self.known[n]
+            self.inputs[n.name], self.known[n] = self.given.pop(0).detach(), Ref(n.name)
+            return self.inputs[n.name].clone()
+        if n.op == "call_module" and n.target == "_guards_fn":
+            return None
+        value = super().run_node(n)
+        args, kwargs = map_leaves((n.args, n.kwargs), self._argument)
+        if n.op == "output":
+            self.outputs = [leaf.name for leaf in leaves(args) if isinstance(leaf, Ref)]
+        elif not tensors_in(value):
+            self.known[n] = value
+        elif n.op == "get_attr":
+            self.constants[n.name], self.known[n] = value.detach().clone(), Ref(n.name)
+        else:
+            node = self._node(n, args, kwargs)
+            ops.validate(node, is_onnx=False)
+            self.nodes[node.name], self.known[n] = node, Ref(node.name)
+            if not isinstance(value, Tensor) and any(user.op == "output" for user in n.users):
+                self.known[n] = self._picks(node.name, value)
+        return value
+
+    def _picks(self, name: str, value: Any) -> Any:
+        if not isinstance(value, tuple | list):
+            return Ref(name) if isinstance(value, Tensor) else None
+        for i in range(len(value)):
+            self.nodes[f"{name}[{i}]"] = Node(f"{name}[{i}]", PICK, (Ref(name), i))
+        return tuple(self._picks(f"{name}[{i}]", item) for i, item in enumerate(value))
+
+    def _argument(self, leaf: Any) -> Any:
+        if isinstance(leaf, fx.Node):
+            return map_leaves(self.known[leaf], self._argument)
+        if isinstance(leaf, ops.SYMBOL_TYPES):
+            return Symbol(str(leaf).removeprefix("torch."))
+        return "cpu" if isinstance(leaf, torch.device) else leaf
+
+    def _node(self, n: fx.Node, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Node:
+        if n.op == "call_module":
+            if kwargs:
+                raise CaptureError(f"{n.target} is called with keyword arguments")
+            layer = self.fetch_attr(str(n.target))
+            name = str(n.target) if n.target not in self.nodes else f"{n.target}@{n.name}"
+            state = {key: tensor.detach() for key, tensor in layer.state_dict().items()}
+            return Node(name, f"nn.{type(layer).__name__}", args, layer_arguments(layer), state)
+        source = self.env.get(n.args[0]) if n.args and isinstance(n.args[0], fx.Node) else None
+        if n.target in (operator.getitem, getattr) and isinstance(source, tuple | list):
+            index = args[1] if n.target is operator.getitem else type(source).__match_args__.index(args[1])  # type: ignore[union-attr]
+            return Node(n.name, PICK, (args[0], index))
+        op = f"Tensor.{n.target}" if isinstance(n.target, str) else _function_name(n.target)
+        if op.startswith("aten."):  # name the optional arguments, so that they can be reset one by one
+            parameters = list(ops.defaults(op).items())
+            required = sum(default is inspect.Parameter.empty for _, default in parameters[: len(args)])
+            kwargs |= {key: v for (key, _), v in zip(parameters[required:], args[required:], strict=False)}
+            args = args[:required]
+        return Node(n.name, op, args, ops.without_defaults(op, kwargs))
+
+
+def _function_name(target: Callable[..., Any]) -> str:
+    if isinstance(target, torch._ops.OpOverload):
+        return str(target)
+    name = target.__name__
+    for space in ("operator", "F", "torch"):
+        for candidate in (name, name.removeprefix("_"), name.replace("_", "")):
+            if getattr(ops.NAMESPACES[space], candidate, None) is target:
+                return f"{space}.{candidate}"
+    # F.max_pool2d and its kin are thin wrappers, and fx records the function behind them.
+    with contextlib.suppress(ValueError):
+        ops.resolve(f"F.{name}")
+        return f"F.{name}"
+    raise CaptureError(f"function {name} is not on the allow-list")
+
+
+def layer_arguments(layer: nn.Module) -> dict[str, Any]:
+    """The constructor arguments that would build this layer again."""
+    op = f"nn.{type(layer).__name__}"
+    found = {}
+    for key, default in ops.defaults(op).items():
+        value = getattr(layer, key, default)
+        if key == "bias" and not isinstance(value, bool):
+            value = value is not None or getattr(layer, "weight", True) is None
+        if value is inspect.Parameter.empty:
+            raise CaptureError(f"{op} does not keep its argument {key}")
+        found[key] = map_leaves(value, lambda leaf: leaf)
+    if "pool" in op.lower() and found.get("stride") == found.get("kernel_size"):
+        found.pop("stride", None)
+    return ops.without_defaults(op, found)

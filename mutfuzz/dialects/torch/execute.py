@@ -1,0 +1,108 @@
+"""Running a graph in PyTorch, one node at a time or as a module."""
+
+import contextlib
+import math
+import weakref
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from mutfuzz.dialects.torch import ops
+from mutfuzz.dialects.torch.render import Source
+from mutfuzz.model.graph import PICK, Model, Node, Ref, Symbol, Values, leaves, map_leaves
+
+_LAYERS: weakref.WeakKeyDictionary[Node, nn.Module] = weakref.WeakKeyDictionary()
+_WORTH_SHARING = 20_000  # above this many weights, skip a layer's initialization and the copy
+
+
+def construct(node: Node) -> nn.Module:
+    """The node's layer as its constructor leaves it."""
+    layer: nn.Module = ops.resolve(node.op)(**node.kwargs)
+    return layer.eval()
+
+
+def layer_of(node: Node) -> nn.Module:
+    """The node's layer with the node's weights, which it may share: do not write to them."""
+    if node not in _LAYERS:
+        share = sum(tensor.numel() for tensor in node.state.values()) > _WORTH_SHARING
+        with torch.device("meta") if share else contextlib.nullcontext():
+            layer = construct(node)
+        state = node.state if share else {key: tensor.clone() for key, tensor in node.state.items()}
+        layer.load_state_dict(state, assign=True)
+        _LAYERS[node] = layer
+    return _LAYERS[node]
+
+
+@torch.no_grad()
+def apply(node: Node, values: Values) -> Any:
+    """One node's result: a tensor, or a flat or nested tuple of them."""
+
+    def fill(leaf: Any) -> Any:
+        if isinstance(leaf, Ref):
+            return values[leaf.name]
+        return getattr(torch, leaf.name) if isinstance(leaf, Symbol) else leaf
+
+    args = map_leaves(node.args, fill)
+    if node.op == PICK:
+        return args[0][args[1]]
+    if node.is_layer:
+        return layer_of(node)(*args)
+    return ops.resolve(node.op)(*args, **map_leaves(node.kwargs, fill))
+
+
+def snapshot(value: Any) -> Any:
+    return map_leaves(value, lambda leaf: leaf.clone() if isinstance(leaf, Tensor) else leaf)
+
+
+def evaluate(model: Model) -> Values:
+    """Every value as it was when produced, before any in-place operator wrote to it."""
+    if model.is_onnx:
+        from mutfuzz.dialects.onnx.graph import evaluate_onnx
+
+        return evaluate_onnx(model)
+    seen: Values = {**model.inputs, **model.constants}
+    in_place = any(node.in_place for node in model.nodes)
+    live: Values = snapshot(seen) if in_place else seen
+    for node in model.nodes:
+        live[node.name] = apply(node, live)
+        seen[node.name] = snapshot(live[node.name]) if in_place else live[node.name]
+    return seen
+
+
+def picks_from_a_tensor(model: Model, values: Values) -> bool:
+    """An edit took away the operator with several results, so its pick would index a tensor and count as nothing."""
+    return any(node.op == PICK and isinstance(values[node.operands[0]], Tensor) for node in model.nodes)
+
+
+def writes_to_inputs(model: Model) -> bool:
+    """Exporters treat a model that overwrites its inputs or constants as a case of its own."""
+    if not any(node.in_place for node in model.nodes):
+        return False
+    live: Values = snapshot({**model.inputs, **model.constants})
+    versions = [(tensor, tensor._version) for tensor in live.values()]
+    for node in model.nodes:
+        live[node.name] = apply(node, live)
+    return any(tensor._version != version for tensor, version in versions)
+
+
+def build(model: Model) -> nn.Module:
+    """The module whose `forward` is the very text that a repro shows."""
+    source = Source(model)
+    scope: dict[str, Any] = {"torch": torch, "F": F, "math": math}
+    exec("\n".join(source.forward()), scope)  # rendering validates every name and quotes every value
+    module: nn.Module = type("Model", (nn.Module,), {"forward": scope["forward"]})()
+    for node in model.nodes:
+        if node.is_layer:
+            module.add_module(source.names[node.name], layer_of(node))
+    for name, tensor in model.constants.items():
+        if tensor.is_floating_point():
+            module.register_parameter(source.names[name], nn.Parameter(tensor))
+        else:
+            module.register_buffer(source.names[name], tensor)
+    return module.eval()
+
+
+def tensors_in(value: Any) -> list[Tensor]:
+    return [leaf for leaf in leaves(value) if isinstance(leaf, Tensor)]

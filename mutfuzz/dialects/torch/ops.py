@@ -1,0 +1,129 @@
+"""The allow-list of operators, and what PyTorch knows about each."""
+
+import functools
+import inspect
+import keyword
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+from mutfuzz.dialects.torch.catalog import SPECS
+from mutfuzz.model.graph import PICK, Node, Ref, Symbol, leaves
+
+INFIX = {
+    "add": "+",
+    "sub": "-",
+    "mul": "*",
+    "truediv": "/",
+    "floordiv": "//",
+    "mod": "%",
+    "pow": "**",
+    "matmul": "@",
+    "and_": "&",
+    "or_": "|",
+    "xor": "^",
+    "lshift": "<<",
+    "rshift": ">>",
+    "eq": "==",
+    "ne": "!=",
+    "lt": "<",
+    "le": "<=",
+    "gt": ">",
+    "ge": ">=",
+}
+PREFIX = {"neg": "-", "invert": "~"}
+NAMESPACES: dict[str, Any] = {"nn": nn, "F": F, "torch": torch, "Tensor": torch.Tensor, "operator": operator}
+SYMBOL_TYPES = (torch.dtype, torch.memory_format, torch.layout)
+
+# Of ATen's operators, those that reach files, the terminal or raw storage.
+_UNSAFE = {"from_file", "_print", "set_", "set", "set_data", "resize_", "_resize_output_", "_reshape_alias"}
+_RECURRENT = ("nn.RNN", "nn.GRU", "nn.LSTM")
+
+
+@functools.cache
+def _aten_names() -> frozenset[str]:
+    names = (n[6:].split(".")[0] for n in torch._C._dispatch_get_all_op_names() if n.startswith("aten::"))
+    return frozenset(names) - _UNSAFE
+
+
+@functools.cache
+def resolve(op: str) -> Callable[..., Any]:
+    """The callable behind an allowed name. Any other name is a ValueError."""
+    space, *path = op.split(".")
+    found: Any = None
+    if all(is_name(part) for part in path):
+        if space == "aten" and len(path) == 2 and path[0] in _aten_names():
+            packet = getattr(torch.ops.aten, path[0])
+            found = getattr(packet, path[1]) if path[1] in packet.overloads() else None
+        elif len(path) == 1 and (op in SPECS or (space in ("F", "torch", "Tensor") and path[0] in _aten_names())):
+            found = getattr(NAMESPACES[space], path[0], None)
+    if not callable(found):
+        raise ValueError(f"operator {op!r} is not on the allow-list")
+    return found  # type: ignore[no-any-return]
+
+
+def is_name(text: object) -> bool:
+    return isinstance(text, str) and text.isascii() and text.isidentifier() and not keyword.iskeyword(text)
+
+
+def validate(node: Node, *, is_onnx: bool) -> None:
+    """Refuse a node that could be anything but one call of an allowed operator on plain data."""
+    if node.op != PICK and node.op.startswith("onnx.") != is_onnx:
+        raise ValueError(f"{node.op!r} is not an operator of this kind of model")
+    if node.op.startswith("onnx."):
+        names = [node.op[5:]]
+    else:
+        names = [*node.kwargs, *(part for key in node.state for part in key.split("."))]
+        if node.op != PICK:
+            resolve(node.op)
+    for name in names:
+        if not is_name(name) or name.startswith("__"):
+            raise ValueError(f"{name!r} in node {node.name!r} is not a plain name")
+    for leaf in leaves((node.args, node.kwargs)):
+        if isinstance(leaf, Symbol):
+            if not (is_name(leaf.name) and isinstance(vars(torch).get(leaf.name), SYMBOL_TYPES)):
+                raise ValueError(f"{leaf!r} in node {node.name!r} is not a dtype or layout")
+        elif not (leaf is None or leaf is ... or type(leaf) in (Ref, bool, int, float, str, bytes)):
+            raise ValueError(f"node {node.name!r} has an argument of type {type(leaf).__name__}")
+
+
+@functools.cache
+def defaults(op: str) -> dict[str, Any]:
+    """Parameters in order with their defaults, `Parameter.empty` for required ones; none if unknown."""
+    if op == PICK or op.startswith(("onnx.", "operator.")):
+        return {}
+    target: Any = resolve(op)
+    if op.startswith("aten."):
+        arguments = target._schema.arguments
+        return {a.name: a.default_value if a.has_default_value() else inspect.Parameter.empty for a in arguments}
+    try:
+        parameters = inspect.signature(nn.RNNBase if op in _RECURRENT else target).parameters.values()
+    except (TypeError, ValueError):
+        return {}
+    found = {p.name: p.default for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
+    if op in _RECURRENT:
+        del found["mode"]
+        if op != "nn.LSTM":
+            del found["proj_size"]
+        if op == "nn.RNN":
+            found["nonlinearity"] = "tanh"
+    if op.startswith("nn."):
+        return {k: v for k, v in found.items() if k not in ("device", "dtype") and not k.startswith("_")}
+    return found
+
+
+def without_defaults(op: str, kwargs: dict[str, Any]) -> dict[str, Any]:
+    """Drop the arguments that say nothing: `stride=(1, 1)` where the default is 1, for one."""
+    known = defaults(op)
+
+    def is_default(key: str, value: Any) -> bool:
+        default = known.get(key, inspect.Parameter.empty)
+        if isinstance(value, tuple | list) and value and type(default) is int and key not in ("dim", "dims"):
+            return all(item == default for item in value)
+        return bool(value == default)
+
+    return {key: value for key, value in kwargs.items() if not is_default(key, value)}

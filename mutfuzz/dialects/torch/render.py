@@ -1,0 +1,116 @@
+"""A graph as readable PyTorch source."""
+
+import math
+import re
+from typing import Any
+
+from mutfuzz.dialects.torch import ops
+from mutfuzz.model.graph import PICK, Model, Node, Ref
+from mutfuzz.model.literals import tensor_source
+
+
+def literal(value: Any, names: dict[str, str] | None = None) -> str:
+    """An argument as a Python expression. Text is always quoted."""
+    if isinstance(value, Ref) and names is not None:
+        return names[value.name]
+    if isinstance(value, tuple | list):
+        items = ", ".join(literal(item, names) for item in value)
+        return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
+    if isinstance(value, slice):
+        return f"slice{literal((value.start, value.stop, value.step), names)}"
+    if isinstance(value, float) and not math.isfinite(value):
+        return f"float('{value}')"
+    return "..." if value is ... else value.name if isinstance(value, Ref) else repr(value)
+
+
+class Source:
+    """Names for a model's values, and the lines of its class."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.names: dict[str, str] = {}
+        counts: dict[str, int] = {}
+        stems = [(name, "x") for name in model.inputs] + [(name, "const") for name in model.constants]
+        for node in model.nodes:
+            ops.validate(node, is_onnx=False)
+            stems.append((node.name, re.sub(r"\d", "", node.family) if node.is_layer else "y"))
+        for name, stem in stems:
+            counts[stem] = counts.get(stem, 0) + 1
+            self.names[name] = stem if counts[stem] == 1 else f"{stem}{counts[stem]}"
+        # A layer's name is its attribute; its result gets the next `y`, as every other result does.
+        self.variables = {name: self.names[name] for name in model.inputs}
+        self.variables |= {name: f"self.{self.names[name]}" for name in model.constants}
+        self.variables |= {node.name: f"y{i}" for i, node in enumerate(model.nodes, 1)}
+
+    def definition(self) -> list[str]:
+        """`class Model`, without the values of the layers' weights."""
+        setup = []
+        for node in self.model.nodes:
+            if node.is_layer:
+                setup.append(f"self.{self.names[node.name]} = {node.op}({self._arguments((), _ordered(node))})")
+        for name, tensor in self.model.constants.items():
+            if tensor.is_floating_point():
+                setup.append(f"self.{self.names[name]} = nn.Parameter({tensor_source(tensor)})")
+            else:
+                setup.append(f"self.register_buffer({self.names[name]!r}, {tensor_source(tensor)})")
+        body = ["def __init__(self):", *indent(["super().__init__()", *setup]), ""] if setup else []
+        return ["class Model(nn.Module):", *indent(body + self.forward())]
+
+    def forward(self) -> list[str]:
+        model = self.model
+        used = {*model.outputs, *(name for node in model.nodes for name in node.operands)}
+        lines = [f"{self.variables[n.name]} = " * (n.name in used) + self.call(n) for n in model.nodes]
+        if model.nodes and model.outputs == (model.nodes[-1].name,):
+            lines[-1] = f"return {self.call(model.nodes[-1])}"
+        else:
+            lines.append("return " + ", ".join(self.variables[name] for name in model.outputs))
+        parameters = ", ".join(["self", *(self.variables[name] for name in model.inputs)])
+        return [f"def forward({parameters}):", *indent(lines)]
+
+    def call(self, node: Node) -> str:
+        space, name = node.op.partition(".")[::2]
+        if node.is_layer:
+            return f"self.{self.names[node.name]}({self._arguments(node.args, {})})"
+        if node.op in (PICK, "operator.getitem"):
+            return f"{self._operand(node.args[0])}[{self._subscript(node.args[1])}]"
+        if space == "operator":
+            if name in ops.PREFIX:
+                return ops.PREFIX[name] + self._operand(node.args[0])
+            return f"{self._operand(node.args[0])} {ops.INFIX[name]} {self._operand(node.args[1])}"
+        if space == "Tensor":
+            return f"{self._operand(node.args[0])}.{name}({self._arguments(node.args[1:], node.kwargs)})"
+        return f"{'torch.ops.' * (space == 'aten')}{node.op}({self._arguments(node.args, node.kwargs)})"
+
+    def _operand(self, value: Any) -> str:
+        text = literal(value, self.variables)
+        return f"({text})" if text.startswith("-") else text
+
+    def _arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
+        named = [f"{key}={literal(value, self.variables)}" for key, value in kwargs.items()]
+        return ", ".join([*(literal(value, self.variables) for value in args), *named])
+
+    def _subscript(self, index: Any) -> str:
+        def item(part: Any) -> str:
+            if not isinstance(part, slice):
+                return literal(part, self.variables)
+            bounds = (part.start, part.stop, part.step)[: 2 if part.step is None else 3]
+            return ":".join("" if bound is None else literal(bound, self.variables) for bound in bounds)
+
+        if isinstance(index, tuple) and index:
+            return ", ".join(map(item, index)) + "," * (len(index) == 1 and isinstance(index[0], tuple))
+        return item(index)
+
+
+def _ordered(node: Node) -> dict[str, Any]:
+    return {key: node.kwargs[key] for key in (*ops.defaults(node.op), *node.kwargs) if key in node.kwargs}
+
+
+def indent(lines: list[str]) -> list[str]:
+    return [f"    {line}" if line else "" for line in lines]
+
+
+def describe(node: Node) -> str:
+    """A node for people: `AvgPool2d(kernel_size=2, divisor_override=3)`."""
+    plain = [literal(value) for value in node.args if not isinstance(value, Ref)]
+    plain += [f"{k}={literal(v)}" for k, v in node.kwargs.items() if not k.startswith("_") and type(v) is not bytes]
+    return f"{node.label}({', '.join(plain)})"

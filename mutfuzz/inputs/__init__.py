@@ -1,0 +1,1 @@
+"""Users' files: models, data sets and `crash.pt`."""

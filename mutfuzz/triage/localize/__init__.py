@@ -1,0 +1,1 @@
+"""Where a failure happens, and what it takes."""

@@ -1,0 +1,297 @@
+"""The reductions. Each is a plain function over the problem, and one line in a list at the end."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from mutfuzz.config import DEFAULT_OPSET, FUSED_FROM, ROUTES, Config
+from mutfuzz.dialects.sizes import capped, with_sizes
+from mutfuzz.dialects.torch.fit import refit
+from mutfuzz.model import edit
+from mutfuzz.model.graph import PICK, Model, Node, Ref
+from mutfuzz.model.literals import sawtooth
+from mutfuzz.triage.reduce.problem import Problem, has_large_inputs, same_failure
+from mutfuzz.triage.reduce.variants import variants
+from mutfuzz.verdict import Outcome, Symptom, Verdict
+
+SMALL = 12  # operators: up to here, trying each one alone is cheaper than halving
+_FEW_VALUES = 36
+_GROSS = 1000.0  # times the tolerance
+
+
+def _names(problem: Problem) -> list[str]:
+    return [node.name for node in problem.model.operators]
+
+
+def _current(problem: Problem) -> Iterator[Node]:
+    """The operators, last first, each as it is by the time that its turn comes."""
+    for name in reversed(_names(problem)):
+        yield from [node for node in problem.model.nodes if node.name == name]
+
+
+def _results(model: Model, node: Node) -> list[str]:
+    """The node's name or, if it has several results, the names of those that are used."""
+    return [pick.name for pick in model.nodes if pick.op == PICK and pick.operands == [node.name]] or [node.name]
+
+
+def _keep(problem: Problem, names: list[str]) -> bool:
+    return problem.consider(partial(edit.window, problem.model, set(names), problem.values))
+
+
+def single_operators(problem: Problem) -> None:
+    """Most defects need one operator. The staples of every network are the least likely, so they go last."""
+    operators = problem.model.operators[::-1]
+    if 1 < len(operators) <= SMALL:
+        operators.sort(key=lambda node: node.family in ("conv", "batchnorm", "relu", "linear"))
+        any(_keep(problem, [node.name]) for node in operators)
+
+
+def cut(problem: Problem) -> None:
+    """Remove runs of operators, from half of the model down to one; what they computed becomes an input."""
+    size = len(_names(problem)) // 2
+    while size:
+        end = len(_names(problem))
+        while end > 0:
+            names = _names(problem)
+            start = max(0, end - size)
+            _keep(problem, names[:start] + names[end:])
+            end = min(start, len(_names(problem)))
+        size = min(size // 2, len(_names(problem)) // 2)
+
+
+def outputs(problem: Problem) -> None:
+    model = problem.model
+    if len(model.outputs) > 1:
+        choices: list[tuple[str, ...]] = [(name,) for name in model.outputs]
+        choices += [tuple(n for n in model.outputs if n != name) for name in model.outputs[:SMALL]]
+        any(problem.consider(partial(edit.prune, replace(model, outputs=kept))) for kept in choices)
+
+
+def bypass(problem: Problem) -> None:
+    for node in _current(problem) if len(_names(problem)) > 1 else ():
+        model = problem.model
+        sources = [name for name in dict.fromkeys(node.operands) if name not in model.constants]
+        names = _results(model, node)
+        any(problem.consider(lambda s=source: refit(edit.bypass(model, names[0], s))) for source in sources)  # type: ignore[misc]  # noqa: B023
+
+
+def plain_operators(problem: Problem) -> None:
+    """Where any operator would do, put the plainest, so that the choice does not split the finding."""
+    config, is_alone = problem.config, len(_names(problem)) == 1
+    is_float32 = all(x.dtype == torch.float32 for x in problem.model.inputs.values())
+    if is_alone and is_float32 and not (config.all_passes() or config.dynamic or config.target != "cpu"):
+        return
+
+    def accept(outcome: Outcome) -> bool:
+        """An operator that only stumbles over what another gave it takes its error message with it."""
+        both_crash = outcome.verdict == problem.identity.verdict == Verdict.CRASH
+        return same_failure(problem.identity, outcome) or (
+            both_crash and not is_alone and not problem.identity.is_corruption
+        )
+
+    for node in _current(problem):
+        model = problem.model
+        names = _results(model, node)
+        if not node.stand_in and len(names) == 1 and isinstance(problem.values[names[0]], Tensor):
+            stand_ins = _stand_ins(replace(node, name=names[0]), model, is_alone)
+            edited = (edit.prune(edit.substitute(model, stand_in)) for stand_in in stand_ins)
+            any(problem.consider(partial(refit, candidate), accept=accept) for candidate in edited)
+
+
+def _stand_ins(node: Node, model: Model, is_alone: bool) -> Iterator[Node]:
+    sources = [Ref(name) for name in dict.fromkeys(node.operands) if name not in model.constants]
+    unary, binary = ("onnx.Neg", "onnx.Add") if model.is_onnx else ("torch.neg", "operator.add")
+    for source in sources:
+        if node.in_place:
+            yield Node(node.name, "nn.ReLU", (source,), {"inplace": True}, stand_in=True)
+        yield Node(node.name, unary, (source,), stand_in=True)
+    if sources and not is_alone:
+        yield Node(node.name, binary, (sources[0], sources[-1]), stand_in=True)
+
+
+def arguments(problem: Problem) -> None:
+    def accept(outcome: Outcome) -> bool:
+        """An argument that only lets a grossly wrong result show in its shape is not essential."""
+        is_gross = outcome.symptom == Symptom.VALUES and outcome.excess > _GROSS
+        return same_failure(problem.identity, outcome) or (is_gross and outcome.verdict == problem.identity.verdict)
+
+    rule = accept if problem.identity.symptom == Symptom.SHAPE else None
+    for node in _current(problem):
+        while found := next((v for v in variants(node, problem.values) if _adopt(problem, v.of, rule)), None):
+            node = next((n for n in problem.model.nodes if n.name == node.name), found.node)
+
+
+def _adopt(problem: Problem, change: Callable[[Model], Model], accept: Callable[[Outcome], bool] | None = None) -> bool:
+    return problem.consider(lambda: edit.prune(change(problem.model)), accept=accept)
+
+
+def dtypes(problem: Problem) -> None:
+    def convert(model: Model, dtype: torch.dtype, integers: bool) -> Model:
+        kinds = {x.dtype for x in model.inputs.values() if integers or x.is_floating_point()}
+        return edit.map_tensors(model, lambda t: t.to(dtype) if t.dtype in kinds else t)
+
+    for dtype, integers in ((torch.float32, False), (torch.float32, True), (torch.int64, True), (torch.float16, False)):
+        is_float = all(x.is_floating_point() for x in problem.model.inputs.values())
+        if not (dtype == torch.int64 and is_float):
+            _adopt(problem, partial(convert, dtype=dtype, integers=integers))
+
+
+def magnitude(problem: Problem) -> None:
+    def standard(x: Tensor, centre: bool) -> Tensor:
+        if not x.is_floating_point():
+            return x
+        wide = x.double() - x.double().mean() * centre
+        return (wide / wide.abs().max().clamp_min(1e-30) * 3).to(x.dtype)
+
+    for centre in (True, False) if has_large_inputs(problem.model) else ():
+        inputs = {name: standard(x, centre) for name, x in problem.model.inputs.items()}
+        problem.consider(partial(replace, problem.model, inputs=inputs))
+
+
+def _simpler_configs(config: Config) -> Iterator[Config]:
+    yield replace(config, dynamic=False)
+    yield replace(config, decompose=True)
+    yield replace(config, opset=DEFAULT_OPSET)
+    yield replace(config, fold=True)
+    passes = config.all_passes()
+    for opt in (0, FUSED_FROM)[: 1 + config.fused]:
+        yield replace(config, opt=opt, passes=())
+        yield from (replace(config, opt=opt, passes=(name,)) for name in dict.fromkeys(passes))
+        yield replace(config, opt=opt, passes=passes)
+    yield from (replace(config, passes=config.passes[:i] + config.passes[i + 1 :]) for i in range(len(config.passes)))
+
+
+def target(problem: Problem) -> None:
+    """The CPU goes first: every test that passes on CUDA pays for a device compiler."""
+    if len(_names(problem)) <= SMALL:
+        problem.consider(config=replace(problem.config, target="cpu"))
+
+
+def configuration(problem: Problem) -> None:
+    """The lowest level, the fewest passes, and of two sibling routes the plainer."""
+    if len(_names(problem)) > SMALL:  # each try would compile a whole network
+        return
+    if not problem.model.is_onnx:
+        problem.consider(config=replace(problem.config, route=problem.config.frontend))
+    while any(problem.consider(config=config) for config in _simpler_configs(problem.config)):
+        pass
+
+
+def frontend(problem: Problem) -> None:
+    """Move to the preferred importer, but only for the very same wrong values or error: then it is one defect."""
+    before = problem.outcome
+
+    def accept(outcome: Outcome) -> bool:
+        if not same_failure(problem.identity, outcome):  # an operator's own complaint surfaces in either converter
+            is_worded = before.symptom == Symptom.RAISED and bool(before.message.partition(":")[2].strip())
+            return is_worded and (outcome.verdict, outcome.message) == (before.verdict, before.message)
+        if before.symptom != Symptom.VALUES:
+            return before.symptom not in (Symptom.SHAPE, Symptom.DTYPE) or outcome.message == before.message
+        return all(math.isclose(before.metrics[k], outcome.metrics[k], rel_tol=1e-2) for k in ("max_abs", "rmse"))
+
+    if not problem.model.is_onnx and before.verdict != Verdict.EXPORTER_BUG:
+        others = [replace(problem.config, route=route, decompose=True) for route in (*ROUTES[:2], "fx")]
+        any(problem.consider(config=config, accept=accept) for config in others)
+
+
+def all_sizes(problem: Problem) -> None:
+    if len(_names(problem)) <= SMALL and max(tensor.numel() for tensor in problem.model.tensors()) > _FEW_VALUES:
+        any(_adopt(problem, partial(capped, most=most)) for most in (3, 4, 8, 16, 64))
+
+
+def each_size(problem: Problem) -> None:
+    """Down to a few dozen values. Fewer read no better, and axes of length 1 have defects of their own."""
+
+    def shrink(model: Model, axis: int, length: int) -> Model:
+        return with_sizes(model, lambda a, n: min(n, length) if a == axis else n)
+
+    for axis in range(max(x.dim() for x in problem.model.inputs.values())):
+        if max(tensor.numel() for tensor in problem.model.tensors()) <= _FEW_VALUES:
+            return
+        longest = max((x.shape[axis] for x in problem.model.inputs.values() if axis < x.dim()), default=1)
+        for length in sorted({1, 2, 4, longest // 4, longest // 2} - {0}):
+            if length < longest and _adopt(problem, partial(shrink, axis=axis, length=length)):
+                break
+
+
+def _regular_forms(tensor: Tensor) -> list[Tensor]:
+    """Simpler values for a tensor, simplest first."""
+    if not tensor.is_floating_point() or not tensor.numel() or not tensor.isfinite().all():
+        return [tensor] * 3
+    low, high = float(tensor.min()), float(tensor.max())
+    step = 2.0 ** round(math.log2(max(high - low, 1e-6) / 6))
+    digits = 2 - math.floor(math.log10(max(high - low, 1e-6)))
+    return [
+        sawtooth(tensor, 7, 0.25, 0.5) if low > 0 else sawtooth(tensor, 7, 0.5, -1.25),
+        sawtooth(tensor, 7, step, math.ceil(low / step) * step),
+        tensor.double().round(decimals=digits).to(tensor.dtype),
+    ]
+
+
+def values(problem: Problem) -> None:
+    """Small, regular numbers that fit in a script: for all tensors at once, else one at a time."""
+    if _adopt(problem, partial(edit.map_tensors, change=lambda tensor: _regular_forms(tensor)[0])):
+        return
+    for position in range(min(len(problem.model.tensors()), 2 * SMALL)):
+        old = problem.model.tensors()[position]
+        for new in _regular_forms(old):
+            if _adopt(problem, partial(edit.map_tensors, change=lambda t, o=old, n=new: n if t is o else t)):  # type: ignore[misc]
+                break
+
+
+def root_cause(problem: Problem) -> None:
+    """An operator may only stumble over the wrong shape or dtype that an earlier one gave it: blame that one."""
+    operators = problem.model.operators
+    if 1 < len(operators) <= SMALL:
+
+        def accept(outcome: Outcome) -> bool:
+            return outcome.symptom in (Symptom.SHAPE, Symptom.DTYPE)
+
+        alone = (partial(edit.window, problem.model, {node.name}, problem.values) for node in operators[:-1])
+        any(problem.consider(make, accept=accept) for make in alone)
+
+
+def root_stage(problem: Problem) -> None:
+    """A pass or a target may only stumble over what the importer made of an operator: blame the importer."""
+
+    def accept(outcome: Outcome) -> bool:
+        return outcome.symptom == Symptom.SHAPE or outcome.is_corruption
+
+    if len(_names(problem)) == 1 and problem.outcome.verdict == Verdict.CRASH:
+        problem.consider(config=replace(problem.config, opt=0, passes=(), target="cpu"), accept=accept)
+
+
+Pass = Callable[[Problem], None]
+STRUCTURE: list[Pass] = [single_operators, cut, root_cause, outputs, bypass, arguments, plain_operators]
+# What these leave decides a finding's identity.
+ESSENCE: list[Pass] = [
+    target,
+    single_operators,
+    all_sizes,
+    configuration,
+    cut,
+    root_cause,
+    root_stage,
+    outputs,
+    bypass,
+    arguments,
+    dtypes,
+    magnitude,
+    plain_operators,
+    frontend,
+]
+# These only make the repro easier to read.
+POLISH: list[Pass] = [each_size, values]
+
+
+def run(problem: Problem, passes: list[Pass]) -> None:
+    """Repeat the passes until none helps."""
+    before = None
+    while before != (problem.model, problem.config):
+        before = problem.model, problem.config
+        for reduce in passes:
+            reduce(problem)

@@ -1,0 +1,153 @@
+"""The state of a reduction: the predicate, its cache, and the simplest failing case so far."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import torch
+
+from mutfuzz.config import DEFAULT_OPSET, ROUTES, Config
+from mutfuzz.dialects.torch.execute import evaluate, picks_from_a_tensor, writes_to_inputs
+from mutfuzz.model.edit import fingerprint
+from mutfuzz.model.graph import Model, Values, leaves
+from mutfuzz.model.literals import tensor_source
+from mutfuzz.runner.sandbox import OutOfTime, Sandbox
+from mutfuzz.verdict import CODEGEN, RUNTIME, Outcome, Symptom, Verdict, template
+
+_LARGE = 16.0
+_DTYPE_ORDER = (torch.float32, torch.int64, torch.float16, torch.int32, torch.bool, torch.float64, torch.bfloat16)
+
+
+@dataclass
+class Prober:
+    """Runs tests, none of them twice. A `careful` one compiles as users do, each time in a fresh process."""
+
+    sandbox: Sandbox
+    deadline: float = math.inf
+    careful: bool = False
+    report: Callable[[str], None] = lambda _: None
+    tests: int = 0
+    _seen: dict[tuple[str, Config], Outcome] = field(default_factory=dict)
+    _clean: set[tuple[str, Config]] = field(default_factory=set)  # up to code generation
+
+    def test(self, model: Model, config: Config, *, again: bool = False, shallow: bool = False) -> Outcome:
+        """A `shallow` test that meets no error before code generation is `not-run`."""
+        key = fingerprint(model, with_values=True), config
+        if again or key not in self._seen:
+            if shallow and key in self._clean and not again:
+                return Outcome(Verdict.NOT_RUN)
+            if time.monotonic() > self.deadline:
+                raise OutOfTime
+            if self.careful:
+                self.sandbox.refresh()
+            self.tests += 1
+            outcome = self.sandbox.test(model, config, quick=not self.careful, shallow=shallow, deadline=self.deadline)
+            if shallow and outcome.verdict == Verdict.NOT_RUN:
+                self._clean.add(key)
+                return outcome
+            self._seen[key] = outcome
+        return self._seen[key]
+
+
+def same_failure(first: Outcome, other: Outcome) -> bool:
+    """Whether `other` may stand for `first`. An error has to stay well clear of the noise."""
+    if other.verdict != first.verdict:
+        return False
+    if first.verdict in (Verdict.WRONG_RESULT, Verdict.EXPORTER_BUG):
+        margin = min(first.excess, max(2.0, min(30.0, math.sqrt(first.excess))))
+        return other.symptom == first.symptom and other.excess >= margin
+    if first.is_corruption or other.is_corruption:
+        return other.is_corruption and (first.is_corruption or other.stage == first.stage)
+    if first.verdict == Verdict.TIMEOUT:
+        return other.stage == first.stage
+    # Not the stage: `FoldConstant`, for one, legalizes operators and so raises the legalizer's errors.
+    return (other.site, template(other.message)) == (first.site, template(first.message))
+
+
+def is_large(x: torch.Tensor) -> bool:
+    """Far from zero, in itself or for its spread. If a defect needs that, it is part of its description."""
+    if not x.is_floating_point() or not x.numel():
+        return False
+    top, spread = float(x.abs().max()), float(x.max()) - float(x.min())
+    return top > _LARGE or 0 < spread * _LARGE < top
+
+
+def has_large_inputs(model: Model) -> bool:
+    return any(map(is_large, model.inputs.values()))
+
+
+def complexity(model: Model, config: Config) -> tuple[object, ...]:
+    """The one order that says which of two cases is simpler. Every accepted step goes down in it."""
+    operators = model.operators
+    arguments = [leaf for node in operators for leaf in leaves((node.args, node.kwargs)) if leaf is not None]
+    tensors = model.tensors()
+    elements = sum(tensor.numel() for tensor in tensors)
+    return (
+        len(operators),
+        len(model.outputs),
+        sum(not node.stand_in for node in operators),
+        sum(len(node.kwargs) + node.in_place for node in operators),
+        sum(type(leaf) is int and leaf < 0 for leaf in arguments),
+        len(arguments),
+        max((_DTYPE_ORDER.index(x.dtype) if x.dtype in _DTYPE_ORDER else 9 for x in model.inputs.values()), default=0),
+        has_large_inputs(model),
+        (config.cuda, config.dynamic, not config.decompose, config.target != "cpu", config.fused),
+        (len(config.all_passes()), config.opt, config.opset != DEFAULT_OPSET, not config.fold),
+        ROUTES.index(config.route),
+        elements,
+        sum(len(tensor_source(tensor)) for tensor in tensors) if elements < 20_000 else math.inf,
+    )
+
+
+class Problem:
+    """The failure's identity is fixed here, before reduction starts, so that it cannot drift step by step."""
+
+    def __init__(self, prober: Prober, model: Model, config: Config, outcome: Outcome, attempts: int = 1) -> None:
+        self.prober, self.attempts = prober, attempts
+        self.model, self.config, self.outcome = model, config, outcome
+        self.identity = outcome
+        self.values: Values = evaluate(model)
+        self._may_write = writes_to_inputs(model)
+        self._complexity = complexity(model, config)
+
+    def valid(self, make: Callable[[], Model]) -> tuple[Model, Values] | None:
+        """An edited model and its values, unless the reference rejects it. That needs no compiler."""
+        try:
+            model = make()
+            values = evaluate(model)
+            if not (model.inputs and model.operators and model.outputs) or picks_from_a_tensor(model, values):
+                return None
+            if not all(isinstance(values[name], torch.Tensor) and values[name].numel() for name in model.outputs):
+                return None
+            return None if not self._may_write and writes_to_inputs(model) else (model, values)
+        except Exception:
+            return None
+
+    def consider(
+        self,
+        make: Callable[[], Model] | None = None,
+        config: Config | None = None,
+        accept: Callable[[Outcome], bool] | None = None,
+    ) -> bool:
+        """Adopt a candidate that is simpler and fails alike, or in the way that `accept` allows."""
+        config = config or self.config
+        candidate = self.valid(make) if make else (self.model, self.values)
+        if candidate is None or (cost := complexity(candidate[0], config)) >= self._complexity:
+            return False
+        is_early = self.identity.symptom == Symptom.RAISED and self.identity.stage not in (CODEGEN, RUNTIME)
+        shallow = is_early and not (accept or self.identity.is_corruption)
+        for attempt in range(self.attempts):
+            outcome = self.prober.test(candidate[0], config, again=attempt > 0, shallow=shallow)
+            alike = same_failure(self.identity, outcome)
+            if accept(outcome) if accept else alike:
+                self.model, self.values = candidate
+                self.config, self.outcome, self._complexity = config, outcome, cost
+                self.identity = self.identity if alike else outcome
+                self.prober.report(f"{outcome.verdict}: down to {len(self.model.operators)} operators")
+                return True
+        return False
+
+    def restore(self, model: Model, config: Config, outcome: Outcome) -> None:
+        self.model, self.config, self.outcome, self.values = model, config, outcome, evaluate(model)
+        self._complexity = complexity(model, config)
