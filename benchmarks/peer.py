@@ -85,7 +85,7 @@ def main() -> None:
                 model = kind.from_gir(generator.make_concrete())
                 model.refine_weights()
                 case = TestCase(model, model.make_oracle())
-            except Exception:
+            except Exception:  # noqa: BLE001 (it is counted)
                 reports["not generated"] += 1
                 continue
             tests += 1

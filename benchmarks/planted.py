@@ -19,8 +19,7 @@ import torch
 from benchmarks.common import ROOT, table, timed
 from mutfuzz.backends.versions import environment
 from mutfuzz.config import Config
-from mutfuzz.dialects.subject import Subject
-from mutfuzz.dialects.torch.execute import evaluate
+from mutfuzz.dialects.any import evaluate, subject_of
 from mutfuzz.inputs import crashfile
 from mutfuzz.inputs.load import load
 from mutfuzz.inputs.source import ModelSource
@@ -55,7 +54,7 @@ def plant_onnx(network: Model, case: Model, path: Path) -> None:
     """Plant a placeholder with the case's shapes, export, and put the case's one node in its place."""
     (node,) = case.nodes
     pool = Node("hole", "nn.AvgPool2d", (Ref(next(iter(case.inputs))),), {"kernel_size": 3, "stride": 2, "padding": 1})
-    proto = export(Subject.of(plant(network, Model(case.inputs, (pool,), ("hole",)))), Config("onnx")).graph
+    proto = export(subject_of(plant(network, Model(case.inputs, (pool,), ("hole",)))), Config("onnx")).graph
     assert isinstance(proto, onnx.ModelProto)
     (hole,) = (
         n for n in proto.graph.node if any(a.name == "pads" and a.ints[0] for a in n.attribute) and "Av" in n.op_type
@@ -86,7 +85,7 @@ def main() -> None:
             row: list[object] = [name, alone["id"], alone["stage"], len(case.operators)]
             for label, network in networks.items():
                 path = Path(scratch, label)
-                if case.is_onnx:
+                if case.opsets:
                     plant_onnx(network, case, path)
                 else:
                     path.write_bytes(crashfile.dumps(crashfile.Crash(plant(network, case))))

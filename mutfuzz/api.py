@@ -5,15 +5,15 @@ import math
 import os
 import time as clock
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 from pydantic import BaseModel
 
+from mutfuzz.backends.choice import Choice
 from mutfuzz.campaign.coordinator import FuzzResult, run_campaign
 from mutfuzz.campaign.settings import DEFAULT_CORPUS, load_settings
-from mutfuzz.config import ROUTES, Choice, Config, parse_duration, parse_size
+from mutfuzz.config import Config
 from mutfuzz.corpus.store import Corpus, write_file
 from mutfuzz.diagnose.explain import explain, focus
 from mutfuzz.diagnose.results import CheckResult
@@ -21,7 +21,9 @@ from mutfuzz.diagnose.session import Progress, Session
 from mutfuzz.errors import MutfuzzError
 from mutfuzz.finding import Entry, Finding
 from mutfuzz.inputs.source import DataSource, ModelSource, parse_shape
+from mutfuzz.routes import USUAL_ROUTES
 from mutfuzz.runner.sandbox import Limits, Sandbox
+from mutfuzz.units import parse_duration, parse_size
 from mutfuzz.verdict import Verdict, overall
 
 __all__ = [
@@ -41,7 +43,7 @@ Many: TypeAlias = T | Sequence[T]
 PathLike = str | os.PathLike[str]
 Shape = str | Sequence[int]
 
-_USUAL_ROUTES, _USUAL_LEVELS = ("export", "onnx", "torchscript"), (0, 2, 4)
+_USUAL_LEVELS = (0, 2, 4)
 
 
 class MinimizeResult(BaseModel):
@@ -67,7 +69,7 @@ def _model_source(model: Any, input: PathLike | None, shape: Many[Shape], trust_
     except Exception as error:
         raise MutfuzzError(
             f"the model cannot be sent to a worker process; save it and pass the path ({error})"
-        ) from None
+        ) from error
 
 
 def _data_source(data: PathLike | None, input: PathLike | None, **options: Any) -> DataSource | None:
@@ -80,16 +82,8 @@ def _data_source(data: PathLike | None, input: PathLike | None, **options: Any) 
 def _configs(session: Session, choice: Choice) -> list[Config]:
     """What the user chose; else what a `crash.pt` failed in; else the usual routes and levels."""
     stored: Config | None = session.facts["config"]
-    if stored:
-        choice = replace(choice, passes=choice.passes or stored.passes, targets=choice.targets or [stored.target])
-        configs = [
-            replace(
-                stored, route=c.route, opt=c.opt, passes=c.passes, target=c.target, dynamic=c.dynamic or stored.dynamic
-            )
-            for c in choice.configs([stored.route], [stored.opt])
-        ]
-    else:
-        configs = choice.configs(["onnx"] if session.facts["is_onnx"] else _USUAL_ROUTES, _USUAL_LEVELS)
+    routes = [route for route in USUAL_ROUTES if route in session.facts["routes"]]
+    configs = choice.instead_of(stored) if stored else choice.configs(routes, _USUAL_LEVELS)
     session.sandbox.call("validate", configs)
     return configs
 
@@ -101,11 +95,6 @@ def _no_progress(label: str, done: int, total: int | None) -> None:
 def check(
     model: Any,
     *,
-    route: Many[str] = (),
-    opt: Many[int] = (),
-    passes: Many[str] = (),
-    target: Many[str] = (),
-    dynamic: bool = False,
     input: PathLike | None = None,
     shape: Many[Shape] = (),
     data: PathLike | None = None,
@@ -119,12 +108,14 @@ def check(
     timeout: str | float = 600,
     memory: str | int = "8GB",
     progress: Progress = _no_progress,
+    **configuration: Any,
 ) -> CheckResult:
     """Judge one model: a MODEL path, a module, or a pair of a module or ONNX model and its inputs.
 
+    `configuration` is `backend`, `route`, `opt`, `passes`, `target` and the other options of a compilation.
     Raises MutfuzzError for unusable input.
     """
-    choice = Choice(list(_many(route)), list(_many(opt)), list(_many(passes)), _many(target), dynamic)
+    choice = Choice.of(**configuration)
     source = _model_source(model, input, shape, trust_pickle)
     dataset = _data_source(data, input, batch_size=batch_size, resize=resize, mean=mean, std=std)
     seconds = parse_duration(timeout, "--timeout")
@@ -163,11 +154,6 @@ def minimize(
     *,
     corpus: PathLike = DEFAULT_CORPUS,
     time: str | float | None = None,
-    route: Many[str] = (),
-    opt: Many[int] = (),
-    passes: Many[str] = (),
-    target: Many[str] = (),
-    dynamic: bool = False,
     input: PathLike | None = None,
     shape: Many[Shape] = (),
     data: PathLike | None = None,
@@ -179,13 +165,14 @@ def minimize(
     timeout: str | float = Limits.seconds,
     memory: str | int = "8GB",
     progress: Progress = _no_progress,
+    **configuration: Any,
 ) -> MinimizeResult:
     """Reduce every defect that a model shows, and add each to the corpus. Takes what `check` takes.
 
     `findings` is empty if nothing fails. At the end of `time` or on Ctrl-C, the best so far is kept.
     """
     deadline = clock.monotonic() + (parse_duration(time) if time else math.inf)
-    choice = Choice(list(_many(route)), list(_many(opt)), list(_many(passes)), _many(target), dynamic)
+    choice = Choice.of(**configuration)
     source = _model_source(model, input, shape, trust_pickle)
     dataset = _data_source(data, input, batch_size=batch_size, resize=resize, mean=mean, std=std)
     store, found = Corpus(Path(corpus)), dict[str, Finding]()
@@ -215,8 +202,8 @@ def minimize(
         crash = crashfile.loads(session.as_crash(sample=sample))
         prober = Prober(sandbox, deadline, report=lambda text: progress(text, 0, None))
         minimizer, complete = Minimizer(prober, keep), False
-        is_open = not (choice.routes or session.facts["config"] or session.facts["is_onnx"])
-        others = choice.configs([r for r in ROUTES if r not in _USUAL_ROUTES], [0]) if is_open else []
+        is_open = not (choice["route"] or session.facts["config"])
+        others = choice.configs([r for r in session.facts["routes"] if r not in USUAL_ROUTES], [0]) if is_open else []
         with contextlib.suppress(KeyboardInterrupt):
             complete = minimizer.search(crash, configs, others)
     notes = [

@@ -1,154 +1,125 @@
-"""A configuration: one way to get a model through the compiler."""
+"""A configuration: one way to get a model through one compiler."""
 
-import itertools
-import json
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from mutfuzz.errors import MutfuzzError, unknown
+from mutfuzz.options import Option, words
 
+T = TypeVar("T")
+
+DEFAULT_BACKEND = "tvm"  # also that of every record that names none
 # Routes that end in the same importer share its defects. The order is that of preference in a repro.
 FRONTENDS = {"export": "export", "onnx": "onnx", "fx": "fx", "torchscript": "export", "onnx-dynamo": "onnx"}
 ROUTES = tuple(FRONTENDS)
-LEVELS = (0, 1, 2, 3, 4)
-FUSED_FROM = 2
-DEFAULT_OPSET = 18
-
-# The passes that each level adds ahead of the pipeline, in the order in which they run.
-_LEVEL_PASSES = (
-    (1, "CanonicalizeBindings"),
-    (1, "EliminateCommonSubexpr"),
-    (3, "FoldBatchnormToConv2D"),
-    (3, "CombineParallelMatmul"),
-    (3, "ConvertLayout"),
-    (4, "FastMathTransform"),
-    (1, "FoldConstant"),
-    (1, "DeadCodeElimination"),
-    (3, "DataflowUseInplaceCalls"),
-)
-# Passes that are documented to come after another. Those with None change how the model is called, what it
-# computes, or lower it for the virtual machine, so that no pipeline can follow them.
-_NEEDS_BEFORE = {
-    "AnnotateTIROpPattern": "LegalizeOps",
-    "FuseOps": "AnnotateTIROpPattern",
-    "FuseTIR": "FuseOps",
-    "RewriteDataflowReshape": "LegalizeOps",
-    **dict.fromkeys(
-        "AttachGlobalSymbol BundleModelParams CallTIRRewrite ComputePrimValue DecomposeOpsForTraining KillAfterLastUse "
-        "LazyGetInput LazySetOutput LazyTransformParams LiftTransformParams LowerAllocTensor LowerRuntimeBuiltin "
-        "RemovePurityChecking RewriteCUDAGraph StaticPlanBlockMemory VMBuiltinLower VMShapeLower".split()
-    ),
-}
-PASS_ARGUMENTS: dict[str, tuple[Any, ...]] = {"ConvertLayout": ({"relax.nn.conv2d": ["NHWC", "OHWI"]},)}
+_USUAL_OPSET = 18
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class Config:
-    route: str = "export"
-    opt: int = 0
-    passes: tuple[str, ...] = ()
-    target: str = "cpu"
-    dynamic: bool = False
-    opset: int = DEFAULT_OPSET
-    fold: bool = True  # constant folding in the TorchScript-based ONNX exporter
-    decompose: bool = True  # `run_ep_decomposition` of TVM's ExportedProgram importer
+    """The options below are those of every backend, which gives `opt`, `passes` and `target` their meaning.
+
+    A backend's own options are read with `config[OPTION]`, and set with `config.with_value`.
+    """
+
+    backend: str
+    route: str
+    options: tuple[tuple[str, Any], ...]  # those that are not at their default, by name
+
+    opt = Option("opt", 0, "0 unfused, 1 clean-up, 2 fused, 3 rewrites, 4 fast math.", values=range(5))
+    passes = Option[tuple[str, ...]]("passes", (), "One more graph pass, by its name.", flag="--pass")
+    target = Option("target", "cpu", "cpu, cuda, or one of the compiler's targets as JSON.")
+    dynamic = Option(
+        "dynamic",
+        False,
+        "Also import with symbolic batch and spatial sizes.",
+        adds=True,
+        need=lambda _: "dynamic",
+        plain="with static shapes",
+    )
+    opset = Option(
+        "opset",
+        _USUAL_OPSET,
+        "The ONNX opset to export.",
+        values=range(7, 100),
+        routes=("onnx", "onnx-dynamo"),
+        need=lambda opset: "old opset" if opset < _USUAL_OPSET else "new opset",
+    )
+    fold = Option("fold", True, "Fold constants in the ONNX exporter.", routes=("onnx",), need=lambda _: "unfolded")
+    decompose = Option(
+        "decompose",
+        True,
+        "Decompose an exported program before it is imported.",
+        routes=("export", "torchscript"),
+        need=lambda _: "undecomposed",
+        plain="when decomposed",
+    )
+
+    def __init__(self, route: str = "export", opt: int = 0, *, backend: str = DEFAULT_BACKEND, **options: Any) -> None:
+        options["opt"] = opt
+        for option in SHARED:
+            if options.get(option.name) == option.default or route not in (option.routes or (route,)):
+                options.pop(option.name, None)
+        vars(self).update(backend=backend, route=route, options=tuple(sorted(options.items())))
+
+    def __getitem__(self, option: Option[T]) -> T:
+        return next((value for name, value in self.options if name == option.name), option.default)
+
+    def but(self, **changes: Any) -> "Config":
+        return Config(**{"backend": self.backend, "route": self.route, **dict(self.options), **changes})
+
+    def with_value(self, option: Option[T], value: T) -> "Config":
+        others = {name: old for name, old in self.options if name != option.name}
+        changed: dict[str, Any] = others if value == option.default else {**others, option.name: value}
+        return Config(self.route, backend=self.backend, **changed)
 
     @property
     def frontend(self) -> str:
         return FRONTENDS[self.route]
 
     @property
-    def fused(self) -> bool:
-        return self.opt >= FUSED_FROM
-
-    @property
     def cuda(self) -> bool:
-        return bool(self.target_spec()["kind"] == "cuda")
+        return self.target == "cuda" or bool(re.search(r'"kind"\s*:\s*"cuda"', self.target))
 
-    def target_spec(self) -> dict[str, Any]:
-        named = {"cpu": {"kind": "llvm"}, "cuda": {"kind": "cuda"}}
-        return named.get(self.target) or dict(json.loads(self.target))
+    def flags(self, stored: "Config | None" = None, declared: tuple[Option[Any], ...] = ()) -> str:
+        """The flags that ask for this configuration, also of a model that has `stored` another."""
+        base = stored or Config()
+        line = ["--backend", self.backend] if self.backend != base.backend else []
+        line += ["--route", self.route, "--opt", str(self.opt)]
+        known = {option.name: option for option in (*SHARED, *declared)}
+        for name in dict(self.options) | dict(base.options):
+            option = known.get(name) or Option(name, dict(self.options).get(name), "")
+            if name != "opt" and self[option] is not None:
+                line += words(option.spelling, self[option])
+        return shlex.join(line)
 
-    def all_passes(self) -> tuple[str, ...]:
-        """Every pass ahead of the pipeline: the extra ones, then the level's."""
-        return (*self.passes, *(name for level, name in _LEVEL_PASSES if level <= self.opt))
+    def record(self) -> dict[str, Any]:
+        """As it is stored: flat, and with every shared option."""
+        shared = {option.name: self[option] for option in SHARED}
+        return {"backend": self.backend, "route": self.route, **shared, **dict(self.options)}
 
-    def misuse(self) -> str | None:
-        """How the passes break a precondition, if they do. A failure is then no finding."""
-        for i, name in enumerate(self.passes):
-            if name in _NEEDS_BEFORE and (needed := _NEEDS_BEFORE[name]) not in self.passes[:i]:
-                return f"{name} needs {needed} before it" if needed else f"{name} cannot run ahead of a pipeline"
-        return None
-
-    def flags(self) -> str:
-        words = ["--route", self.route, "--opt", str(self.opt)]
-        for name in self.passes:
-            words += ["--pass", name]
-        if self.target != "cpu":
-            words += ["--target", self.target]
-        return shlex.join(words + ["--dynamic"] * self.dynamic)
-
-
-def parse_target(text: str) -> str:
-    """Check a target, and spell equal ones alike."""
-    if text in ("cpu", "cuda"):
-        return text
-    if not text.lstrip().startswith("{"):
-        raise MutfuzzError(f"--target: {unknown('target', text, ['cpu', 'cuda'])}, or a TVM target as JSON")
-    try:
-        spec = json.loads(text)
-    except ValueError as error:
-        raise MutfuzzError(f"--target: {text!r} is not JSON: {error}") from None
-    if spec.get("kind") not in ("llvm", "cuda"):
-        raise MutfuzzError(f"--target: {unknown('kind', spec.get('kind'), ['llvm', 'cuda'])}")
-    return json.dumps(spec, sort_keys=True)
-
-
-@dataclass(frozen=True)
-class Choice:
-    """The configurations that the user asked for. An empty field leaves the choice to the command."""
-
-    routes: Sequence[str] = ()
-    opts: Sequence[int] = ()
-    passes: Sequence[str] = ()
-    targets: Sequence[str] = ()
-    dynamic: bool = False
-
-    def __post_init__(self) -> None:
-        for route in self.routes:
-            if route not in ROUTES:
-                raise MutfuzzError(f"--route: {unknown('route', route, ROUTES)}")
-        for opt in self.opts:
-            if opt not in LEVELS:
-                raise MutfuzzError(f"--opt: unknown level {opt!r}; levels go from 0 to {LEVELS[-1]}")
-        object.__setattr__(self, "targets", tuple(map(parse_target, self.targets)))
-
-    def configs(self, routes: Sequence[str], opts: Sequence[int]) -> list[Config]:
-        """Every combination, with `routes` and `opts` where the user named none."""
-        grid = itertools.product(
-            self.targets or ["cpu"], self.routes or routes, [False, True][: 1 + self.dynamic], self.opts or opts
-        )
-        return list(dict.fromkeys(Config(r, o, tuple(self.passes), t, d) for t, r, d, o in grid))
+    @classmethod
+    def read(cls, record: "Mapping[str, Any] | Config") -> "Config":
+        """Raises ValueError for a damaged record. A backend's own options are checked when they are used."""
+        if isinstance(record, Config):
+            return record
+        try:
+            values: dict[str, Any] = {
+                key: tuple(value) if isinstance(value, list) else value for key, value in record.items()
+            }
+            values |= {option.name: option.checked(values[option.name]) for option in SHARED if option.name in values}
+            config = cls(**values)
+            hash(config)
+            if config.route not in ROUTES:
+                raise ValueError(unknown("route", config.route, ROUTES))
+            if not re.fullmatch(r"[\w.]+", config.backend):
+                raise ValueError(f"{config.backend!r} is not the name of a backend")
+        except (MutfuzzError, TypeError, AttributeError) as error:
+            raise ValueError(f"damaged configuration: {error}") from None
+        return config
 
 
-def _amount(key: str, text: str | float, units: dict[str, float], example: str) -> float:
-    compact = str(text).lower().replace(" ", "")
-    parts = re.findall(r"(\d+(?:\.\d+)?)([a-z]*)", compact)
-    if "".join(map("".join, parts)) == compact and all(unit in units for _, unit in parts):
-        total = sum(float(number) * units[unit] for number, unit in parts)
-        if total > 0:
-            return total
-    raise MutfuzzError(f"{key}: cannot read {text!r}; write a positive amount such as {example}")
-
-
-def parse_duration(text: str | float, key: str = "--time") -> float:
-    units: dict[str, float] = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
-    return _amount(key, text, units, "90s, 10m, 1h30m or 7d")
-
-
-def parse_size(text: str | float, key: str) -> int:
-    units = {p + suffix: 1024.0**n for n, p in enumerate("kmgt", 1) for suffix in ("", "b", "ib")}
-    return int(_amount(key, text, {"": 1, "b": 1, **units}, "500MB or 4GB"))
+SHARED: tuple[Option[Any], ...] = tuple(value for value in vars(Config).values() if isinstance(value, Option))

@@ -1,12 +1,28 @@
 """The error that users see, and the wording that all of its messages share."""
 
+import contextlib
 import difflib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 
 class MutfuzzError(Exception):
     """Unusable input or environment. The message names the file or key, and the cause."""
+
+
+class Rejected(ValueError):
+    """A dialect's own runtime refuses a model, which is then no test of any compiler."""
+
+
+@contextlib.contextmanager
+def rejecting() -> Iterator[None]:
+    """Around a model's own code, which may raise anything."""
+    try:
+        yield
+    except (Rejected, MutfuzzError):
+        raise
+    except Exception as error:
+        raise Rejected(brief(error)) from error
 
 
 def unknown(what: str, given: object, valid: Iterable[str]) -> str:
@@ -27,5 +43,7 @@ def without_paths(text: str) -> str:
 
 def brief(error: BaseException) -> str:
     """An exception as one line."""
+    if isinstance(error, Rejected):
+        return str(error)
     lines = [line.strip() for line in str(error).splitlines() if line.strip()]
     return f"{type(error).__name__}: {lines[0][:300]}" if lines else type(error).__name__

@@ -1,32 +1,43 @@
 """The record of a finding, as `finding.json` holds it."""
 
-import math
+import hashlib
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator, computed_field, model_validator
 
-from mutfuzz.config import Config
-from mutfuzz.verdict import Symptom, Verdict
+from mutfuzz.config import DEFAULT_BACKEND, Config
+from mutfuzz.evidence import Evidence, Words
+from mutfuzz.verdict import Component, Symptom, Verdict
 
-VERSION = 1
+VERSION = 2
 ANY_OPERATOR = "*"
 NO_DEVICE_STATUS = 77  # how a repro exits where it cannot be run
+StoredConfig = Annotated[Config, PlainValidator(Config.read, dict), PlainSerializer(Config.record)]
 Status = Literal["open", "reported", "fixed", "wont-fix"]
 
 
 class Pattern(BaseModel):
-    """Enough to recognize a known defect in a graph, without compiling anything."""
+    """Where a known defect may be in a graph. `triage.masking` decides from examples whether it is."""
 
     model_config = ConfigDict(frozen=True)
 
     finding: str
     verdict: Verdict
+    backend: str = DEFAULT_BACKEND
     frontend: str
-    needs: frozenset[str]  # of the configuration: passes, `fused`, `dynamic`, `cuda`, ...
+    needs: Words  # of the configuration: passes, `fused`, `dynamic`, `cuda`, ...
     operator: str  # the one to take out
-    traits: frozenset[str]  # of that operator: essential arguments, `negative`, `large`, a dtype
-    beside: frozenset[str] = frozenset()  # other operators that must be in the graph
+    traits: Words  # of that operator: essential arguments, `negative`, `large`, a dtype
+    beside: Words = frozenset()  # other operators that must be in the graph
+    needs_company: bool = False  # the operator does not fail alone
+    failure: str = ""  # `Outcome.failure`; empty in a pattern of format 1
+    examples: tuple[Words, ...] = ()  # all that was true of the operator, each time that it was seen to fail
+
+    @property
+    def key(self) -> str:
+        """The same for patterns that differ only in their examples."""
+        return hashlib.sha256(self.model_dump_json(exclude={"examples"}).encode()).hexdigest()[:16]
 
 
 class Cell(BaseModel):
@@ -53,13 +64,17 @@ class Finding(BaseModel):
     ops: list[str]
     path: str = ""  # the folder; not stored
 
-    config: Config  # that of the repro
+    config: StoredConfig  # that of the repro
     stage: str
+    component: Component
+    culprit: str | None = None
+    reason: str = ""  # what showed that this stage is at fault
     symptom: Symptom
     message: str
     site: str = ""
     metrics: dict[str, Any] = {}
     signature: list[str]  # what the id is the hash of
+    evidence: Evidence | None = None  # what the signature follows from; none in a finding of format 1
     patterns: list[Pattern] = []
     matrix: list[Cell] = []
     cuda_only: bool = False
@@ -79,16 +94,35 @@ class Finding(BaseModel):
     url: str | None = None
     submitting: str | None = None  # the repository that a request went to whose reply never came
     merged: list[str] = []  # ids that now mean this finding
-    versions: dict[str, str] = {}  # replay's verdict by TVM version
+    versions: dict[str, str] = {}  # replay's verdict by the compiler's version
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_1(cls, document: Any) -> Any:
+        if isinstance(document, dict) and "component" not in document:
+            stage = document.get("stage")
+            document = {**document, "component": stage if stage in list(Component) else Component.PASS}
+        return document
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def backend(self) -> str:
+        return self.config.backend
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def aliases(self) -> list[str]:
+        return self.merged
 
     @property
-    def size(self) -> tuple[bool, int, int]:
+    def size(self) -> tuple[bool, int, bool, int]:
         """A smaller repro replaces a larger one."""
-        return not self.minimized, self.nodes, self.elements
+        return not self.minimized, self.nodes, self.evidence is None, self.elements
 
     def summary(self) -> dict[str, Any]:
         keys = {"id", "title", "verdict", "routes", "opt", "passes", "target", "nodes", "ops", "path"}
-        return self.model_dump(mode="json", include=keys | {"stage", "status", "url", "cuda_only"})
+        keys |= {"stage", "status", "url", "cuda_only", "backend", "component", "culprit", "aliases"}
+        return self.model_dump(mode="json", include=keys)
 
 
 @dataclass(frozen=True)
@@ -101,24 +135,13 @@ class Entry:
 
 @dataclass(frozen=True, slots=True)
 class Outline:
-    """What a campaign needs of a finding. It holds one for each, for weeks, and a whole finding is six times as big."""
+    """What a campaign needs of a finding. It holds one for each, for weeks, and a whole finding is far bigger."""
 
     id: str
     merged: tuple[str, ...]
     nodes: float  # infinite until it is minimized
     patterns: tuple[Pattern, ...]
-    found_on: str  # a version of TVM
+    backend: str
+    found_on: str  # a version of the compiler
     is_fixed: bool
     passes_on: tuple[str, ...]
-
-    @classmethod
-    def of(cls, finding: Finding) -> "Outline":
-        return cls(
-            finding.id,
-            tuple(finding.merged),
-            finding.nodes if finding.minimized else math.inf,
-            tuple(finding.patterns) if finding.minimized else (),
-            finding.environment.get("tvm", ""),
-            finding.status == "fixed",
-            tuple(version for version, verdict in finding.versions.items() if verdict == Verdict.PASS),
-        )

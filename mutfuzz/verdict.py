@@ -1,12 +1,11 @@
 """What came of one test."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
-# The stages that are not named after a Relax pass.
+# The stages that are not named after a pass.
 REFERENCE, EXPORTER, IMPORTER, CODEGEN, RUNTIME = "reference", "exporter", "importer", "codegen", "runtime"
 _RESEMBLES = 0.7  # the relative error up to which a tensor is recognizably a layer's
 
@@ -44,6 +43,32 @@ class Symptom(StrEnum):
     HUNG = "hung"
 
 
+class Component(StrEnum):
+    """The parts of a compilation, in order."""
+
+    EXPORTER = "exporter"
+    IMPORTER = "importer"
+    PASS = "pass"  # a graph pass
+    OPERATOR = "operator"  # its legalization or compute definition
+    SCHEDULE = "schedule"
+    LOWERING = "lowering"
+    CODEGEN = "codegen"
+    RUNTIME = "runtime"
+
+
+class Hint(StrEnum):
+    """What a backend reads in an error, for those who cannot read its errors."""
+
+    CORRUPTION = "corruption"  # an absurd allocation, say: memory is damaged
+    MIXED_DTYPES = "mixed dtypes"
+    SYMBOL_AS_NUMBER = "symbol as number"
+    NO_KERNEL = "no kernel"  # an operator was left without code
+    VAGUE = "vague"  # many unrelated mistakes end in these words
+    SILENT = "silent"  # it has no text, so its line of code stands in
+    OWN_SITE = "own site"  # raised by a converter, pass or code generator itself, not by a routine that they share
+    MACHINE_CODE = "machine code"  # raised while that was written, when no graph is left
+
+
 @dataclass(frozen=True)
 class Outcome:
     verdict: Verdict
@@ -51,6 +76,9 @@ class Outcome:
     symptom: Symptom = Symptom.NONE
     message: str = ""
     site: str = ""  # where the compiler raised, as file:function
+    wording: str = ""  # the start of an error's message, without what varies between models
+    hints: frozenset[Hint] = frozenset()
+    lacks: str = ""  # what a code generator says that it cannot emit
     metrics: dict[str, Any] = field(default_factory=dict)
     output: int = 0  # the output that `metrics` describe: the worst one
     excess: float = 0.0  # the error in units of the tolerance
@@ -60,8 +88,27 @@ class Outcome:
     @property
     def is_corruption(self) -> bool:
         """Damaged memory shows as anything: a signal one time, an absurd allocation the next."""
-        absurd = re.search("bad_alloc|length_error|basic_string|UnicodeDecode", self.message)
-        return self.verdict == Verdict.CRASH and (self.symptom != Symptom.RAISED or bool(absurd))
+        return self.verdict == Verdict.CRASH and (self.symptom != Symptom.RAISED or Hint.CORRUPTION in self.hints)
+
+    @property
+    def failure(self) -> str:
+        """How it fails, as far as that is the same for every model that shows one defect."""
+        if self.is_corruption:
+            return "damaged memory"
+        if self.symptom == Symptom.RAISED:
+            return f"{self.site} {self.wording}"
+        if self.symptom == Symptom.HUNG:
+            return f"hangs in {self.stage}"
+        return f"{self.verdict} {'in type' if self.symptom == Symptom.DTYPE else 'in values or shape'}"
+
+
+def are_worded_alike(first: Outcome, other: Outcome) -> bool:
+    """Whether two errors are one, if a script or another version of the compiler raised the second."""
+    if Hint.SILENT in first.hints | other.hints:
+        return (first.site, first.wording.split()[:1]) == (other.site, other.wording.split()[:1])
+    if len(first.wording.split()) == 1:  # such as `KeyError: 0.25`
+        return first.wording == other.wording
+    return first.wording.split()[1:4] == other.wording.split()[1:4]
 
 
 @dataclass(frozen=True)
@@ -78,23 +125,3 @@ def first_divergence(layers: list[Layer]) -> str | None:
     end = next((i for i, layer in enumerate(run) if layer.error is not None and layer.error < _RESEMBLES), 0)
     names = [f"{layer.name} ({layer.op})" for layer in run[: end + 1]]
     return f"{names[0]} or, fused with it, {', '.join(names[1:])}" if names[1:] else next(iter(names), None)
-
-
-_VARYING = (
-    r"0x[0-9a-f]+",
-    r"\b(?:relax|R|T|tirx|aten)\.[\w.]+",
-    r"\b[a-z_]+(?=\.[A-Z])",  # the variable in a failed check
-    r"\b(?:b?float|u?int)\d*\b|\bbool\b",
-    r"\"[^\"]*\"|'[^']*'|`[^`]*`",
-    r"\b\w*\d\w*\b",
-    r"\b[A-Z]+\b",  # layouts
-)
-
-
-def template(message: str) -> str:
-    """The start of an error message, without what varies between models: names, sizes, layouts and dtypes."""
-    line = re.sub(r" with the following errors:\s*", " ", message.strip()).split("\n")[0]
-    text = re.sub(r"attribute '(\w+)'", r"attribute \1", line)
-    for pattern in _VARYING:
-        text = re.sub(pattern, " ", text)
-    return " ".join(re.findall(r"[A-Za-z_]+", text)[:9])

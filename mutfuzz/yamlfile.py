@@ -1,5 +1,7 @@
 """Reading the YAML files that users write, with errors that name the file, the key and the fix."""
 
+import contextlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -36,16 +38,23 @@ def read_mapping(path: Path) -> dict[str, Any]:
     return {str(key): value for key, value in content.items()}
 
 
-def validated(schema: type[Schema], content: dict[str, Any], label: object) -> Schema:
-    prefix = f"{label}: " if label else ""
-    for key in content:
-        if key not in schema.model_fields:
-            raise MutfuzzError(prefix + unknown("key", key, schema.model_fields))
+@contextlib.contextmanager
+def labelled(label: object) -> Iterator[None]:
+    """Turn an error about a flag into one about the key of a file, if there is a file."""
     try:
-        return schema.model_validate(content)
+        yield
     except MutfuzzError as error:
-        raise MutfuzzError(prefix + str(error).removeprefix("--" if label else "")) from None
-    except ValidationError as error:
-        first = error.errors()[0]
-        given = "" if first["type"] == "missing" else f", not {first['input']!r}"
-        raise MutfuzzError(f"{prefix}{first['loc'][0]}: {first['msg'].lower()}{given}") from None
+        raise MutfuzzError(f"{label}: {str(error).removeprefix('--')}" if label else str(error)) from None
+
+
+def validated(schema: type[Schema], content: dict[str, Any], label: object) -> Schema:
+    with labelled(label):
+        for key in content:
+            if key not in schema.model_fields:
+                raise MutfuzzError(unknown("key", key, schema.model_fields))
+        try:
+            return schema.model_validate(content)
+        except ValidationError as error:
+            first = error.errors()[0]
+            given = "" if first["type"] == "missing" else f", not {first['input']!r}"
+            raise MutfuzzError(f"{first['loc'][0]}: {first['msg'].lower()}{given}") from None

@@ -9,9 +9,13 @@ import torch
 from torch import nn
 
 from mutfuzz.backends.versions import environment
+from mutfuzz.config import Config
 from mutfuzz.corpus.store import FILES, Corpus
 from mutfuzz.dialects.torch.capture import capture
 from mutfuzz.finding import Entry
+from mutfuzz.inputs.crashfile import Crash
+from mutfuzz.triage.minimize import Minimizer
+from mutfuzz.triage.reduce.problem import Prober
 
 CASES = Path(__file__).parent / "cases"
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -57,3 +61,10 @@ def wait_for(condition, seconds=240):
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.1)
     return result
+
+
+def reduce(sandbox, model, config=None, **known):
+    entries = []
+    minimizer = Minimizer(Prober(sandbox), entries.append, **known)
+    minimizer.run(Crash(model), config or Config())
+    return [entry.finding for entry in entries], minimizer

@@ -3,8 +3,7 @@ import torch
 from torch import nn
 
 from mutfuzz.config import Config
-from mutfuzz.dialects.axes import free_axes
-from mutfuzz.dialects.subject import Subject
+from mutfuzz.dialects.any import adopt, subject_of
 from tests.helpers import Lambda, graph
 
 X = torch.rand(1, 4, 6, 7, generator=torch.Generator().manual_seed(0))
@@ -21,7 +20,7 @@ X = torch.rand(1, 4, 6, 7, generator=torch.Generator().manual_seed(0))
     ],
 )
 def test_only_sizes_that_the_model_leaves_free_are_symbolic(net, axes):
-    assert list(free_axes(net, [X])[0]) == axes
+    assert list(adopt((net, [X]), "model").axes[0]) == axes
 
 
 def test_inputs_of_one_size_grow_together_and_are_left_as_they_were():
@@ -30,14 +29,14 @@ def test_inputs_of_one_size_grow_together_and_are_left_as_they_were():
             return x.add_(y)
 
     x = X.clone()
-    first, second = free_axes(Both(), [x, X])
+    first, second = adopt((Both(), [x, X]), "model").axes
     assert first == second == {0: "axis0_1", 2: "axis2_6", 3: "axis3_7"}
     assert torch.equal(x, X)
 
 
 def test_an_onnx_file_is_asked_too(sandbox):
     lowered = sandbox.call("lowered", graph(nn.Linear(7, 2)), Config("onnx"))
-    assert list(Subject.of(lowered).axes[0]) == [0, 2]
+    assert list(subject_of(lowered).axes[0]) == [0, 2]
 
 
 @pytest.mark.parametrize("route", ["fx", "export"])

@@ -11,13 +11,13 @@ import pytest
 
 import mutfuzz
 from benchmarks.simulated import SimulatedPool
+from mutfuzz.backends.choice import Choice
 from mutfuzz.campaign import ledger
 from mutfuzz.campaign.coordinator import run_campaign
 from mutfuzz.campaign.search import Search
 from mutfuzz.campaign.settings import Settings
 from mutfuzz.campaign.state import State
 from mutfuzz.campaign.tasks import Minimize, Result, Tested
-from mutfuzz.config import Choice
 from mutfuzz.corpus.store import Corpus
 from mutfuzz.verdict import Verdict
 from tests.helpers import MUTFUZZ, entry, real_defect, stored_corpus, wait_for

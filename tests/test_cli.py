@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from mutfuzz.backends.versions import bad_pair
+from mutfuzz.backends.tvm import bad_pair
 from mutfuzz.campaign.settings import load_settings
 from tests.helpers import CASES
 
@@ -69,7 +69,13 @@ def test_flags_override_the_file(tmp_path, encoding):
     text = "time: 1h30m\r\nroute: onnx\r\npass: FoldConstant\r\nfail-on-new: yes\r\njobs: 3\r\ntarget: {kind: llvm}"
     (tmp_path / "c.yaml").write_bytes(text.encode(encoding))
     s = load_settings(tmp_path / "c.yaml", {"jobs": 1, "route": None})
-    assert (s.time, s.route, s.passes, s.fail_on_new, s.jobs) == (5400, ["onnx"], ["FoldConstant"], True, 1)
+    assert (s.time, s.choice["route"], s.choice["passes"], s.fail_on_new, s.jobs) == (
+        5400,
+        ("onnx",),
+        (("FoldConstant",),),
+        True,
+        1,
+    )
 
 
 def test_doctor(cli):

@@ -39,7 +39,7 @@ def test_list_show_mark_and_merge(cli):
     assert not Corpus("corpus").add(entry(id=B))[1]
 
 
-@pytest.mark.parametrize("content", ["", "[]", '{"version": 1}', '{"version": 2}', None])
+@pytest.mark.parametrize("content", ["", "[]", '{"version": 1}', '{"version": 99}', None])
 def test_a_damaged_finding_is_reported_and_skipped(cli, content):
     stored_corpus("corpus").add(entry(id=A))
     if content is None:

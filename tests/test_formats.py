@@ -11,7 +11,7 @@ from mutfuzz.campaign.coordinator import run_campaign
 from mutfuzz.campaign.settings import Settings
 from mutfuzz.campaign.state import State
 from mutfuzz.corpus.store import Corpus
-from mutfuzz.dialects.torch.execute import evaluate
+from mutfuzz.dialects.any import evaluate
 from mutfuzz.inputs import crashfile
 from tests.helpers import FIXTURES, real_defect
 

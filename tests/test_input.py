@@ -17,6 +17,7 @@ import mutfuzz
 from mutfuzz.inputs import files
 from mutfuzz.inputs.load import load
 from mutfuzz.inputs.source import ModelSource
+from mutfuzz.model import limits
 from tests.helpers import Lambda
 
 torch.manual_seed(0)
@@ -198,7 +199,7 @@ def test_limits(tmp_path, monkeypatch):
     torch.save(NET, tmp_path / "model.pt")
     with pytest.raises(mutfuzz.MutfuzzError, match="elements"):
         load(ModelSource(str(tmp_path / "model.pt"), shapes=((1, 3, 10**5, 10**5),)))
-    for limit in ("MAX_NODES", "MAX_FILE_BYTES"):
-        monkeypatch.setattr(files, limit, 2)
+    for module, limit in ((limits, "MAX_NODES"), (files, "MAX_FILE_BYTES")):
+        monkeypatch.setattr(module, limit, 2)
         with pytest.raises(mutfuzz.MutfuzzError, match=r"model\.pt: .* past the limit"):
             load(ModelSource(str(tmp_path / "model.pt"), shapes=((1, 3, 6, 6),)))

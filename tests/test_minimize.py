@@ -8,33 +8,30 @@ import torch
 from torch import nn
 
 import mutfuzz
+from mutfuzz.backends.monitor import Probe
+from mutfuzz.backends.tvm import errors
+from mutfuzz.campaign.ledger import knowledge_of
 from mutfuzz.config import Config
 from mutfuzz.corpus.store import Corpus
 from mutfuzz.inputs import crashfile
 from mutfuzz.inputs.crashfile import Crash
 from mutfuzz.model.edit import cast
 from mutfuzz.model.graph import Model, Node, Ref
-from mutfuzz.triage.known import mask
-from mutfuzz.triage.minimize import Minimizer
+from mutfuzz.raised import Frame, Raised
+from mutfuzz.triage.masking.suspects import Lineup
 from mutfuzz.triage.reduce.problem import Prober, same_failure
 from mutfuzz.verdict import Outcome, Symptom, Verdict
-from tests.helpers import CASES, FIXTURES, Lambda, entry, graph, real_defect
+from tests.helpers import CASES, FIXTURES, Lambda, entry, graph, real_defect, reduce
 
 X = torch.randn(1, 3, 12, 12, generator=torch.Generator().manual_seed(0))
 AVG_POOL = entry().finding.id  # stored on another machine
+STORED = knowledge_of(Corpus(FIXTURES / "v1" / "corpus").outlines())
 
 
 def network(*middle):
     torch.manual_seed(0)
     head = [nn.Conv2d(3, 6, 3), nn.BatchNorm2d(6), nn.ReLU()]
     return nn.Sequential(*head, *middle, nn.Conv2d(6, 4, 1), nn.Flatten()).eval()
-
-
-def reduce(sandbox, model, config=None, **known):
-    entries = []
-    minimizer = Minimizer(Prober(sandbox), entries.append, **known)
-    minimizer.run(Crash(model), config or Config())
-    return [entry.finding for entry in entries], minimizer
 
 
 @real_defect
@@ -90,7 +87,7 @@ def test_independent_defects_all_come_out_and_those_of_one_operator_stay_apart(s
     findings, _ = reduce(sandbox, model)
     assert sorted((f.ops, f.verdict, f.stage) for f in findings) == [
         (["GroupNorm"], "crash", "importer"),
-        (["GroupNorm"], "wrong-result", "codegen"),
+        (["GroupNorm"], "wrong-result", "LegalizeOps"),
         (["SELU"], "wrong-result", "importer"),
     ]
 
@@ -195,7 +192,7 @@ def test_an_operator_without_inputs_is_blamed_for_its_own_error(sandbox):
 
 def test_a_shallow_probe_does_not_stand_for_a_full_one(sandbox):
     prober, model = Prober(sandbox), graph(nn.ReLU())
-    assert [prober.test(model, Config("fx"), shallow=shallow).verdict for shallow in (True, True, False)] == [
+    assert [prober.test(model, Config("fx"), Probe(shallow=shallow)).verdict for shallow in (True, True, False)] == [
         "not-run",
         "not-run",
         "pass",
@@ -205,18 +202,18 @@ def test_a_shallow_probe_does_not_stand_for_a_full_one(sandbox):
 
 @real_defect
 def test_a_known_defect_is_not_reduced_again_and_hides_nothing(sandbox):
-    known = {"known": {AVG_POOL: 1}, "patterns": list(entry().finding.patterns)}
+    known = {"sizes": {AVG_POOL: 1}, "knowns": list(STORED.knowns)}
     findings, minimizer = reduce(sandbox, graph(nn.AvgPool2d(3, divisor_override=5), nn.Tanh()), **known)
-    assert (findings, minimizer.hits, minimizer.prober.tests) == ([], {AVG_POOL}, 2)
+    assert (findings, minimizer.hits, minimizer.prober.tests) == ([], {AVG_POOL}, 3)
     findings, _ = reduce(sandbox, graph(nn.AvgPool2d(3, divisor_override=5), nn.SELU()), **known)
     assert [f.ops for f in findings] == [["SELU"]]
 
 
 def test_masking_takes_away_only_the_argument_at_fault():
     model = graph(nn.AvgPool2d(3, ceil_mode=True, divisor_override=5))
-    patterns = entry().finding.patterns
-    assert mask(model, Config("torchscript"), patterns)[0].nodes[0].kwargs == {"kernel_size": 3, "ceil_mode": True}
-    assert mask(model, Config("onnx"), patterns) == (model, set())
+    lineup = Lineup(model, Config("torchscript"), STORED.knowns)
+    assert lineup.without(lineup.suspects).nodes[0].kwargs == {"kernel_size": 3, "ceil_mode": True}
+    assert Lineup(model, Config("onnx"), STORED.knowns).suspects == []
 
 
 def test_a_failure_may_not_slide_into_noise_or_another_error():
@@ -224,7 +221,8 @@ def test_a_failure_may_not_slide_into_noise_or_another_error():
         return Outcome(Verdict.WRONG_RESULT, symptom=Symptom.VALUES, excess=excess)
 
     def crash(site, message):
-        return Outcome(Verdict.CRASH, "importer", Symptom.RAISED, message, site)
+        file, function = site.split(":")
+        return errors.read(Raised("Error", message, (Frame(f"/legalize_ops/{file}", function),)))
 
     assert same_failure(wrong(1e5), wrong(100))
     assert not same_failure(wrong(1e5), wrong(1.5))

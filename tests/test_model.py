@@ -9,12 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
+from mutfuzz.dialects.any import evaluate, window
 from mutfuzz.dialects.torch import ops
 from mutfuzz.dialects.torch.catalog import SPECS
-from mutfuzz.dialects.torch.execute import build, evaluate
+from mutfuzz.dialects.torch.execute import build
 from mutfuzz.dialects.torch.render import Source
 from mutfuzz.inputs import crashfile
-from mutfuzz.model.edit import window
 from mutfuzz.model.graph import Model, Node, Ref, Symbol
 from mutfuzz.model.literals import sawtooth, tensor_source
 from tests.helpers import graph

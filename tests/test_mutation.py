@@ -5,9 +5,12 @@ import pytest
 import torch
 from PIL import Image
 
+from mutfuzz.backends.choice import quick
 from mutfuzz.config import Config
-from mutfuzz.dialects.torch.execute import apply, build, evaluate, snapshot, tensors_in
+from mutfuzz.dialects.any import evaluate, subject_of
+from mutfuzz.dialects.torch.execute import apply, build
 from mutfuzz.model.edit import fingerprint
+from mutfuzz.model.values import snapshot, tensors_in
 from mutfuzz.mutate.mutant import Mutator
 from mutfuzz.mutate.recipe import MUTATIONS, Recipe, SeedSpec, Step, builtin_seeds, seed_spec
 from mutfuzz.mutate.seeds import build_seed
@@ -32,7 +35,7 @@ def test_a_seeds_output_depends_on_its_input(name):
 
 
 def test_an_unmutated_seed_passes(sandbox, mutator):
-    assert sandbox.test(mutator.seed("resnet18").model, Config("onnx", 2), quick=True).verdict == "pass"
+    assert sandbox.test(mutator.seed("resnet18").model, quick(Config("onnx", 2))).verdict == "pass"
 
 
 @pytest.mark.parametrize("mutation", MUTATIONS)
@@ -41,7 +44,7 @@ def test_each_mutation_changes_the_model_and_leaves_it_valid(mutator, mutation):
     for number in range(12):
         before = mutator.make(Recipe("mobilenet_v3_small", number))
         after = mutator.make(Recipe("mobilenet_v3_small", number, steps=(Step(mutation, number),)))
-        outputs = Reference(build(after.model), list(after.model.inputs.values())).outputs
+        outputs = Reference(subject_of(after.model)).outputs
         assert all(output.double().isfinite().all() for output in outputs)
         changed += fingerprint(before.model, with_values=True) != fingerprint(after.model, with_values=True)
     assert changed >= 4

@@ -4,18 +4,28 @@ import pytest
 import torch
 from torch import nn
 
-from mutfuzz.backends.tvm.errors import classify, message_of
+from mutfuzz.backends.tvm import errors, space
 from mutfuzz.config import Config
+from mutfuzz.dialects.any import adopt
 from mutfuzz.oracle.judge import judge
 from mutfuzz.oracle.reference import InvalidModelError, Reference
+from mutfuzz.raised import Raised
 from mutfuzz.verdict import Symptom
 from tests.helpers import FIXTURES, Lambda
 
 X = torch.randn(4, 64, generator=torch.Generator().manual_seed(0))
 
 
+def reference_of(net, inputs):
+    return Reference(adopt((net, inputs), "model"))
+
+
 def outcome(function, actual, x=X, config=None):
-    return judge(Reference(Lambda(function), [x]), actual if isinstance(actual, list) else [actual], config or Config())
+    return judge(
+        reference_of(Lambda(function), [x]),
+        actual if isinstance(actual, list) else [actual],
+        space.precision(config or Config()),
+    )
 
 
 @pytest.mark.parametrize("scale", [1e-12, 1.0, 1e12])
@@ -26,7 +36,7 @@ def test_the_tolerance_follows_the_scale_of_the_output(scale):
 
 @pytest.mark.parametrize("layer", [nn.Conv1d(4, 4, 3), nn.PReLU(), nn.LSTM(64, 2), nn.Linear(64, 2)])
 def test_the_exact_run_is_in_float64_and_leaves_the_model_alone(layer):
-    assert Reference(layer.eval(), [X[None]]).exact.outputs[0].dtype == torch.float64
+    assert reference_of(layer.eval(), [X[None]]).exact.outputs[0].dtype == torch.float64
     assert next(layer.parameters()).dtype == torch.float32
 
 
@@ -94,12 +104,12 @@ def test_a_pass_that_lowers_precision_is_judged_at_that_precision():
 
 def test_a_model_that_does_not_repeat_itself_is_invalid():
     with pytest.raises(InvalidModelError, match="does not repeat"):
-        Reference(nn.Dropout(), [X])
+        reference_of(nn.Dropout(), [X])
 
 
 @pytest.mark.parametrize(("verdict", "message"), json.loads((FIXTURES / "messages.json").read_text()))
 def test_real_error_messages(verdict, message):
-    assert classify(message) == verdict
+    assert errors.read(Raised.from_message(message)).verdict == verdict
 
 
 def test_a_reduction_that_asks_for_half_precision_is_judged_in_it():
@@ -113,7 +123,7 @@ def test_a_reduction_that_asks_for_half_precision_is_judged_in_it():
 
 
 def test_a_cast_to_int64_does_not_cost_the_exact_run():
-    assert Reference(Lambda(lambda x: x.to(torch.int64) * x), [X]).exact.outputs[0].dtype == torch.float64
+    assert reference_of(Lambda(lambda x: x.to(torch.int64) * x), [X]).exact.outputs[0].dtype == torch.float64
 
 
 def test_a_norm_may_round_whole_numbers_that_cancel():
@@ -121,10 +131,10 @@ def test_a_norm_may_round_whole_numbers_that_cancel():
     layer.running_mean.fill_(2)
     layer.running_var.fill_(0.25**6 - layer.eps)
     layer.bias.data.fill_(0.125)
-    reference = Reference(layer, [x])
+    reference = reference_of(layer, [x])
     reference.ignores_input = False
-    assert judge(reference, [layer(x).detach() + 8e-6], Config()).verdict == "pass"  # half a ULP of 2 * 64
-    assert judge(reference, [layer(x).detach() + 0.01], Config()).verdict == "wrong-result"
+    assert judge(reference, [layer(x).detach() + 8e-6]).verdict == "pass"  # half a ULP of 2 * 64
+    assert judge(reference, [layer(x).detach() + 0.01]).verdict == "wrong-result"
 
 
 def test_an_operators_record_is_cut_to_its_name():
@@ -132,7 +142,10 @@ def test_an_operators_record_is_cut_to_its_name():
         'ir.Op(span=None, ty=ir.Type(span=None), name="relax.rsqrt", description="", arguments=(ir.ArgumentInfo('
         'name="x", type_info="Tensor", description="The input tensor."),), num_inputs=1, support_level=10)'
     )
-    assert message_of("TypeError", f"{record} requires floats") == "TypeError: relax.rsqrt requires floats"
+    assert (
+        errors.read(Raised("TypeError", f"{record} requires floats")).message
+        == "TypeError: relax.rsqrt requires floats"
+    )
 
 
 def test_what_uninitialized_memory_holds_does_not_sway_the_verdict():

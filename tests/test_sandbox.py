@@ -5,7 +5,7 @@ import torch
 from torch import nn
 
 from mutfuzz.config import Config
-from mutfuzz.dialects.subject import Subject
+from mutfuzz.dialects.any import subject_of
 from mutfuzz.dialects.torch.capture import record
 from mutfuzz.errors import MutfuzzError
 from mutfuzz.inputs.crashfile import Crash
@@ -89,7 +89,7 @@ def test_cached_registries_leave_the_exported_graph_as_it_is(sandbox):
     model = graph(nn.Upsample(scale_factor=2), nn.Linear(14, 3), nn.SELU(), nn.InstanceNorm2d(4), nn.Softmin(1))
     (x,) = model.inputs.values()
     with torch.no_grad():
-        plain = record(export(Subject.of(model), Config()).graph.module(), (x,))
+        plain = record(export(subject_of(model), Config()).graph.module(), (x,))
     for _ in range(2):  # the second export meets the tables that the first one built
         model = replace(model, inputs={name: x + 1 for name, x in model.inputs.items()})
         cached = sandbox.call("lowered", model, Config())

@@ -1,1 +1,1 @@
-"""Routes, pipelines and targets: the only code that imports TVM."""
+"""The compilers, a folder each. Nothing outside this package knows one by name."""

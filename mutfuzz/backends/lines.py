@@ -7,13 +7,13 @@ from pathlib import PurePath
 from types import FrameType
 from typing import Any
 
-from mutfuzz.backends.base import Monitor
+from mutfuzz.backends.monitor import Monitor
 
 
 @contextlib.contextmanager
 def lines_reached(monitor: Monitor, folders: tuple[str, ...]) -> Iterator[None]:
     """Add `line:folder/file.py:N` to the features for each line run in a file under one of `folders`."""
-    if not monitor.coverage:
+    if not monitor.probe.coverage:
         yield
         return
     reached: set[tuple[str, int]] = set()  # not code objects, whose hash is computed each time

@@ -17,7 +17,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from mutfuzz.backends.tvm.errors import classify
+from mutfuzz.backends.choice import as_users_do, checked
+from mutfuzz.backends.registry import backend_of
 from mutfuzz.backends.versions import environment
 from mutfuzz.campaign.ledger import knowledge_of
 from mutfuzz.campaign.search import Search
@@ -31,10 +32,10 @@ from mutfuzz.inputs.crashfile import Crash
 from mutfuzz.inputs.source import ModelSource
 from mutfuzz.model.literals import to_tensor
 from mutfuzz.mutate.mutant import Mutator
+from mutfuzz.raised import Raised
 from mutfuzz.runner.sandbox import Sandbox
-from mutfuzz.triage import record
-from mutfuzz.triage.identify.gather import signature
-from mutfuzz.triage.known import mask
+from mutfuzz.triage import confirm, record
+from mutfuzz.triage.identify.gather import identify
 from mutfuzz.triage.minimize import LEAST_EXCESS, Minimizer, is_clear
 from mutfuzz.triage.reduce.problem import Prober, Problem, same_failure
 from mutfuzz.verdict import RUNTIME, Outcome, Symptom, Verdict
@@ -46,26 +47,25 @@ _ENTRY_OVERHEAD = 200  # bytes of zip headers and manifest for each file
 _MOST_MISSES = 20  # cases in a row that do not fit
 
 
-def _mutants(settings: Settings, corpus: Corpus) -> Iterator[Crash]:
-    seeds, choice = settings.seeds(), settings.choice()
+def _mutants(settings: Settings) -> Iterator[Crash]:
+    seeds, choice = settings.seeds(), settings.choice
     mutator, search = Mutator(seeds), Search(choice, list(seeds))
-    patterns, rng = knowledge_of(corpus.outlines(), []).patterns, random.Random(settings.seed)
+    rng = random.Random(settings.seed)
     for _ in range(50 * (settings.tests or 1)):
-        plan = search.plan(rng, "cuda" if Config(target=choice.targets[0]).cuda else "window", 1)
+        plan = search.plan(rng, "cuda" if Config(target=choice["target"][0]).cuda else "window", 1)
         mutant = mutator.make(plan.recipe)
-        model = mask(mutant.model, plan.configs[0], patterns)[0]
-        if model and all(tensor.dtype != torch.bfloat16 for tensor in model.tensors()):  # .npz cannot hold it
-            yield Crash(model, plan.configs[0], mutant.history)
+        if all(tensor.dtype != torch.bfloat16 for tensor in mutant.model.tensors()):  # .npz cannot hold it
+            yield Crash(mutant.model, as_users_do(plan.configs[0]), mutant.history)
 
 
 def create(
     path: Path, settings: Settings, cases: Sequence[str], limit: int, say: Callable[[str], None]
 ) -> dict[str, Any]:
     """Pack the given models as they are, or else `settings.tests` mutants, in at most `limit` bytes."""
-    configs = settings.choice().configs(["onnx"], [2])
+    configs = settings.choice.configs(["onnx"], [2])
     if len({config.target for config in configs}) > 1:
         raise MutfuzzError("--target: a bundle is for one target")
-    runner = resources.files("mutfuzz.backends.tvm").joinpath("bundle_runner.py").read_bytes()
+    runner = resources.files(backend_of(configs[0]).package).joinpath("bundle_runner.py").read_bytes()
     buffer, packed, skipped, misses = io.BytesIO(), list[str](), Counter[str](), 0
     with Sandbox() as sandbox, zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as bundle:
         sandbox.call("validate", configs)
@@ -75,7 +75,7 @@ def create(
             for config in configs
         )
         size = len(runner) + 1000
-        for crash in given if cases else _mutants(settings, Corpus(settings.corpus, say)):
+        for crash in given if cases else _mutants(settings):
             with tempfile.TemporaryDirectory() as folder:
                 outcome = sandbox.judge(
                     "pack", crash.model, crash.config, Path(folder), seconds=sandbox.limits.time_for(200)
@@ -139,9 +139,10 @@ def _outcome(sandbox: Sandbox, crash: Crash, run: dict[str, Any], outputs: Calla
         return Outcome(Verdict.NOT_RUN, message=message)
     if run["status"] is None:
         return Outcome(Verdict.TIMEOUT, RUNTIME, Symptom.HUNG, message)
-    return Outcome(
-        classify(message), RUNTIME, Symptom.DIED if run["status"] < 0 else Symptom.RAISED, message or "the process died"
-    )
+    if run["status"] < 0:
+        return Outcome(Verdict.CRASH, RUNTIME, Symptom.DIED, message or "the process died")
+    assert crash.config
+    return replace(backend_of(crash.config).errors.read(Raised.from_message(message)), stage=RUNTIME)
 
 
 def judge(bundle_path: Path, results_path: Path, corpus: Corpus, say: Callable[[str], None]) -> dict[str, Any]:
@@ -157,11 +158,12 @@ def judge(bundle_path: Path, results_path: Path, corpus: Corpus, say: Callable[[
         say(f"finding {finding.id}: {finding.title}")
 
     with Sandbox() as sandbox:
-        knowledge = knowledge_of(corpus.outlines(), [])
-        minimizer = Minimizer(Prober(sandbox), keep, knowledge.sizes, list(knowledge.patterns), LEAST_EXCESS)
+        knowledge = knowledge_of(corpus.outlines())
+        minimizer = Minimizer(Prober(sandbox), keep, knowledge.sizes, list(knowledge.knowns), LEAST_EXCESS)
         for case, runs in report["cases"].items():
             crash = crashfile.loads(bundle.read(f"{case}/crash.pt"))
             assert crash.config
+            checked(crash.config)
             first, *others = (
                 _outcome(sandbox, crash, run, lambda name=f"{case}/{i}.npz": results.read(name))  # type: ignore[misc]
                 for i, run in enumerate(runs)
@@ -173,16 +175,15 @@ def judge(bundle_path: Path, results_path: Path, corpus: Corpus, say: Callable[[
                 continue
             local = (
                 c
-                for c in (crash.config, replace(crash.config, target="cpu"))
+                for c in (crash.config, crash.config.but(target="cpu"))
                 if same_failure(first, minimizer.prober.test(crash.model, c))
             )
             if config := next(local, None):
                 minimizer.run(crash, config)
             else:
                 problem = Problem(minimizer.prober, crash.model, crash.config, first)
-                entry = record.write_up(
-                    problem, signature(problem, settled=False), crash, (len(runs), len(runs)), minimized=False
-                )
+                identity, confirmed = identify(problem, settled=False), confirm.elsewhere(problem, len(runs))
+                entry = record.write_up(problem, identity, confirmed, crash, minimized=False)
                 entry.finding.environment = {**entry.finding.environment, "device": str(report["device"])}
                 keep(entry)
     findings = {

@@ -1,6 +1,7 @@
 """The same campaign on Dask `distributed`. Each Dask thread drives one worker process of ours."""
 
 import contextlib
+import logging
 import queue
 import threading
 import time
@@ -8,13 +9,15 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
+from mutfuzz.backends import registry
 from mutfuzz.backends.versions import environment
 from mutfuzz.campaign.tasks import Result, Setup, Task
 from mutfuzz.campaign.worker import Slot
 from mutfuzz.errors import MutfuzzError, brief
+from mutfuzz.log import dropping
 
+_log = logging.getLogger(__name__)
 _ROLL_CALL_SECONDS = 1.0
-_MUST_MATCH = ("tvm", "torch", "mutfuzz")
 
 # On a Dask worker, by campaign:
 _setups: dict[str, Setup] = {}
@@ -80,9 +83,9 @@ class DaskPool:
         try:
             present = self._client.sync(self._client.scheduler.identity, n_workers=-1, callback_timeout=20)["workers"]
         except Exception as error:
-            raise MutfuzzError(f"--scheduler: the connection was lost: {brief(error)}") from None
+            raise MutfuzzError(f"--scheduler: the connection was lost: {brief(error)}") from error
         for address in present.keys() - self._workers.keys() - self._refused.keys():
-            with contextlib.suppress(OSError):  # it left again
+            with dropping("a worker left again", OSError):
                 if reason := self._objection(address):
                     self._refused[address] = f"worker {present[address]['name']} is refused: {reason}"
                     self._warn(self._refused[address])
@@ -98,10 +101,11 @@ class DaskPool:
             theirs = self._client.run(environment, workers=[address])[address]
         except OSError:
             raise
-        except Exception as error:
+        except Exception as error:  # noqa: BLE001 (whatever importing raised there is the objection)
             return f"it cannot import mutfuzz ({brief(error)})"
         ours = environment()
-        return ", ".join(f"it has {k} {theirs[k]}, not {ours[k]}" for k in _MUST_MATCH if theirs[k] != ours[k])
+        differing = (name for name in (*registry.available(), "torch", "mutfuzz") if theirs.get(name) != ours[name])
+        return ", ".join(f"it has {name} {theirs.get(name)}, not {ours[name]}" for name in differing)
 
     @property
     def size(self) -> int:
@@ -152,13 +156,14 @@ class DaskPool:
             return future.result(timeout=5) if future.done() else None
         except MutfuzzError:
             raise
-        except Exception:  # its worker is gone
+        except Exception:  # noqa: BLE001 (Dask has many ways to say so)
+            _log.debug("a task was lost with its worker", exc_info=True)
             return None
         finally:
             future.release()
 
     def close(self) -> None:
-        with contextlib.suppress(Exception):
+        with dropping("the workers could not be told to stop", OSError, TimeoutError, RuntimeError):
             self._client.run(_leave, self._campaign, workers=list(self._workers), on_error="ignore", callback_timeout=3)
         self._client.close(timeout=3)
 

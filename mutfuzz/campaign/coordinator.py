@@ -87,9 +87,9 @@ class Coordinator:
                 return None
             self._preparing = True
             own = tuple(name for name in self.settings.model if name not in builtin_seeds())
-            return Prepare(tuple(self.settings.choice().configs(ROUTES[:1], [0])), own)
+            return Prepare(tuple(self.settings.choice.configs(ROUTES[:1], [0])), own)
         for pending, origin in ledger.pending.items():
-            cuda = Config(**origin["config"]).cuda
+            cuda = Config.read(origin["config"]).cuda
             if pending not in self._minimizing and self.pool.is_free(cuda):
                 self._minimizing.add(pending)
                 return Minimize(pending, ledger.state.crash(pending), ledger.knowledge(), cuda)
@@ -109,7 +109,7 @@ class Coordinator:
 
     def _next_kind(self) -> str:
         """The kind of test that is a whole task behind its share of the time, else windows."""
-        targets = [Config(target=target).cuda for target in self.ledger.search.choice.targets]
+        targets = [Config(target=target).cuda for target in self.ledger.search.choice["target"]]
         default = _GPU_SHARE if self.pool.has_gpu else _CUDA_SHARE
         cuda = sum(targets) / len(targets) if targets else default * bool(self._compiles_cuda)
         spent = self.ledger.search.spent
@@ -171,8 +171,8 @@ def run_campaign(
 ) -> FuzzResult:
     """Run or resume the campaign in `settings.workdir`. `--time` and `--tests` are this run's share."""
     start = time.monotonic()
-    seeds, choice = settings.seeds(), settings.choice()
-    setup = Setup(seeds, Limits(settings.timeout, settings.memory), tuple(choice.routes or ROUTES))
+    seeds, choice = settings.seeds(), settings.choice
+    setup = Setup(seeds, Limits(settings.timeout, settings.memory), tuple(choice["route"] or ROUTES))
     corpus = Corpus(settings.corpus, say)
     with _stop_on_signals() as stop, contextlib.closing(State(settings.workdir, write=True)) as state:
         corpus.prepare()

@@ -3,8 +3,7 @@
 import math
 import pickle
 import re
-from collections.abc import Callable
-from dataclasses import asdict
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from mutfuzz.backends.versions import environment
@@ -14,19 +13,28 @@ from mutfuzz.campaign.tasks import Fuzz, Knowledge, Minimize, Result, Task, Test
 from mutfuzz.config import Config
 from mutfuzz.corpus.store import Corpus
 from mutfuzz.finding import Outline, Pattern
+from mutfuzz.triage.masking.lessons import Known, Lessons, Sighting
 from mutfuzz.verdict import Verdict
 
 _MOST_ATTEMPTS = 8  # at minimizing a failure that takes its worker down
 _SEARCH_SAVE_SECONDS = 5.0
 
 
-def knowledge_of(findings: list[Outline], learnt: list[Pattern]) -> Knowledge:
+def _patterns(findings: list[Outline], learnt: list[Pattern]) -> list[Pattern]:
     """A defect that is fixed here is not steered around."""
-    tvm = environment()["tvm"]
-    gone = {f.id for f in findings if (f.is_fixed and f.found_on != tvm) or tvm in f.passes_on}
-    sizes = {name: f.nodes for f in findings for name in (f.id, *f.merged)}
-    patterns = [p for p in (*(p for f in findings for p in f.patterns), *learnt) if p.finding in sizes]
-    return Knowledge(tuple(dict.fromkeys(p for p in patterns if p.finding not in gone)), sizes)
+    versions, patterns, open_ids = environment(), list[Pattern](), set[str]()
+    for finding in findings:
+        version = versions.get(finding.backend)
+        if not (finding.is_fixed and finding.found_on != version) and version not in finding.passes_on:
+            patterns += finding.patterns
+            open_ids.update((finding.id, *finding.merged))
+    patterns += [pattern for pattern in learnt if pattern.finding in open_ids and pattern.failure]
+    return list({pattern.key: pattern for pattern in reversed(patterns)}.values())
+
+
+def knowledge_of(findings: list[Outline], learnt: Sequence[Pattern] = (), lessons: Lessons | None = None) -> Knowledge:
+    sizes = {name: finding.nodes for finding in findings for name in (finding.id, *finding.merged)}
+    return Knowledge(tuple(map((lessons or Lessons()).about, _patterns(findings, list(learnt)))), sizes)
 
 
 class Ledger:
@@ -36,8 +44,10 @@ class Ledger:
         self.new: list[str] = []  # the ids of this run
         with state.transaction():
             before, now = self.status.environment, environment()
-            if before and any(before[name] != now[name] for name in ("tvm", "torch")):
-                say(f"now on TVM {now['tvm']} and torch {now['torch']}: caches are dropped, findings are kept")
+            watched = (*search.choice.backends, "torch")
+            if any(before[name] != now[name] for name in watched if name in before):
+                versions = " and ".join(f"{name} {now[name]}" for name in watched)
+                say(f"now on {versions}: caches are dropped, findings are kept")
                 state.drop_caches()
                 self.status.coverage = 0
             self.status.environment = now
@@ -45,6 +55,9 @@ class Ledger:
             search.restore(saved)
         self.pending = state.pending()
         self._learnt = [Pattern.model_validate_json(text) for text in state.patterns()]
+        self._lessons = Lessons.restore(state.lessons())
+        self._known: dict[str, Known] = {}  # by the key of its pattern
+        self._sizes: dict[str, float] = {}
         self._stamp: int | None = None
         self._knowledge = b""
         self._saved = self._marked = -math.inf
@@ -53,8 +66,17 @@ class Ledger:
         """Read again whenever the corpus has changed, which another campaign may have done."""
         stamp = self.corpus.root.stat().st_mtime_ns
         if stamp != self._stamp:
-            self._stamp, self._knowledge = (stamp, pickle.dumps(knowledge_of(self.corpus.outlines(), self._learnt)))
+            knowledge = knowledge_of(self.corpus.outlines(), self._learnt, self._lessons)
+            self._known, self._sizes = {known.key: known for known in knowledge.knowns}, knowledge.sizes
+            self._stamp, self._knowledge = stamp, b""
+        self._knowledge = self._knowledge or pickle.dumps(Knowledge(tuple(self._known.values()), self._sizes))
         return self._knowledge
+
+    def _learn(self, sighting: Sighting) -> None:
+        if self._lessons.learn(sighting):
+            self.state.put_lesson(sighting.key, self._lessons.dump(sighting.key))
+            if (before := self._known.get(sighting.key)) and (now := self._lessons.about(before.pattern)) != before:
+                self._known[sighting.key], self._knowledge = now, b""
 
     def book(self, task: Task, result: Result | None) -> None:
         status = self.status
@@ -99,7 +121,12 @@ class Ledger:
                 tested.config.frontend + re.sub(r"\b\d+\b", "", message), tested.config.route, message
             )
         if tested.crash:
-            state.add_pending({"recipe": dump_recipe(tested.recipe), "config": asdict(tested.config)}, tested.crash)
+            state.add_pending({"recipe": dump_recipe(tested.recipe), "config": tested.config.record()}, tested.crash)
+        for sighting in tested.sightings:
+            self._learn(sighting)
+        status.masked += bool(tested.masked)
+        status.masks_checked += bool(tested.spared)
+        status.masks_confirmed += bool(tested.spared & tested.known)
         for finding in tested.known:
             status.known_findings += state.meet(finding, False, status.seconds)
 
@@ -118,11 +145,14 @@ class Ledger:
     def _conclude(self, task: Minimize, result: Result) -> None:
         origin: dict[str, Any] = self.pending[task.pending]
         is_new = any(entry.finding.id in self.new[-len(result.entries) :] for entry in result.entries)
-        self.search.credit(load_recipe(origin["recipe"]), Config(**origin["config"]), is_new, result.cpu_seconds)
+        self.search.credit(load_recipe(origin["recipe"]), Config.read(origin["config"]), is_new, result.cpu_seconds)
         for pattern in result.patterns:
-            self._learnt.append(pattern)
-            self.state.add_pattern(pattern.model_dump_json())
-            self._stamp = None
+            for facts in pattern.examples:
+                self._learn(Sighting(pattern.key, facts, failed=True))
+            if (bare := pattern.model_copy(update={"examples": ()})) not in self._learnt:
+                self._learnt.append(bare)
+                self.state.add_pattern(bare.model_dump_json())
+                self._stamp = None
         for finding in result.known:
             if self.corpus.root.joinpath(finding).exists():
                 self.status.known_findings += self.state.meet(finding, False, self.status.seconds)

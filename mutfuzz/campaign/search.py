@@ -1,57 +1,22 @@
 """Choosing what to test next: effort goes to what has lately paid, for each CPU-second."""
 
-import json
 import math
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from mutfuzz.backends import registry
+from mutfuzz.backends.choice import Choice, quick
+from mutfuzz.backends.registry import Backend, backend_of
 from mutfuzz.campaign.tasks import Plan, Tested
-from mutfuzz.config import Choice, Config
+from mutfuzz.config import Config
 from mutfuzz.dialects.torch.catalog import FAMILIES
+from mutfuzz.errors import MutfuzzError
 from mutfuzz.mutate.recipe import MUTATIONS, TAKE_FAMILY, Recipe, Step
 from mutfuzz.verdict import Verdict
 
-# How often each choice is made before anything is learnt.
-# A way in is a route, and whether its graph is decomposed: each has converters of its own.
-_WAYS = {
-    ("export", True): 2.5,
-    ("export", False): 2.5,
-    ("onnx", True): 3.5,
-    ("fx", True): 3.5,
-    ("onnx-dynamo", True): 1.0,
-    ("torchscript", True): 0.25,
-    ("torchscript", False): 0.05,
-}
-_AGAIN = 0.2  # how much less likely a way is once the mutant has taken it
-_LEVELS = {0: 6.0, 1: 0.5, 2: 2.0, 3: 1.0, 4: 1.0}
-# Passes with no precondition that a freshly imported module could break, so any order of them is fair.
-PASSES = [
-    "AdjustMatmulOrder",
-    "CanonicalizeBindings",
-    "CombineParallelMatmul",
-    "ConvertLayout",
-    "ConvertLayout",
-    "ConvertLayout",
-    "DataflowUseInplaceCalls",
-    "DeadCodeElimination",
-    "DecomposeOpsForInference",
-    "EliminateCommonSubexpr",
-    "ExpandMatmulOfSum",
-    "FastMathTransform",
-    "FoldBatchnormToConv2D",
-    "FoldConstant",
-    "FuseTransposeMatmul",
-    "RemoveRedundantReshape",
-    "ReorderPermuteDimsAfterConcat",
-    "ReorderTakeAfterMatmul",
-    "ToMixedPrecision",
-    "TopologicalSort",
-]
-_PROCESSORS = [json.dumps({"kind": "llvm", "mcpu": name}) for name in ("nehalem", "haswell", "skylake-avx512")]
-_OPSETS = (11, 13, 14, 17, 20)
-_SHARES = {"passes": 0.15, "dynamic": 0.05, "processor": 0.02, "opset": 0.15, "unfolded": 0.1}
+_AGAIN = 0.2  # how much less likely a way in is once the mutant has taken it
 _FROM_POOL, _AVOID_KNOWN = 0.3, 0.85
 _DEEPEST, _POOL_SIZE = 7, 1000
 _DECAY = 0.995  # of an arm's record, each time that it is played
@@ -102,54 +67,54 @@ class Search:
             recipe = Recipe(rng.choice(self.seeds), rng.getrandbits(31), kind == "whole")
             depth = rng.choice([3, 5, 8] if recipe.whole else [1, 1, 2, 2, 3, 4])
         recipe = replace(recipe, steps=(*recipe.steps, *(self._step(rng) for _ in range(depth))))
-        ways, configs = self._ways(recipe), []
+        backend = registry.named(rng.choice(self.choice.backends))
+        ways, configs = self._ways(backend, recipe), []
         for _ in range(min(most, 3 if kind == "window" else 1)):
             route, decompose = self._pick(rng, "way", ways)
             ways[route, decompose] *= _AGAIN
-            configs.append(self._config(rng, route, decompose, kind))
+            configs.append(self._config(rng, Config(route, backend=backend.name, decompose=decompose), kind))
         return Plan(recipe, tuple(dict.fromkeys(configs)), rng.random() < _AVOID_KNOWN or recipe.whole)
 
-    def _ways(self, recipe: Recipe) -> dict[tuple[str, bool], float]:
+    def _ways(self, backend: Backend, recipe: Recipe) -> dict[tuple[str, bool], float]:
         """The ways in, weighted by how the mutant's seed and new operators have fared on each."""
         parts = [recipe.seed, *(step.family for step in recipe.steps if step.family)]
-        return {
+        ways = {
             way: prior * math.prod(self._worth(f"support:{part}:{way}") for part in parts)
-            for way, prior in _WAYS.items()
-            if not self.choice.routes or way[0] in self.choice.routes
+            for way, prior in backend.space.WAY_SHARES.items()
+            if way[0] in (self.choice["route"] or way[:1])
         }
+        if not ways:
+            raise MutfuzzError(f"--route: {backend.name} takes none of {', '.join(self.choice['route'])}")
+        return ways
 
-    def _config(self, rng: random.Random, route: str, decompose: bool, kind: str) -> Config:
-        choice = self.choice
-        opt = self._pick(rng, "opt", {opt: _LEVELS[opt] for opt in choice.opts or _LEVELS})
-        targets = [t for t in choice.targets if Config(target=t).cuda == (kind == "cuda") or kind == "whole"]
-        target = rng.choice(targets or ["cuda" if kind == "cuda" else "cpu"])
-        config = Config(route, opt, tuple(choice.passes), target, decompose=decompose)
-
-        def sometimes(name: str) -> bool:
-            arm = f"extra:{name}"
-            return rng.random() < _SHARES[name] * (self._worth(arm) if arm in self.arms else 1)
-
-        changes: dict[str, Any] = {}
-        if choice.dynamic and rng.random() < 0.5:
-            changes["dynamic"] = True
-        if not (choice.opts or choice.passes):  # who names a pipeline gets exactly that one
-            if sometimes("passes"):
-                changes["passes"] = tuple(dict.fromkeys(rng.choices(PASSES, k=rng.choice([1, 2, 3, 5]))))
-            if not choice.routes and sometimes("dynamic"):
-                changes["dynamic"] = True
-            if not choice.targets and kind != "cuda" and sometimes("processor"):
-                changes["target"] = rng.choice(_PROCESSORS)
-        if config.route == "onnx" and sometimes("opset"):
-            changes["opset"] = rng.choice(_OPSETS)
-        if config.route == "onnx" and sometimes("unfolded"):
-            changes["fold"] = False
-        return replace(config, **changes)
+    def _config(self, rng: random.Random, config: Config, kind: str) -> Config:
+        """What the user chose, drawn from; and now and then a variation of what was left open."""
+        choice, backend = self.choice, backend_of(config)
+        levels = backend.space.LEVEL_SHARES
+        targets = [t for t in choice["target"] if Config(target=t).cuda == (kind == "cuda") or kind == "whole"]
+        config = config.but(
+            opt=self._pick(rng, "opt", {opt: levels.get(opt, 1.0) for opt in choice["opt"] or levels}),
+            target=rng.choice(targets or ["cuda" if kind == "cuda" else "cpu"]),
+        )
+        is_quick = config.target in ("cpu", "cuda")
+        for variation in backend.space.VARIATIONS:
+            name, arm = variation.option.name, f"extra:{variation.option.name}"
+            is_open = not any(choice[key] for key in (name, *variation.unless)) and not (
+                config.cuda and name == "target"
+            )
+            if is_open and rng.random() < variation.share * (self._worth(arm) if arm in self.arms else 1):
+                config = config.with_value(variation.option, variation.draw(rng))
+                is_quick = is_quick and not variation.as_users_do
+        config = quick(config) if is_quick else config
+        for option in backend.options:
+            if choice[option.name] and option not in (Config.opt, Config.target):
+                config = config.with_value(option, rng.choice(choice[option.name]))
+        return config
 
     def _arms_of(self, recipe: Recipe, config: Config) -> set[str]:
-        extras = {"passes": config.passes, "dynamic": config.dynamic}
         way = config.route, config.decompose
         arms = {"all", f"way:{way}", f"support:{recipe.seed}:{way}", f"opt:{config.opt}"}
-        arms |= {f"extra:{name}" for name, is_set in extras.items() if is_set}
+        arms |= {f"extra:{name}" for name, _ in config.options if name in (Config.passes.name, Config.dynamic.name)}
         for step in recipe.steps[-3:]:
             arms.add(f"mutation:{step.mutation}")
             if step.family:
@@ -161,9 +126,8 @@ class Search:
 
     def learn(self, tested: Tested, news: Sequence[str]) -> None:
         """`news` are the features that no test had reached."""
-        is_wasted = tested.verdict in (None, Verdict.UNSUPPORTED, Verdict.INVALID, Verdict.INCONCLUSIVE) or bool(
-            tested.known
-        )
+        says_nothing = tested.verdict in (None, Verdict.UNSUPPORTED, Verdict.INVALID, Verdict.INCONCLUSIVE)
+        is_wasted = says_nothing or tested.is_all_known
         lines = sum(not feature.startswith("argument:") for feature in news)
         reward = 0.0 if is_wasted else (lines > 0) + 0.2 * (len(news) > lines)
         if not tested.recipe.whole:

@@ -4,12 +4,15 @@ import json
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, InstanceOf, PositiveInt
 
-from mutfuzz.config import Choice, parse_duration, parse_size
+from mutfuzz.backends import choice
+from mutfuzz.backends.choice import Choice
+from mutfuzz.errors import MutfuzzError, unknown
 from mutfuzz.mutate.recipe import SeedSpec, builtin_seeds, seed_spec
 from mutfuzz.runner.sandbox import Limits
-from mutfuzz.yamlfile import read_mapping, validated
+from mutfuzz.units import parse_duration, parse_size
+from mutfuzz.yamlfile import labelled, read_mapping, validated
 
 DEFAULT_CORPUS, DEFAULT_WORKDIR = "corpus", ".mutfuzz"
 
@@ -38,11 +41,7 @@ class Settings(BaseModel):
     workdir: Path = Path(DEFAULT_WORKDIR)
     scheduler: str | None = None
     fail_on_new: bool = False
-    route: Annotated[list[str], Many] = []
-    opt: Annotated[list[int], Many] = []
-    passes: Annotated[list[str], Many] = []
-    target: Annotated[list[str], Many] = []
-    dynamic: bool = False
+    choice: InstanceOf[Choice] = Choice()  # the configurations, whose keys stand beside these
     whole_share: float = Field(0.05, ge=0, le=1)
     guided: bool = True
     timeout: Annotated[float, BeforeValidator(lambda v: parse_duration(v, "--timeout"))] = Limits.seconds
@@ -50,14 +49,6 @@ class Settings(BaseModel):
     pretrained: bool = False
     images: str | None = None
     trust_pickle: bool = False
-
-    @model_validator(mode="after")
-    def _check_choice(self) -> "Settings":
-        self.choice()
-        return self
-
-    def choice(self) -> Choice:
-        return Choice(self.route, self.opt, self.passes, self.target, self.dynamic)
 
     def seeds(self) -> dict[str, SeedSpec]:
         options = {key: value for key in ("pretrained", "images", "trust_pickle") if (value := getattr(self, key))}
@@ -71,6 +62,15 @@ def load_settings(file: str | Path | None, options: dict[str, Any]) -> Settings:
         content = {key.replace("-", "_"): value for key, value in read_mapping(Path(file)).items() if value is not None}
         if "pass" in content:
             content["passes"] = content.pop("pass")
-        validated(Settings, content, file)
+        _validated(content, file)
     given = {key: value for key, value in options.items() if value is not None and value != [] and value != ()}
-    return validated(Settings, content | given, None)
+    return _validated(content | given, None)
+
+
+def _validated(content: dict[str, Any], label: object) -> Settings:
+    keys = choice.keys()
+    with labelled(label):
+        if stray := [key for key in content if key == "choice" or key not in (*keys, *Settings.model_fields)]:
+            raise MutfuzzError(unknown("key", stray[0], {*keys, *Settings.model_fields} - {"choice"}))
+        chosen = Choice.of(**{key: _many(content[key]) for key in keys if key in content})
+    return validated(Settings, {key: content[key] for key in content if key not in keys} | {"choice": chosen}, label)

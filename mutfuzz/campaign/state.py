@@ -12,11 +12,11 @@ from pydantic import BaseModel
 
 from mutfuzz.errors import MutfuzzError
 
-VERSION = 1
+VERSION = 2
 FILE = "state.sqlite"
 _MOST_KEYS = 20_000_000  # about 300 MB; past that, some old tests may count again
 _MOST_MESSAGES = 2000
-_SCHEMA = f"""
+_SCHEMA = """
 BEGIN;
 CREATE TABLE documents (name TEXT PRIMARY KEY, json TEXT NOT NULL);
 CREATE TABLE seen (key INTEGER PRIMARY KEY);
@@ -30,9 +30,19 @@ CREATE TABLE unsupported (key TEXT PRIMARY KEY, route TEXT NOT NULL, message TEX
 CREATE TABLE timeline (
     seconds REAL NOT NULL, tests INTEGER NOT NULL, findings INTEGER NOT NULL, coverage INTEGER NOT NULL
 );
-PRAGMA user_version = {VERSION};
+PRAGMA user_version = 1;
 COMMIT;
 """
+# Each brings the version before it up to date.
+_MIGRATIONS = {
+    1: _SCHEMA,
+    2: """
+BEGIN;
+CREATE TABLE lessons (pattern TEXT PRIMARY KEY, json TEXT NOT NULL) WITHOUT ROWID;
+PRAGMA user_version = 2;
+COMMIT;
+""",
+}
 
 
 class Status(BaseModel):
@@ -45,9 +55,12 @@ class Status(BaseModel):
     known_findings: int = 0  # that were in the corpus already, and that it met again
     seconds: float = 0.0
     last_finding_at: float | None = None  # on the clock of `seconds`
-    coverage: int = 0  # lines of TVM's importers and legalizers
+    coverage: int = 0  # lines of the compiler's importers and legalizers
     pending: int = 0  # failures that wait to be minimized
     unconfirmed: int = 0  # failures that did not repeat, or were too close to the noise
+    masked: int = 0  # tests from which a known defect was taken out beforehand
+    masks_checked: int = 0  # those in which it was left, to see whether it would have shown
+    masks_confirmed: int = 0  # and did
     workers: int = 0
     worker_restarts: int = 0
     compiler_restarts: int = 0
@@ -92,8 +105,8 @@ class State:
                     "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA journal_size_limit=67108864;"
                     "PRAGMA cache_size=-256"  # kB; the system caches the file anyway
                 )
-                if not version:
-                    self._db.executescript(_SCHEMA)
+                for step in range(version + 1, VERSION + 1):
+                    self._db.executescript(_MIGRATIONS[step])
             elif not version:
                 raise MutfuzzError(f"{workdir}: the campaign has not begun yet")
         if version > VERSION:
@@ -138,7 +151,7 @@ class State:
 
     def drop_caches(self) -> None:
         """Forget what held only for other versions of the compiler or PyTorch."""
-        for table in ("seen", "features", "patterns", "unsupported"):
+        for table in ("seen", "features", "patterns", "lessons", "unsupported"):
             self._db.execute(f"DELETE FROM {table}")
         self._db.execute("DELETE FROM documents WHERE name = 'search'")
 
@@ -178,6 +191,12 @@ class State:
 
     def patterns(self) -> list[str]:
         return [row[0] for row in self._db.execute("SELECT json FROM patterns")]
+
+    def put_lesson(self, pattern: str, examples: Any) -> None:
+        self._db.execute("REPLACE INTO lessons VALUES (?, ?)", (pattern, json.dumps(examples)))
+
+    def lessons(self) -> dict[str, Any]:
+        return {pattern: json.loads(text) for pattern, text in self._db.execute("SELECT * FROM lessons")}
 
     def meet(self, finding: str, is_new: bool, seconds: float) -> bool:
         """Count a sighting. True if it is this campaign's first of that finding."""

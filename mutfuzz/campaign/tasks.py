@@ -6,6 +6,7 @@ from mutfuzz.config import Config
 from mutfuzz.finding import Entry, Pattern
 from mutfuzz.mutate.recipe import Recipe, SeedSpec
 from mutfuzz.runner.sandbox import Limits
+from mutfuzz.triage.masking.lessons import Known, Sighting
 from mutfuzz.verdict import Verdict
 
 
@@ -19,7 +20,7 @@ class Setup:
 
 @dataclass(frozen=True)
 class Knowledge:
-    patterns: tuple[Pattern, ...] = ()
+    knowns: tuple[Known, ...] = ()
     sizes: dict[str, float] = field(default_factory=dict)  # operators in each known finding's repro
 
 
@@ -29,7 +30,7 @@ class Plan:
 
     recipe: Recipe
     configs: tuple[Config, ...]
-    avoid: bool  # take known defects out before the test, not only after a failure
+    avoid: bool  # take out what is sure to fail for a known reason; else it is run, to check that
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,10 @@ class Tested:
     operators: int = 0
     features: frozenset[str] = frozenset()  # only those that this worker has not reported before
     known: frozenset[str] = frozenset()
+    is_all_known: bool = False  # nothing else in the mutant could be tested
+    masked: frozenset[str] = frozenset()  # the findings that were taken out before the test
+    spared: frozenset[str] = frozenset()  # those that were left in to check that
+    sightings: tuple[Sighting, ...] = ()
     message: str = ""
     crash: bytes | None = None  # a failure that no known defect explains
 
@@ -80,7 +85,7 @@ class Result:
     compiles_cuda: bool = False
     tested: list[Tested] = field(default_factory=list)
     entries: list[Entry] = field(default_factory=list)
-    patterns: list[Pattern] = field(default_factory=list)
+    patterns: list[Pattern] = field(default_factory=list)  # each defect as the mutant had it
     known: set[str] = field(default_factory=set)
     unconfirmed: int = 0
     error: str = ""  # a bug in mutfuzz, which costs the task and no more

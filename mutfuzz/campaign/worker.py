@@ -7,6 +7,7 @@ from multiprocessing.connection import Connection
 
 import psutil
 
+from mutfuzz import log
 from mutfuzz.campaign.tasks import Result, Setup, Task
 from mutfuzz.config import ROUTES
 from mutfuzz.errors import MutfuzzError, brief
@@ -68,6 +69,7 @@ class Slot:
 def main() -> None:
     connection = Connection(int(sys.argv[1]))
     channel.end_with_parent()
+    log.join()
     warnings.simplefilter("ignore")
     setup: Setup = channel.receive(connection)
     # A finding is tried on every route, and a cold one would cost seconds in each fresh process.
@@ -77,7 +79,9 @@ def main() -> None:
             try:
                 from mutfuzz.campaign.work import Worker
             except Exception as error:
-                raise MutfuzzError(f"PyTorch is not installed properly: {brief(error)}. Run `mutfuzz doctor`") from None
+                raise MutfuzzError(
+                    f"PyTorch is not installed properly: {brief(error)}. Run `mutfuzz doctor`"
+                ) from error
             worker = Worker(setup, sandbox)
             while connection.poll(_IDLE_SECONDS):
                 channel.send(connection, worker.run(channel.receive(connection)))

@@ -5,7 +5,7 @@ import shlex
 import time as clock
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from rich.live import Live
@@ -14,8 +14,8 @@ from rich.text import Text
 from mutfuzz.cli import options as o
 from mutfuzz.cli.findings import print_findings
 from mutfuzz.cli.output import duration, err, out, print_json, progress, say
-from mutfuzz.config import parse_size
 from mutfuzz.corpus.store import Corpus, write_file
+from mutfuzz.units import parse_size
 
 if TYPE_CHECKING:
     from mutfuzz.campaign.state import Status
@@ -33,14 +33,14 @@ def _tally(counts: dict[str, int]) -> str:
 
 def _lines(s: "Status") -> list[str]:
     last = "" if s.last_finding_at is None else f"; the last new one {duration(s.seconds - s.last_finding_at)} ago"
-    errors = f", {s.internal_errors} internal errors" * bool(s.internal_errors)
+    errors = f", {s.internal_errors} internal errors" if s.internal_errors else ""
     return [
         f"time      {duration(s.seconds)} ({duration(s.cpu_seconds)} of CPU)",
         f"tests     {s.tests:,} at {s.tests_per_second:.1f} a second",
         f"verdicts  {_tally(s.verdicts) or 'none yet'}",
         f"findings  {s.findings} new, {s.known_findings} known, {s.pending} to minimize{last}",
-        f"coverage  {s.coverage:,} lines of TVM's importers and legalizers",
-        f"workers   {s.workers}; restarts: {s.worker_restarts} of workers, {s.compiler_restarts} of TVM{errors}",
+        f"coverage  {s.coverage:,} lines of the compiler's importers and legalizers",
+        f"workers   {s.workers}; restarts: {s.worker_restarts} of workers, {s.compiler_restarts} of tests{errors}",
     ]
 
 
@@ -78,11 +78,6 @@ def fuzz(
     workdir: Annotated[Path | None, typer.Option(help="The campaign's state; .mutfuzz by default.")] = None,
     scheduler: Annotated[str | None, typer.Option(help="Run on the workers of this Dask scheduler.")] = None,
     fail_on_new: Annotated[bool, typer.Option("--fail-on-new", help="Exit 1 if this run adds a finding.")] = False,
-    route: o.Routes = None,
-    opt: o.Levels = None,
-    passes: o.Passes = None,
-    target: o.Targets = None,
-    dynamic: o.Dynamic = False,
     whole_share: Annotated[
         float | None, typer.Option(help="The share of time for whole mutants; 0.05 by default.")
     ] = None,
@@ -93,11 +88,11 @@ def fuzz(
     timeout: o.Timeout = None,
     memory: o.Memory = None,
     as_json: o.Json = False,
+    **configuration: Any,
 ) -> None:
     """Run a campaign, or resume the one in the work directory."""
-    options = {
-        k: v for k, v in locals().items() if k not in ("config", "as_json") and (v is not False or k == "guided")
-    }
+    given = {key: value for key, value in locals().items() if key not in ("config", "as_json", "configuration")}
+    options = {key: value for key, value in given.items() if value is not False or key == "guided"} | configuration
     from mutfuzz.campaign.coordinator import run_campaign
     from mutfuzz.campaign.settings import DEFAULT_CORPUS, load_settings
 
@@ -159,27 +154,16 @@ def bundle_create(
     tests: Annotated[int, typer.Option(min=1, help="How many mutants to pack.")] = 100,
     seed: Seed = None,
     model: Seeds = None,
-    route: o.Routes = None,
-    opt: o.Levels = None,
-    passes: o.Passes = None,
-    target: o.Targets = None,
     corpus: o.CorpusDir = Path("corpus"),
     as_json: o.Json = False,
+    **configuration: Any,
 ) -> None:
     """Compile mutants for another machine; for CUDA unless --target says otherwise."""
     from mutfuzz.campaign import bundle
     from mutfuzz.campaign.settings import load_settings
 
-    flags = {
-        "tests": tests,
-        "seed": seed,
-        "model": model,
-        "route": route,
-        "opt": opt,
-        "passes": passes,
-        "corpus": corpus,
-    }
-    settings = load_settings(None, {**flags, "target": target or ["cuda"]})
+    flags = {"tests": tests, "seed": seed, "model": model, "corpus": corpus, **configuration}
+    settings = load_settings(None, flags | {"target": configuration["target"] or ["cuda"]})
     with progress() as update:
         made = bundle.create(
             file, settings, cases or [], parse_size(max_size, "--max-size"), lambda text: update(text, 0, None)
@@ -190,7 +174,7 @@ def bundle_create(
         skipped = _tally(made["skipped"])
         out.print(
             f"wrote {file}: {made['cases']} cases, {made['bytes'] / 2**20:.1f} MB"
-            + f"; left out: {skipped}" * bool(skipped)
+            + (f"; left out: {skipped}" if skipped else "")
         )
         out.print(f"There: {shlex.join(['python', file.name, 'results.zip'])}")
         out.print(f"Back here: {shlex.join(['mutfuzz', 'bundle', 'judge', str(file), 'results.zip'])}")

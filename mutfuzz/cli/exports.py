@@ -68,7 +68,7 @@ def export(
             report: dict[str, Any] = {"id": finding.id, "path": None}
             reports.append(report)
             if replayed.change != "still fails":
-                report["refused"] = f"its script no longer reproduces on TVM {replayed.tvm} ({replayed.change})"
+                report["refused"] = f"its script no longer reproduces on version {replayed.tvm} ({replayed.change})"
                 if replayed.change == "not run" and finding.stage == RUNTIME:
                     report["refused"] = "its script needs a GPU; export it on a machine that has one"
                 say(f"{finding.id}: not exported: {report['refused']}")

@@ -1,4 +1,4 @@
-"""`list`, `show`, `mark`, `merge` and `replay`."""
+"""`list`, `show`, `mark`, `merge`, `replay` and `upgrade`."""
 
 import contextlib
 from collections import Counter
@@ -8,8 +8,10 @@ from typing import Annotated, get_args
 
 import typer
 
+from mutfuzz.backends import registry
 from mutfuzz.cli import options as o
 from mutfuzz.cli.output import out, print_json, print_table, progress, say
+from mutfuzz.config import ROUTES
 from mutfuzz.corpus.store import Corpus, write_file
 from mutfuzz.errors import MutfuzzError, unknown
 from mutfuzz.finding import Finding, Status
@@ -42,10 +44,13 @@ def show(finding_id: Id, corpus: o.CorpusDir = Path("corpus"), as_json: o.Json =
     facts = {
         "verdict": f"{f.verdict}, in {f.repeats[0]} of {f.repeats[1]} fresh processes",
         "error": f.message,
-        "stage": f.stage + " (CUDA only)" * f.cuda_only,
+        "stage": f"{f.stage} (CUDA only)" if f.cuda_only else f.stage,
+        "culprit": None if f.culprit == f.stage else f.culprit,
+        "because": f.reason,
         "configuration": f.config.flags(),
         "first differs": f.first_divergence,
-        "status": f"{f.status} {f.url or ''}" + " (not fully minimized)" * (not f.minimized),
+        "status": f"{f.status} {f.url or ''}" + ("" if f.minimized else " (not fully minimized)"),
+        "also known as": ", ".join(f.aliases),
         "versions": ", ".join(f"{version} {verdict}" for version, verdict in sorted(f.versions.items())),
         "mutations": f"\n{'':15}".join(f.history),
     }
@@ -95,7 +100,7 @@ def _print_one(finding: Finding, as_json: bool) -> None:
 
 def replay(
     ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="All findings by default.")] = None,
-    python: Annotated[list[str] | None, typer.Option(help="Use the TVM of this interpreter; repeatable.")] = None,
+    python: Annotated[list[str] | None, typer.Option(help="Use the compiler of this interpreter; repeatable.")] = None,
     junit: Annotated[Path | None, typer.Option(help="Also write the results as JUnit XML.")] = None,
     record: Annotated[
         bool, typer.Option("--record", help="Store the verdicts, and write the corpus's README.md.")
@@ -114,7 +119,11 @@ def replay(
     results: dict[str, list[Replayed]] = {}
     with contextlib.ExitStack() as stack, progress() as update:
         environments = [stack.enter_context(Environment(path)) for path in python or [""]]
-        versions = [environment.tvm for environment in environments]
+        backends = list(dict.fromkeys(finding.backend for finding in findings)) or [registry.default().name]
+        versions = [
+            " and ".join(f"{registry.named(name).about.title} {environment.version(name)}" for name in backends)
+            for environment in environments
+        ]
         for done, finding in enumerate(findings):
             update(f"replaying {finding.id}", done, len(findings))
             results[finding.id] = [environment.replay(finding) for environment in environments]
@@ -140,6 +149,24 @@ def replay(
         for i, version in enumerate(versions):
             changes = Counter(rows[i].change for rows in results.values())
             out.print(
-                f"TVM {version}: {', '.join(f'{count} {change}' for change, count in changes.items()) or 'no findings'}"
+                f"{version}: {', '.join(f'{count} {change}' for change, count in changes.items()) or 'no findings'}"
             )
     raise typer.Exit(int(any(r.verdict.is_finding for rows in results.values() for r in rows)))
+
+
+def upgrade(corpus: o.CorpusDir = Path("corpus"), as_json: o.Json = False) -> None:
+    """Apply the present rules of blame and identity to stored findings. Their earlier ids keep working."""
+    from mutfuzz.corpus.upgrade import upgrade as upgraded
+    from mutfuzz.runner.sandbox import Sandbox
+
+    if not corpus.is_dir():
+        raise MutfuzzError(f"{corpus}: no such corpus")
+    ids: dict[str, str | None] = {}
+    with Sandbox([f"{route}?" for route in ROUTES]) as sandbox, progress() as update:
+        for old, new in upgraded(Corpus(corpus, say), sandbox):
+            ids[old] = new
+            update(f"upgraded {len(ids)} findings", 0, None)
+    if as_json:
+        print_json([{"was": old, "id": new or old, "upgraded": bool(new)} for old, new in ids.items()])
+    else:
+        print_table(["was", "is"], [(old, new or "left as it is: it does not fail here") for old, new in ids.items()])

@@ -13,24 +13,19 @@ from mutfuzz.errors import MutfuzzError
 from mutfuzz.verdict import Verdict
 
 if TYPE_CHECKING:
-    from mutfuzz.diagnose.results import CheckResult
+    from mutfuzz.diagnose.results import CheckResult, Result
 
-_OWN_FLAGS = ("model", "as_json", "plot")
+_OWN_FLAGS = ("model", "as_json", "plot", "configuration")
 _LISTED_SAMPLES = 5
 
 
 def _api_options(given: dict[str, Any]) -> dict[str, Any]:
-    options = {**given, **{key: o.numbers(f"--{key}", given[key]) for key in ("mean", "std")}}
+    options = {**given, **given["configuration"], **{key: o.numbers(f"--{key}", given[key]) for key in ("mean", "std")}}
     return {key: value for key, value in options.items() if value is not None and key not in _OWN_FLAGS}
 
 
 def check(
     model: o.Model,
-    route: o.Routes = None,
-    opt: o.Levels = None,
-    passes: o.Passes = None,
-    target: o.Targets = None,
-    dynamic: o.Dynamic = False,
     input: o.Input = None,
     shape: o.Shapes = None,
     data: o.Data = None,
@@ -45,6 +40,7 @@ def check(
     timeout: o.Timeout = None,
     memory: o.Memory = None,
     as_json: o.Json = False,
+    **configuration: Any,
 ) -> None:
     """Judge one model, on your own data if you have some, and say what is wrong."""
     options = _api_options(locals())
@@ -69,6 +65,13 @@ def check(
     raise typer.Exit(1 if result.verdict.is_finding else 2 if result.verdict == Verdict.INVALID else 0)
 
 
+def _way(result: "Result") -> str:
+    """The route, with whatever else the table has no column for."""
+    config = result.config.but(opt=0, passes=(), target="cpu")
+    others = config.flags().replace(f"--route {config.route} --opt 0", "").strip()
+    return f"{config.route} ({others.replace('--', '')})" if others else config.route
+
+
 def _print_check(result: "CheckResult") -> None:
     def shares(ours: float | None, theirs: float | None) -> str | None:
         return None if ours is None else f"{ours:.1%} ({theirs:.1%})"
@@ -77,17 +80,19 @@ def _print_check(result: "CheckResult") -> None:
     rows = []
     for r in result.results:
         error = f"{r.metrics['max_abs']:.2g}" if r.metrics else None
-        row = [r.route + " (dynamic)" * r.dynamic, r.opt, r.target, r.verdict, error]
+        row = [_way(r), r.opt, r.target, r.verdict, error]
         if a := r.accuracy:
             row += [
                 shares(a.top1, a.reference_top1),
                 shares(a.top5, a.reference_top5),
                 f"{a.disagreements} of {a.samples}",
             ]
-        rows.append(row + [None] * 3 * (has_data and not a))
-    more = ["top-1 (reference)", "top-5 (reference)", "changed"] * has_data
+        elif has_data:
+            row += [None] * 3
+        rows.append(row)
+    more = ["top-1 (reference)", "top-5 (reference)", "changed"] if has_data else []
     print_table(["route", "opt", "target", "verdict", "max error", *more], rows)
-    from mutfuzz.diagnose.explain import focus
+    from mutfuzz.diagnose.explain import compiler_of, focus
 
     if (accuracy := focus(result.results).accuracy) and accuracy.changed:
         out.print()
@@ -95,7 +100,9 @@ def _print_check(result: "CheckResult") -> None:
             (s.name or s.index, s.label, s.reference, s.predicted, "yes" if s.near_tie else "no")
             for s in accuracy.changed
         ]
-        print_table(["sample", "label", "reference", "TVM", "near-tie"], changed[:_LISTED_SAMPLES])
+        print_table(
+            ["sample", "label", "reference", compiler_of(focus(result.results)), "near-tie"], changed[:_LISTED_SAMPLES]
+        )
     if result.layers:
         out.print()
         by_depth = [(x.name, x.op, x.status, None if x.error is None else f"{x.error:.1e}") for x in result.layers]
@@ -112,11 +119,6 @@ def minimize(
     model: o.Model,
     corpus: o.CorpusDir = Path("corpus"),
     time: o.Time = None,
-    route: o.Routes = None,
-    opt: o.Levels = None,
-    passes: o.Passes = None,
-    target: o.Targets = None,
-    dynamic: o.Dynamic = False,
     input: o.Input = None,
     shape: o.Shapes = None,
     data: o.Data = None,
@@ -128,6 +130,7 @@ def minimize(
     timeout: o.Timeout = None,
     memory: o.Memory = None,
     as_json: o.Json = False,
+    **configuration: Any,
 ) -> None:
     """Reduce a failing model to a few operators, and add each of its defects to the corpus."""
     options = _api_options(locals())

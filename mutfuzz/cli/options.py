@@ -1,11 +1,18 @@
 """Flags that several commands share."""
 
+import functools
+import inspect
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from mutfuzz import log
+from mutfuzz.backends import registry
+from mutfuzz.config import ROUTES
 from mutfuzz.errors import MutfuzzError
+from mutfuzz.options import words
 
 _CONFIG, _INPUT = "Configuration", "Input"
 
@@ -13,28 +20,12 @@ Model = Annotated[
     str, Argument(help="A crash.pt, pickled module, TorchScript archive, .pt2, .onnx or file.py:function.")
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON document on stdout.")]
+Verbose = Annotated[bool, Option("--verbose", "-v", help="Log every test, and every error that is dropped.")]
 CorpusDir = Annotated[Path, Option("--corpus", help="The folder of findings.")]
 Workdir = Annotated[Path, Option(help="The campaign's state.")]
 Time = Annotated[str | None, Option(help="Stop after this long, such as 90s, 10m or 7d.")]
 Timeout = Annotated[str | None, Option(help="The time limit of one test.")]
 Memory = Annotated[str | None, Option(help="The memory limit of one test, such as 4GB.")]
-
-Routes = Annotated[
-    list[str] | None, Option("--route", help="torchscript, onnx, onnx-dynamo, export or fx.", rich_help_panel=_CONFIG)
-]
-Levels = Annotated[
-    list[int] | None,
-    Option("--opt", help="0 unfused, 1 clean-up, 2 fused, 3 rewrites, 4 fast math.", rich_help_panel=_CONFIG),
-]
-Passes = Annotated[
-    list[str] | None, Option("--pass", help="One more Relax pass, by its class name.", rich_help_panel=_CONFIG)
-]
-Targets = Annotated[
-    list[str] | None, Option("--target", help="cpu, cuda, or a TVM target as JSON.", rich_help_panel=_CONFIG)
-]
-Dynamic = Annotated[
-    bool, Option("--dynamic", help="Also import with symbolic batch and spatial sizes.", rich_help_panel=_CONFIG)
-]
 
 Input = Annotated[Path | None, Option("--input", help="A file with the model's inputs.", rich_help_panel=_INPUT)]
 Shapes = Annotated[
@@ -57,6 +48,45 @@ Std = Annotated[str | None, Option(help="What images are divided by; ImageNet's 
 TrustPickle = Annotated[
     bool, Option("--trust-pickle", help="Load any pickle, which can run any code.", rich_help_panel=_INPUT)
 ]
+
+
+Command = Callable[..., None]
+
+
+def _flag(name: str, kind: Any, spelling: str, text: str) -> inspect.Parameter:
+    annotation = Annotated[kind | None, Option(spelling, help=text, rich_help_panel=_CONFIG, show_default=False)]
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+
+
+def _configuration_flags() -> Iterator[inspect.Parameter]:
+    yield _flag("backend", list[str], "--backend", f"The compiler: {', '.join(registry.available())}.")
+    yield _flag("route", list[str], "--route", f"{', '.join(ROUTES)}.")
+    for name, option in registry.all_options().items():
+        spelling = option.spelling
+        if isinstance(option.default, bool):
+            both = f"{spelling}/{words(spelling, False)[0]}"
+            yield _flag(name, bool, spelling if option.adds else both, option.help)
+        else:
+            yield _flag(name, list[int] if isinstance(option.default, int) else list[str], spelling, option.help)
+
+
+def with_shared_flags(command: Command) -> Command:
+    """Adds `--verbose`; and a flag for every declared option, if the command takes `**configuration`."""
+    signature = inspect.signature(command)
+    parameters = [p for p in signature.parameters.values() if p.kind != p.VAR_KEYWORD]
+    if len(parameters) < len(signature.parameters):
+        parameters += _configuration_flags()
+    parameters.append(inspect.Parameter("verbose", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=Verbose))
+
+    @functools.wraps(command)
+    def run(*, verbose: bool, **given: Any) -> None:
+        if verbose:
+            log.turn_on()
+        command(**given)
+
+    run.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run
 
 
 def numbers(flag: str, text: str | None) -> list[float] | None:

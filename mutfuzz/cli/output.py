@@ -61,7 +61,7 @@ def progress() -> Iterator[Callable[[str, int, int | None], None]]:
         return
     columns = (TimeElapsedColumn(), TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn())
     with Progress(*columns, console=err, transient=True) as bar:
-        task = bar.add_task("starting TVM", total=None)
+        task = bar.add_task("starting the compiler", total=None)
 
         def update(label: str, done: int, total: int | None) -> None:
             bar.columns = columns if total else columns[:2]

@@ -6,47 +6,51 @@ import re
 import signal
 import subprocess
 import sys
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field
 
-from mutfuzz.backends.tvm.errors import classify, message_of
+from mutfuzz.backends import registry
+from mutfuzz.backends.registry import Backend
+from mutfuzz.corpus.outline import outcome_of
 from mutfuzz.errors import MutfuzzError, without_paths
 from mutfuzz.finding import NO_DEVICE_STATUS, Finding
-from mutfuzz.verdict import Symptom, Verdict, template
+from mutfuzz.raised import Raised
+from mutfuzz.runner.channel import one_thread
+from mutfuzz.verdict import Outcome, Symptom, Verdict, are_worded_alike
 
 _SECONDS = 600
 _DRIVER = Path(__file__).with_name("replay_driver.py")
 
 
 class Replayed(BaseModel):
-    tvm: str
+    tvm: str  # the version of the finding's compiler, whichever that is
     verdict: Verdict
     change: Literal["still fails", "fixed", "fails differently", "not run"]
     message: str = ""
-    regression: bool = False  # an older TVM of this replay passes
+    regression: bool = False  # an older version of this replay passes
     output: str = Field("", exclude=True)
 
 
-class Environment:
-    """A Python with TVM, kept warm for any number of scripts."""
+class _Driver:
+    """A Python with one compiler, kept warm for any number of scripts."""
 
-    def __init__(self, python: str | None = None) -> None:
+    def __init__(self, python: str | None, backend: Backend) -> None:
         self.python = python or sys.executable
         env = {key: value for key, value in os.environ.items() if not (python and key in ("PYTHONPATH", "PYTHONHOME"))}
         try:
             self._process = subprocess.Popen(
-                [self.python, "-P", str(_DRIVER), str(_SECONDS)],
+                [self.python, "-P", str(_DRIVER), str(_SECONDS), backend.about.package, *backend.about.modules],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
                 text=True,
-                env=env,
+                env=env | one_thread(),
             )
         except OSError as error:
             raise MutfuzzError(f"--python {self.python}: {error.strerror}") from None
-        self._tvm = ""
 
     def _reply(self) -> dict[str, Any]:
         assert self._process.stdout
@@ -58,51 +62,81 @@ class Environment:
             raise MutfuzzError(f"{self.python}: cannot run repro scripts: {reply['error']}")
         return reply
 
-    @property
-    def tvm(self) -> str:
-        self._tvm = self._tvm or self._reply()["tvm"]
-        return self._tvm
+    @cached_property
+    def version(self) -> str:
+        return str(self._reply()["version"])
+
+    def run(self, script: Path) -> dict[str, Any]:
+        _ = self.version  # it is the first reply
+        print(json.dumps(str(script.resolve())), file=self._process.stdin, flush=True)
+        return self._reply()
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.communicate()
+
+
+class Environment:
+    """One Python, this one by default, in which to run the scripts of any backend."""
+
+    def __init__(self, python: str | None = None) -> None:
+        self._python = python
+        self._drivers: dict[str, _Driver] = {}
+
+    def _driver(self, backend: str) -> _Driver:
+        if backend not in self._drivers:
+            self._drivers[backend] = _Driver(self._python, registry.named(backend))
+        return self._drivers[backend]
+
+    def version(self, backend: str) -> str:
+        return self._driver(backend).version
 
     def replay(self, finding: Finding) -> Replayed:
         """A failure that comes and goes gets several tries to show itself."""
-        assert self._process.stdin
-        tvm, path = self.tvm, str(Path(finding.path, "repro.py").resolve())
+        driver = self._driver(finding.backend)
         for _ in range(2 if finding.repeats[0] == finding.repeats[1] else 8):
-            print(json.dumps(path), file=self._process.stdin, flush=True)
-            reply = self._reply()
+            reply = driver.run(Path(finding.path, "repro.py"))
             if reply["status"]:
                 break
         output = without_paths(reply["output"])
-        verdict, message = self._verdict(finding, reply["status"], output)
-        is_same = verdict == finding.verdict
-        if is_same and finding.symptom == Symptom.RAISED and "bad_alloc" not in finding.message and reply["status"] > 0:
-            is_same = template(message).split()[1:4] == template(finding.message).split()[1:4]
-        change: Any = {Verdict.PASS: "fixed", Verdict.NOT_RUN: "not run"}.get(verdict, "fails differently")
+        raised = Raised.from_json(reply["raised"]) if reply["raised"] else None
+        now, before = self._outcome(finding, reply["status"], output, raised), outcome_of(finding)
+        is_same = now.verdict == before.verdict
+        if is_same and raised and before.symptom == Symptom.RAISED and not before.is_corruption:
+            is_same = are_worded_alike(before, now)
+        change: Any = {Verdict.PASS: "fixed", Verdict.NOT_RUN: "not run"}.get(now.verdict, "fails differently")
         return Replayed(
-            tvm=tvm, verdict=verdict, change="still fails" if is_same else change, message=message, output=output
+            tvm=driver.version,
+            verdict=now.verdict,
+            change="still fails" if is_same else change,
+            message=now.message,
+            output=output,
         )
 
-    def _verdict(self, finding: Finding, status: int, output: str) -> tuple[Verdict, str]:
+    def _outcome(self, finding: Finding, status: int, output: str, raised: Raised | None) -> Outcome:
         if status in (0, NO_DEVICE_STATUS):
-            return Verdict.NOT_RUN if status or "no GPU to run it on" in output else Verdict.PASS, ""
+            return Outcome(Verdict.NOT_RUN if status or "no GPU to run it on" in output else Verdict.PASS)
         if status == -signal.SIGALRM or "Timeout (" in output:
-            return Verdict.TIMEOUT, "no result in time"
-        if status < 0:
-            return Verdict.CRASH, f"the process died of {signal.Signals(-status).name}"
-        kind, _, text = output.rpartition("\n--- raised\n")[2].strip().partition(":")
-        message = message_of(kind.rpartition(".")[2], text)
-        if re.match("ModuleNotFoundError: No module named '(?!tvm)", message):
-            raise MutfuzzError(f"{self.python}: the script of {finding.id} needs a package: {message}")
+            return Outcome(Verdict.TIMEOUT, message="no result in time")
+        if raised is None:
+            how = signal.Signals(-status).name if status < 0 else f"exit status {status}"
+            return Outcome(Verdict.CRASH, message=f"the process died of {how}")
+        backend = registry.named(finding.backend)
+        error = backend.errors.read(raised)
+        if raised.kind == "ModuleNotFoundError" and f"'{backend.about.modules[0]}" not in raised.text:
+            python = self._driver(finding.backend).python
+            raise MutfuzzError(f"{python}: the script of {finding.id} needs a package: {error.message}")
         if "\nactual:" in output:
-            return (Verdict.EXPORTER_BUG if finding.verdict == Verdict.EXPORTER_BUG else Verdict.WRONG_RESULT, message)
-        return classify(message), message
+            verdict = Verdict.EXPORTER_BUG if finding.verdict == Verdict.EXPORTER_BUG else Verdict.WRONG_RESULT
+            return Outcome(verdict, message=error.message)
+        return error
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._process.kill()
-        self._process.communicate()
+        for driver in self._drivers.values():
+            driver.close()
 
 
 def version_order(version: str) -> list[int]:

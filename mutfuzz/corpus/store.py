@@ -12,10 +12,13 @@ from typing import Any
 from filelock import FileLock
 from pydantic import ValidationError
 
+from mutfuzz.corpus.outline import outline
 from mutfuzz.errors import MutfuzzError, brief, unknown
 from mutfuzz.finding import VERSION, Entry, Finding, Outline
+from mutfuzz.model.graph import family
 
 FILES = ("finding.json", "crash.pt", "minimal.pt", "repro.py")
+_DERIVED = ("backend", "aliases")
 _USERS_OWN = ("status", "url", "submitting", "merged", "versions", "found")  # what outlives a replaced repro
 
 
@@ -35,9 +38,9 @@ def write_file(path: Path, data: bytes) -> None:
 
 
 def _serialized(finding: Finding) -> bytes:
-    document = finding.model_dump(mode="json", exclude={"path"})
-    for pattern in document["patterns"]:
-        pattern.update({key: sorted(value) for key, value in pattern.items() if isinstance(value, list)})
+    document = finding.model_dump(mode="json", exclude={"path", "evidence", *_DERIVED}) | {"version": VERSION}
+    if finding.evidence:
+        document["evidence"] = finding.evidence.model_dump(mode="json", exclude_defaults=True)
     lines = [f" {json.dumps(key)}: {json.dumps(value)}" for key, value in document.items()]
     return ("{\n" + ",\n".join(lines) + "\n}\n").encode()
 
@@ -74,7 +77,7 @@ class Corpus:
             cause = f"bad field {error.errors()[0]['loc']}" if isinstance(error, ValidationError) else brief(error)
             self._warn(f"{folder}: damaged finding, skipped ({cause})")
             finding = None
-        self._outlines[folder.name] = stamp, Outline.of(finding) if finding else None
+        self._outlines[folder.name] = stamp, outline(finding) if finding else None
         return finding
 
     def findings(self) -> list[Finding]:
@@ -88,7 +91,7 @@ class Corpus:
                 if self._outlines.get(folder.name, (None,))[0] != folder.stat().st_mtime_ns:
                     self._read(folder)
                 found.append(self._outlines[folder.name][1])
-        return [outline for outline in found if outline]
+        return list(filter(None, found))
 
     def find_all(self, ids: Iterable[str]) -> list[Finding]:
         """Those of these findings that are still there."""
@@ -100,13 +103,15 @@ class Corpus:
         folders = self._folders()
         if finding_id in folders:
             return self._read(folders[finding_id])
-        owner = next((outline.id for outline in self.outlines() if finding_id in outline.merged), "")
+        owner = next((other.id for other in self.outlines() if finding_id in other.merged), "")
         return self._read(folders[owner]) if owner in folders else None
 
     def get(self, prefix: str) -> Finding:
         """A finding by its id, or by a start of it that no other has."""
         folders = self._folders()
         matches = [name for name in folders if prefix and name.startswith(prefix)]
+        if prefix and not matches:
+            matches = [other.id for other in self.outlines() if any(name.startswith(prefix) for name in other.merged)]
         if len(matches) > 1:
             raise MutfuzzError(f"{self.root}: {prefix!r} starts several ids: {', '.join(matches[:5])}")
         finding = self.find(matches[0] if matches else prefix)
@@ -139,12 +144,18 @@ class Corpus:
         """Store a finding, or its repro if that is the smaller. Gives what is stored, and whether it is new."""
         with self._writing():
             finding, old = entry.finding, self.find(entry.finding.id)
+            if not old and (predecessor := self._predecessor(finding)):
+                return self._absorb(predecessor, finding), False
             if old and (old.id != finding.id or old.size <= finding.size):
                 return old, False
             if old:
                 kept = {key: getattr(old, key) for key in _USERS_OWN}
                 finding = finding.model_copy(
                     update=kept | {"patterns": [*dict.fromkeys(finding.patterns + old.patterns)]}
+                )
+            else:  # an earlier id that stood for two causes stays with the first
+                finding = finding.model_copy(
+                    update={"merged": [name for name in finding.merged if not self.find(name)]}
                 )
             home = self.root / finding.id
             draft = Path(tempfile.mkdtemp(prefix=".new-", dir=self.root))
@@ -165,6 +176,22 @@ class Corpus:
             draft.rename(home)
             shutil.rmtree(aside, ignore_errors=True)
             return finding.model_copy(update={"path": str(home)}), old is None
+
+    def _predecessor(self, finding: Finding) -> Finding | None:
+        """The same defect, stored under the id that earlier rules gave it. That id may have stood for others too."""
+        families = set(map(family, finding.ops))
+        earlier = self.find_all(finding.merged)
+        return next((old for old in earlier if not old.evidence and families & set(map(family, old.ops))), None)
+
+    def _absorb(self, kept: Finding, other: Finding) -> Finding:
+        patterns = [pattern.model_copy(update={"finding": kept.id}) for pattern in other.patterns]
+        changes = {
+            "merged": [name for name in dict.fromkeys([*kept.merged, other.id, *other.merged]) if name != kept.id],
+            "patterns": [*dict.fromkeys(kept.patterns + patterns)],
+            "url": kept.url or other.url,
+            "status": other.status if kept.status == "open" else kept.status,
+        }
+        return self._update(kept, changes)
 
     def update(self, prefix: str, **changes: Any) -> Finding:
         with self._writing():
@@ -188,13 +215,6 @@ class Corpus:
             kept, other = self.get(keep), self.get(duplicate)
             if kept.id == other.id:
                 raise MutfuzzError(f"{self.root}: {keep} and {duplicate} are one finding already")
-            patterns = [pattern.model_copy(update={"finding": kept.id}) for pattern in other.patterns]
-            changes = {
-                "merged": [*dict.fromkeys([*kept.merged, other.id, *other.merged])],
-                "patterns": [*dict.fromkeys(kept.patterns + patterns)],
-                "url": kept.url or other.url,
-                "status": other.status if kept.status == "open" else kept.status,
-            }
-            kept = self._update(kept, changes)
+            kept = self._absorb(kept, other)
             Path(other.path).rename(Path(kept.path, f"merged-{other.id}"))
             return kept

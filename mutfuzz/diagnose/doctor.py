@@ -4,7 +4,8 @@ import importlib.util
 import shutil
 from typing import Any
 
-from mutfuzz.backends.versions import bad_pair, environment, version
+from mutfuzz.backends import registry
+from mutfuzz.backends.versions import environment, version
 from mutfuzz.config import ROUTES, Config
 from mutfuzz.errors import MutfuzzError
 from mutfuzz.runner.machine import default_jobs
@@ -29,23 +30,26 @@ def _works(sandbox: Sandbox, config: Config, good: tuple[Verdict, ...] = (Verdic
 
 def examine() -> dict[str, Any]:
     """Each route and target is tried on a one-layer model."""
+    backend = registry.default()
+    plain = Config(backend=backend.name)
+    fused = plain.but(route="onnx", opt=2)
     with Sandbox(routes=()) as sandbox:
-        routes = {route: _works(sandbox, Config(route)) for route in ROUTES}
-        cpu = _works(sandbox, Config("onnx", 2))
-        compiles = _works(sandbox, Config("onnx", 2, target="cuda"), (Verdict.PASS, Verdict.NOT_RUN))
+        routes = {route: _works(sandbox, plain.but(route=route)) for route in ROUTES}
+        cpu = _works(sandbox, fused)
+        compiles = _works(sandbox, fused.but(target="cuda"), (Verdict.PASS, Verdict.NOT_RUN))
         gpus = sandbox.call("devices") if cpu["ok"] else []
-        runs = _works(sandbox, Config("onnx", 2, target="cuda")) if gpus else None
+        runs = _works(sandbox, fused.but(target="cuda")) if gpus else None
     no_gpu = "no GPU or driver; `mutfuzz bundle` runs tests on a machine that has one"
     has_linker = any(map(shutil.which, ("g++", "clang++", "c++")))
     has_dask = importlib.util.find_spec("distributed") is not None
-    mismatch = bad_pair(version("apache-tvm"), version("apache-tvm-ffi"))
+    problems = backend.about.problems()
     return {
-        "ok": not mismatch and cpu["ok"] and all(route["ok"] for route in routes.values()),
+        "ok": not any(problems.values()) and cpu["ok"] and all(route["ok"] for route in routes.values()),
         "versions": {**environment(), **{name: version(name) for name in ("torchvision", "timm", "numba")}},
         "routes": routes,
         "targets": {"cpu": cpu, "cuda-compile": compiles, "cuda-run": runs or _item(False, no_gpu)},
         "features": {
-            "tvm-ffi": _item(not mismatch, mismatch or ""),
+            **{name: _item(not problem, problem or "") for name, problem in problems.items()},
             "bundle": _item(has_linker, "" if has_linker else "install g++ or clang++, which links its libraries"),
             "cluster": _item(has_dask, "" if has_dask else "install the `cluster` extra"),
         },

@@ -1,23 +1,17 @@
 """A data set, cut into the batches that a model takes."""
 
-import inspect
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
-import onnx
 import torch
 from torch import Tensor
 
-from mutfuzz.dialects.onnx.graph import feed as onnx_feed
-from mutfuzz.dialects.onnx.graph import graph_inputs, session
-from mutfuzz.dialects.subject import Subject
-from mutfuzz.dialects.torch.execute import snapshot
-from mutfuzz.errors import MutfuzzError, brief
+from mutfuzz.dialects.base import Subject
+from mutfuzz.errors import MutfuzzError, Rejected, brief
 from mutfuzz.inputs.data import Dataset, open_data
-from mutfuzz.inputs.load import conform, declared
+from mutfuzz.inputs.load import conform
 from mutfuzz.inputs.source import DataSource, ModelSource
 
 _DEFAULT_BATCH = 8
@@ -50,21 +44,12 @@ class Feed:
             yield start, min(self.batch, self.data.size - start), self.at(start)
 
 
-def _input_count(subject: Subject) -> int:
-    net: Any = subject.net
-    if isinstance(subject.net, torch.jit.ScriptModule):
-        return int(sum(not a.has_default_value() for a in net.forward.schema.arguments[1:]))
-    parameters = inspect.signature(net.forward).parameters.values()
-    return max(1, sum(p.default is p.empty and p.kind == p.POSITIONAL_OR_KEYWORD for p in parameters))
-
-
 @torch.no_grad()
 def open_feed(subject: Subject, model: ModelSource, source: DataSource) -> Feed:
     """Find the layout in which the model takes the data, and note what had to be done to it."""
-    net, wanted = subject.net, declared(subject)
-    names = [value.name for value in graph_inputs(net)] if isinstance(net, onnx.ModelProto) else []
+    wanted = subject.declared
     shapes: Sequence[Sequence[int | None]] = model.shapes or [shape for shape, _ in wanted]
-    data = open_data(source, names, shapes, len(wanted) or _input_count(subject), model.trust_pickle)
+    data = open_data(source, subject.input_names, shapes, subject.input_count, model.trust_pickle)
     own_batch = shapes[0][0] if shapes and shapes[0] else None
     batch = source.batch_size or own_batch or min(_DEFAULT_BATCH, data.size)
 
@@ -76,18 +61,16 @@ def open_feed(subject: Subject, model: ModelSource, source: DataSource) -> Feed:
         feed = Feed(data, batch, partial(prepare, layout))
         try:
             inputs = feed.at(0)
-            if isinstance(net, onnx.ModelProto):
-                session(net).run(None, onnx_feed(net, inputs))
-            else:
-                net(*snapshot(inputs))
-        except Exception as error:
+            subject.run(inputs)
+        except (Rejected, MutfuzzError, RuntimeError) as error:
             if not problems and not is_about_shape(str(error)):
                 if isinstance(error, MutfuzzError):
                     raise
                 return feed  # the model is at fault, and its test will say so
             problems.append(error)
             continue
-        subject.notes += [note] * bool(note)
+        if note:
+            subject.notes.append(note)
         if data.read(0, 1)[0].dtype == torch.uint8 and inputs[0].is_floating_point():
             subject.notes.append("The data is uint8. It was cast as it is, with no scaling or normalization.")
         return feed

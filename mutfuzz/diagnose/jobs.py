@@ -1,22 +1,21 @@
 """The sandbox's part of `check`. The user's files are opened, and their code is run, only here."""
 
-import contextlib
 import functools
 from dataclasses import dataclass, replace
 from typing import Any
 
-import onnx
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from mutfuzz.backends.base import Executable, Monitor
+from mutfuzz.backends.base import Executable
+from mutfuzz.backends.monitor import Monitor, Probe
 from mutfuzz.config import Config
 from mutfuzz.diagnose.feed import Feed, is_about_shape, open_feed
 from mutfuzz.diagnose.results import Result
 from mutfuzz.diagnose.tally import Tally, scores_of
-from mutfuzz.dialects.subject import Subject
-from mutfuzz.dialects.torch.execute import evaluate, snapshot, tensors_in
-from mutfuzz.errors import MutfuzzError, brief
+from mutfuzz.dialects.any import evaluate
+from mutfuzz.dialects.base import Subject
+from mutfuzz.errors import MutfuzzError, Rejected, brief
 from mutfuzz.inputs import crashfile
 from mutfuzz.inputs.load import load
 from mutfuzz.inputs.source import DataSource, ModelSource
@@ -61,46 +60,16 @@ def describe(monitor: Monitor, case: Case) -> dict[str, Any]:
             shapes = ", ".join(str(tuple(x.shape)) for x in subject.inputs)
             raise MutfuzzError(f"{given}: wrong shape {shapes}: {error}") from None
         invalid, is_finite = str(error), False
-    layer, impossible = (None, None) if is_finite else _faulty_layer(subject)
-    is_onnx = isinstance(subject.net, onnx.ModelProto)
+    layer, epsilon = (None if is_finite else subject.faulty_layer()) or (None, None)
     return {
         "notes": subject.notes,
         "config": subject.config,
-        "is_onnx": is_onnx,
+        "routes": subject.routes,
         "samples": opened.feed.data.size if opened.feed else None,
-        "invalid": invalid or impossible,
+        "invalid": invalid or _impossible(epsilon),
         "faulty_layer": layer,
         "quantized": not invalid and opened.trial.reference.exact.quantized,
     }
-
-
-@torch.no_grad()
-def _faulty_layer(subject: Subject) -> tuple[str | None, str | None]:
-    """The first layer that raises or makes a NaN, and what is impossible about its arguments, if anything."""
-    if isinstance(subject.net, onnx.ModelProto | torch.jit.ScriptModule):
-        with contextlib.suppress(Exception):
-            values = evaluate(subject.graph)
-            for node in subject.graph.operators:
-                if any(bool(tensor.double().isnan().any()) for tensor in tensors_in(values[node.name])):
-                    return f"{node.name} ({node.label})", _impossible(node.kwargs.get("epsilon"))
-        return None, None
-    entered: list[tuple[str, nn.Module]] = []
-
-    def leave(module: nn.Module, _: Any, output: Any) -> None:
-        if any(bool(tensor.double().isnan().any()) for tensor in tensors_in(output)):
-            raise FloatingPointError
-        entered.pop()
-
-    with contextlib.ExitStack() as hooks:
-        for name, module in subject.net.named_modules():
-            hooks.enter_context(module.register_forward_pre_hook(lambda m, _, name=name: entered.append((name, m))))
-            hooks.enter_context(module.register_forward_hook(leave))
-        with contextlib.suppress(Exception):
-            subject.net(*snapshot(subject.inputs))
-    if not entered or not entered[-1][0]:
-        return None, None
-    name, module = entered[-1]
-    return f"{name} ({type(module).__name__})", _impossible(getattr(module, "eps", None))
 
 
 def _impossible(epsilon: object) -> str | None:
@@ -112,10 +81,10 @@ def _impossible(epsilon: object) -> str | None:
 
 
 @torch.no_grad()
-def check(monitor: Monitor, case: Case, config: Config, sample: int | None) -> Result:
+def check(monitor: Monitor, case: Case, config: Config, sample: int | None, skipped: frozenset[str]) -> Result:
     """Compile once, and run the model's inputs, all of the data, or the batch that holds `sample`."""
     opened = _open(case)
-    trial, feed = opened.trial, opened.feed
+    trial, feed, monitor.probe = opened.trial, opened.feed, Probe(skipped=skipped)
     try:
         executable = trial.compile(config, monitor)
         opened.last = config, executable
@@ -135,7 +104,7 @@ def _reference_at(opened: _Opened, sample: int | None) -> Reference:
     first = opened.trial.reference
     if not opened.feed or sample is None:
         return first
-    return Reference(first.net, opened.feed.at(sample - sample % opened.feed.batch), first.runtime)
+    return Reference(first.subject.on(opened.feed.at(sample - sample % opened.feed.batch)))
 
 
 def _is_constant(
@@ -165,14 +134,12 @@ def _stream(trial: Trial, feed: Feed, executable: Executable, config: Config, mo
         monitor.enter(REFERENCE)
         try:
             expected = first.run(inputs) if start else first.outputs
-        except Exception as error:
+        except Rejected as error:
             message = f"{first.name} rejects the samples from {start} on: {brief(error)}"
             return Result.of(config, Outcome(Verdict.INVALID, REFERENCE, message=message))
         comparable = [a.shape for a in actual] == [e.shape for e in expected]
         if worst is None or not (worst.verdict.is_finding or (comparable and _is_covered(expected, actual, worst))):
-            outcome = trial.compare(
-                Reference(first.net, inputs, first.runtime) if start else first, actual, config, monitor
-            )
+            outcome = trial.compare(Reference(first.subject.on(inputs)) if start else first, actual, config, monitor)
             constant = _is_constant(trial, executable, actual, outcome, config, monitor)
             worst = max(outcome, worst or outcome, key=_severity)
         scores = (
@@ -208,7 +175,7 @@ def layers(monitor: Monitor, case: Case, config: Config, sample: int | None) -> 
     executable = opened.last[1] if opened.last and opened.last[0] == config else None
     trial = opened.trial
     if opened.feed and sample is not None:
-        trial = Trial(Subject(trial.subject.net, _reference_at(opened, sample).inputs))
+        trial = Trial(_reference_at(opened, sample).subject)
     return trial.layers(config, monitor, executable)
 
 
@@ -219,12 +186,12 @@ def as_crash(monitor: Monitor, case: Case, config: Config | None, sample: int | 
     candidates = [subject]
     if opened.feed and sample is not None:
         batch = opened.feed.at(sample, 1)
-        candidates = [Subject(subject.net, tuple(x[:1] for x in batch)), Subject(subject.net, batch)]
+        candidates = [subject.on([x[:1] for x in batch]), subject.on(batch)]
     failure = ""
     for candidate in candidates:
         try:
             evaluate(candidate.graph)
-        except Exception as error:
+        except Rejected as error:
             failure = brief(error)
         else:
             return crashfile.dumps(crashfile.Crash(candidate.graph, config, subject.history))

@@ -5,6 +5,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from mutfuzz.config import Config
+from mutfuzz.finding import StoredConfig
 from mutfuzz.verdict import Layer, Outcome, Verdict
 
 
@@ -33,6 +34,7 @@ class Accuracy(BaseModel):
 
 
 class Result(BaseModel):
+    backend: str
     route: str
     opt: int
     passes: list[str]
@@ -45,12 +47,13 @@ class Result(BaseModel):
     accuracy: Accuracy | None = None
     ignores_input: bool = False  # the compiled model's output is constant where the reference's is not
     worst_sample: int | None = None
-    config: Config = Field(exclude=True)
+    config: StoredConfig = Field(exclude=True)
 
     @classmethod
     def of(cls, config: Config, outcome: Outcome, **more: Any) -> "Result":
         return cls(
             config=config,
+            backend=config.backend,
             route=config.route,
             opt=config.opt,
             passes=list(config.passes),

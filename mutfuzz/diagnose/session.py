@@ -1,6 +1,6 @@
 """One user's model in the sandbox, and the questions that can be put to it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any
 
@@ -8,6 +8,7 @@ from mutfuzz.config import Config
 from mutfuzz.diagnose.results import Result
 from mutfuzz.errors import MutfuzzError
 from mutfuzz.inputs.source import DataSource, ModelSource
+from mutfuzz.log import dropping
 from mutfuzz.runner.sandbox import Died, Sandbox
 from mutfuzz.verdict import REFERENCE, Layer, Outcome, Verdict
 
@@ -26,14 +27,14 @@ class Session:
         try:
             return self.sandbox.call(f"{_JOBS}:{job}", (self.model, self.data), *arguments, seconds=self._seconds)
         except Died as died:
-            raise MutfuzzError(f"{self.model.path}: while it was loaded and run without TVM, {died}") from None
+            raise MutfuzzError(f"{self.model.path}: while it was loaded and run without the compiler, {died}") from None
 
     @cached_property
     def facts(self) -> dict[str, Any]:
         self._progress(f"loading {self.model.path}", 0, None)
         return dict(self._call("describe"))
 
-    def check(self, config: Config, sample: int | None = None) -> Result:
+    def check(self, config: Config, sample: int | None = None, skipped: Iterable[str] = ()) -> Result:
         if self.facts["invalid"]:
             return Result.of(config, Outcome(Verdict.INVALID, REFERENCE, message=self.facts["invalid"]))
         total = self.facts["samples"] if sample is None else None
@@ -43,6 +44,7 @@ class Session:
             (self.model, self.data),
             config,
             sample,
+            frozenset(skipped),
             seconds=self._seconds,
             progress=lambda done: self._progress(config.flags(), done, total),
         )
@@ -53,10 +55,9 @@ class Session:
 
     def layers(self, result: Result) -> list[Layer]:
         self._progress("comparing layer by layer", 0, None)
-        try:
+        with dropping("no error by depth", MutfuzzError):
             return list(self._call("layers", result.config, result.worst_sample))
-        except MutfuzzError:
-            return []
+        return []
 
     def as_crash(self, config: Config | None = None, sample: int | None = None) -> bytes:
         return bytes(self._call("as_crash", config, sample))

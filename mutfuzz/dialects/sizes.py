@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from torch import Tensor
 
-from mutfuzz.dialects.torch.fit import refit
+from mutfuzz.dialects.any import dialect_of, refit
 from mutfuzz.model.edit import resized
 from mutfuzz.model.graph import Model
 
@@ -21,7 +21,7 @@ def with_sizes(model: Model, size: Callable[[int, int], int]) -> Model:
     changes = {n: size(axis, n) for x in model.inputs.values() for axis, n in enumerate(x.shape) if size(axis, n) != n}
 
     def follow(tensor: Tensor) -> Tensor:
-        is_sizes = model.is_onnx and not tensor.is_floating_point()
+        is_sizes = dialect_of(model).is_size(tensor)
         return tensor if is_sizes else resized(tensor, [changes.get(n, n) for n in tensor.shape])
 
     inputs = {name: resized(x, [size(*pair) for pair in enumerate(x.shape)]) for name, x in model.inputs.items()}

@@ -1,18 +1,18 @@
 """`crash.pt`: a graph, its tensors and the configuration that it failed in, as data only."""
 
 import io
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from mutfuzz.config import Choice, Config
-from mutfuzz.dialects.torch import ops
+from mutfuzz.config import Config
+from mutfuzz.dialects.any import dialect_of
 from mutfuzz.model.edit import map_tensors
 from mutfuzz.model.graph import Model, Node, Ref, Symbol
 
-FORMAT, VERSION = "mutfuzz-model", 1
+FORMAT, VERSION = "mutfuzz-model", 2
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def dumps(crash: Crash) -> bytes:
         "nodes": nodes,
         "outputs": model.outputs,
         "opsets": model.opsets,
-        "config": asdict(crash.config) if crash.config else None,
+        "config": crash.config.record() if crash.config else None,
         "history": crash.history,
     }
     buffer = io.BytesIO()
@@ -83,8 +83,10 @@ def loads(data: bytes) -> Crash:
 
 def from_document(document: dict[str, Any]) -> Crash:
     """Raises ValueError for a document that is too new, damaged, or names an operator that is not allowed."""
-    if document.get("version") != VERSION:
-        raise ValueError(f"format version {document.get('version')!r}; this mutfuzz reads {VERSION}, so upgrade it")
+    if document.get("version") not in range(1, VERSION + 1):
+        raise ValueError(
+            f"format version {document.get('version')!r}; this mutfuzz reads up to {VERSION}, so upgrade it"
+        )
     try:
         nodes = tuple(
             Node(n["name"], n["op"], _decode(n["args"]), {k: _decode(v) for k, v in n["kwargs"].items()}, n["state"])
@@ -93,15 +95,13 @@ def from_document(document: dict[str, Any]) -> Crash:
         model = Model(document["inputs"], nodes, document["outputs"], document["constants"], document["opsets"])
         defined = {*model.inputs, *model.constants}
         for node in nodes:
-            ops.validate(node, is_onnx=model.is_onnx)
+            dialect_of(model).validate(node)
             if node.name in defined or not defined.issuperset(node.operands):
                 raise ValueError(f"node {node.name!r} is defined twice or reads a value that is not defined")
             defined.add(node.name)
         if not defined.issuperset(model.outputs) or not all(isinstance(t, Tensor) for t in model.tensors()):
             raise ValueError("an output or a tensor is missing")
-        config = Config(**document["config"]) if document["config"] else None
-        if config:
-            Choice([config.route], [config.opt], targets=[config.target])
+        config = Config.read(document["config"]) if document["config"] else None
         return Crash(model, config, tuple(map(str, document["history"])))
     except (KeyError, TypeError, AttributeError) as error:
         raise ValueError(f"damaged: {type(error).__name__}: {error}") from None

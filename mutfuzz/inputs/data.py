@@ -1,6 +1,8 @@
 """Users' data sets, read a batch at a time."""
 
 import re
+import zipfile
+import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +17,7 @@ from torch.utils.data import TensorDataset
 from mutfuzz.errors import MutfuzzError, brief
 from mutfuzz.inputs import files
 from mutfuzz.inputs.source import DataSource
+from mutfuzz.model.limits import check_shape
 from mutfuzz.model.literals import to_tensor
 
 _LABEL_KEY = re.compile(r"(^|_)(y|labels?|targets?|classes)($|_)", re.IGNORECASE)
@@ -40,13 +43,13 @@ def _content(path: Path, trust: bool) -> Any:
         raise MutfuzzError(f"{path}: not data: expected a saved tensor, .npy, .npz or a folder of images")
     try:
         return np.load(path, mmap_mode="r") if kind == "npy" else dict(np.load(path))
-    except Exception as error:
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise MutfuzzError(f"{path}: truncated, damaged or not numbers ({brief(error)})") from None
 
 
 def _tensor(value: Any, path: Path) -> Tensor:
     if isinstance(value, Tensor):
-        files.check_shape(path, value.shape)
+        check_shape(path, value.shape)
         return value.detach()
     array = np.asarray(value)
     if array.dtype.kind not in "biuf":

@@ -1,11 +1,9 @@
 """Opening files that strangers made: telling them apart by content, within limits, running no code."""
 
 import importlib
-import math
 import pickle
 import re
 import zipfile
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +13,6 @@ from torch import nn
 from mutfuzz.errors import MutfuzzError, brief
 
 MAX_FILE_BYTES = 16 << 30
-MAX_ONNX_BYTES = 2 << 30  # the most that one protobuf message holds
-MAX_NODES = 100_000
-MAX_ELEMENTS = 1 << 31
 
 _LAYER_PACKAGES = ("torch.nn.", "torch.ao.", "torchvision.models.", "torchvision.ops.", "timm.models.", "timm.layers.")
 _PLAIN_DATA = {
@@ -69,16 +64,6 @@ def check_size(path: Path, size: int) -> None:
         raise MutfuzzError(f"{path}: {size >> 30} GB of content is past the limit of {MAX_FILE_BYTES >> 30} GB")
 
 
-def check_shape(label: object, shape: Sequence[int]) -> None:
-    if math.prod(shape) > MAX_ELEMENTS:
-        raise MutfuzzError(f"{label}: a tensor of shape {tuple(shape)} is past the limit of {MAX_ELEMENTS:,} elements")
-
-
-def check_nodes(label: object, count: int) -> None:
-    if count > MAX_NODES:
-        raise MutfuzzError(f"{label}: {count:,} nodes are past the limit of {MAX_NODES:,}")
-
-
 def _allowed(name: str) -> Any:
     """The object behind a pickled name if it is a layer class of a trusted package or plain data, else None."""
     if not (name in _PLAIN_DATA or name in _ACTIVATIONS or name.startswith(_LAYER_PACKAGES)):
@@ -106,7 +91,7 @@ def load_pickle(path: Path, trust: bool) -> Any:
             ) from None
         except Exception as error:
             if trust or not isinstance(error, pickle.UnpicklingError):
-                raise MutfuzzError(f"{path}: truncated, damaged or not a PyTorch file ({brief(error)})") from None
+                raise MutfuzzError(f"{path}: truncated, damaged or not a PyTorch file ({brief(error)})") from error
             match = re.search(r"GLOBAL (\S+)", str(error))
             name = match[1] if match else ""
             found = _allowed(name if "." in name else f"builtins.{name}")
@@ -115,5 +100,5 @@ def load_pickle(path: Path, trust: bool) -> Any:
                 raise MutfuzzError(
                     f"{path}: the pickle {what}. Loading it can run any code; if you trust the file and that "
                     "class is importable here, pass --trust-pickle"
-                ) from None
+                ) from error
             allowed.append((found, name if "." in name else f"builtins.{name}"))

@@ -47,11 +47,11 @@ def downstream(model: Model, sources: Iterable[str]) -> set[str]:
     return reached
 
 
-def window(model: Model, names: Collection[str], values: Values, *, expose: bool = False) -> Model:
+def window(model: Model, names: Collection[str], values: Values, expose: bool, static: Collection[str]) -> Model:
     """The named operators alone, fed with the real values that reached them.
 
     The outputs are the results that nothing in the window reads; with `expose`, also those that were
-    read outside it.
+    read outside it. Values that are `static` become constants, even if they depend on an input.
     """
     kept: set[str] = set()
     for node in model.nodes:
@@ -66,9 +66,7 @@ def window(model: Model, names: Collection[str], values: Values, *, expose: bool
             continue
         for name in node.operands:
             if name not in kept:
-                # In ONNX, integers that flow between nodes are sizes and axes, which importers need to know.
-                is_size = model.is_onnx and values[name].dtype == torch.int64 and name not in model.inputs
-                (inputs if name in varying and not is_size else constants)[name] = values[name].contiguous()
+                (inputs if name in varying and name not in static else constants)[name] = values[name].contiguous()
         nodes.append(out_of_place(node) if node.in_place and node.operands[0] not in kept else node)
         inside = [reader.name in kept for reader in readers[node.name]]
         leaves_window = node.name in model.outputs or not all(inside)
@@ -82,7 +80,8 @@ def window(model: Model, names: Collection[str], values: Values, *, expose: bool
 
 def out_of_place(node: Node) -> Node:
     kwargs = {key: value for key, value in node.kwargs.items() if key != "inplace"}
-    return replace(node, op=node.op.replace(node.label, node.label.removesuffix("_")), kwargs=kwargs)
+    plain = node.label.replace("__i", "__") if node.label.endswith("__") else node.label.removesuffix("_")
+    return replace(node, op=node.op.replace(node.label, plain), kwargs=kwargs)
 
 
 def substitute(model: Model, node: Node) -> Model:

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 PICK = "pick"  # takes one result of an operator that has several; not an operator itself
 
+_AUGMENTED_ASSIGNMENTS = ("__iand__", "__ior__", "__ixor__", "__ilshift__", "__irshift__")
+
 Values = dict[str, Any]  # by name: a tensor, or a tuple of them
 
 
@@ -64,7 +66,9 @@ class Node:
 
     @property
     def in_place(self) -> bool:
-        return bool(self.kwargs.get("inplace")) or (self.label.endswith("_") and self.op[:9] != "operator.")
+        is_python_name = self.op.startswith("operator.") or self.label.endswith("__")  # `and_`, `__and__`
+        is_assignment = self.label in _AUGMENTED_ASSIGNMENTS
+        return bool(self.kwargs.get("inplace")) or is_assignment or (self.label.endswith("_") and not is_python_name)
 
     @property
     def operands(self) -> list[str]:
@@ -89,10 +93,6 @@ class Model:
     outputs: tuple[str, ...]
     constants: dict[str, Tensor] = field(default_factory=dict)
     opsets: dict[str, int] = field(default_factory=dict)  # by domain; only an ONNX model has any
-
-    @property
-    def is_onnx(self) -> bool:
-        return bool(self.opsets)
 
     @property
     def operators(self) -> list[Node]:

@@ -10,11 +10,12 @@ from torch import Tensor
 
 from mutfuzz.dialects.torch import ops
 from mutfuzz.dialects.torch.catalog.spec import At, Operand, Spec, draw
-from mutfuzz.dialects.torch.execute import apply, picks_from_a_tensor, snapshot, tensors_in, writes_to_inputs
+from mutfuzz.dialects.torch.execute import apply, writes_to_inputs
 from mutfuzz.dialects.torch.fit import calibrate, fit
 from mutfuzz.model.edit import prune
 from mutfuzz.model.graph import PICK, Model, Node, Ref, Symbol, Values, map_leaves
 from mutfuzz.model.literals import dtype_name
+from mutfuzz.model.values import picks_from_a_tensor, snapshot, tensors_in
 
 _MOST_ELEMENTS = 1 << 21
 _MOST_RESULTS = 8
@@ -195,7 +196,7 @@ class Draft:
     def _redo(self, node: Node) -> None:
         try:
             node = self._rerun(node)
-        except Exception:
+        except ValueError:
             if node.name in self.changed:
                 raise
             stale = [name for name in node.operands if name in self.changed]

@@ -1,6 +1,5 @@
 """From a recipe to a mutant."""
 
-import contextlib
 import random
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,10 +7,13 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from mutfuzz.dialects.any import window
 from mutfuzz.dialects.sizes import capped
 from mutfuzz.dialects.torch.catalog import FAMILIES
 from mutfuzz.dialects.torch.execute import evaluate
-from mutfuzz.model.edit import consumers, window
+from mutfuzz.errors import Rejected
+from mutfuzz.log import dropping
+from mutfuzz.model.edit import consumers
 from mutfuzz.model.graph import PICK, Model, Values
 from mutfuzz.mutate.draft import Draft
 from mutfuzz.mutate.mutations import BY_NAME, ON_WHOLE_MODEL, Site
@@ -19,6 +21,8 @@ from mutfuzz.mutate.recipe import Recipe, SeedSpec, Step
 from mutfuzz.mutate.seeds import build_seed
 
 _ATTEMPTS = 10
+# What a draw raises that does not fit its place: an axis or an operand that is not there, or PyTorch's refusal.
+_MISFITS = (ValueError, LookupError, StopIteration, AttributeError, TypeError, RuntimeError, ZeroDivisionError)
 _WINDOW_SIZES = (1, 1, 2, 2, 2, 3, 3, 4, 6)
 _WIDTHS = (4, 6, 7, 8, 8, 9, 12, 16, 32, 64)
 _FOCUS = 0.6  # how often a mutation goes where the previous one brought something in
@@ -52,7 +56,7 @@ class Seed:
             names += rng.sample(fresh, 1) if (fresh := [n for n in near if n in self._nodes and n not in names]) else []
         names += [self._nodes[name].operands[0] for name in names if self._nodes[name].op == PICK]
         piece = window(self.model, names, self.values)
-        with contextlib.suppress(Exception):  # a reshape with its sizes built in stays as it is
+        with dropping("the window has its sizes built in", Rejected):
             narrow = capped(piece, rng.choice(_WIDTHS))
             evaluate(narrow)
             return narrow
@@ -100,7 +104,7 @@ class Mutator:
             node = rng.choice(focus if focus and step.mutation != "replace" and rng.random() < _FOCUS else sites)
             draft = Draft(model, values, rng)
             draft.after(node.name)
-            with contextlib.suppress(Exception):  # PyTorch rejects the draw
+            with dropping(f"{step.mutation} does not apply", *_MISFITS):
                 note = BY_NAME[step.mutation](Site(draft, rng, node, family, donor))
                 mutated = draft.finish()
                 place = "" if step.mutation in ON_WHOLE_MODEL else f"{node.name}: "

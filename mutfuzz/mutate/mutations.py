@@ -11,10 +11,10 @@ from torch import Tensor
 from mutfuzz.dialects.torch import ops
 from mutfuzz.dialects.torch.catalog import FAMILIES, SPECS
 from mutfuzz.dialects.torch.catalog.spec import At, Spec, draw
-from mutfuzz.dialects.torch.render import describe, literal
 from mutfuzz.model.edit import cast, resized, substitute
 from mutfuzz.model.graph import Model, Node, Ref, leaves
 from mutfuzz.model.literals import dtype_name
+from mutfuzz.model.text import describe, literal
 from mutfuzz.mutate.draft import Draft
 
 

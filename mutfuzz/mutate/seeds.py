@@ -7,10 +7,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from mutfuzz.dialects.any import dialect_of
 from mutfuzz.dialects.torch.capture import capture
 from mutfuzz.dialects.torch.execute import apply, evaluate
 from mutfuzz.dialects.torch.fit import calibrate
-from mutfuzz.errors import MutfuzzError, brief, unknown
+from mutfuzz.errors import MutfuzzError, Rejected, brief, unknown
 from mutfuzz.inputs.data import open_data
 from mutfuzz.inputs.load import load
 from mutfuzz.inputs.source import DataSource, ModelSource
@@ -30,12 +31,12 @@ def build_seed(spec: SeedSpec) -> Model:
     except MutfuzzError:
         raise
     except Exception as error:
-        raise MutfuzzError(f"{spec.model}: cannot serve as a seed: {brief(error)}") from None
+        raise MutfuzzError(f"{spec.model}: cannot serve as a seed: {brief(error)}") from error
 
 
 def _from_file(spec: SeedSpec) -> Model:
     model = load(ModelSource(spec.model, None, (spec.shape,) if spec.shape else (), spec.trust_pickle)).graph
-    if model.is_onnx:
+    if not dialect_of(model).catalog:
         raise MutfuzzError(f"{spec.model}: mutation needs a PyTorch model; `check` and `minimize` take ONNX")
     return model
 
@@ -78,7 +79,7 @@ def _from_zoo(spec: SeedSpec) -> Model:
     if not spec.pretrained:
         try:
             model = _calibrated(model, batch)
-        except RuntimeError:  # the graph has its batch size built in
+        except Rejected:  # the graph has its batch size built in
             model = _calibrated(model, batch[: shape[0]])
     if spec.channels_last:
         ((name, x),) = model.inputs.items()

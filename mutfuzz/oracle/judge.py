@@ -7,7 +7,6 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from mutfuzz.config import Config
 from mutfuzz.model.literals import dtype_name
 from mutfuzz.oracle.metrics import measure
 from mutfuzz.oracle.reference import Reference
@@ -17,13 +16,13 @@ NOISE_FACTOR = 4.0  # the tolerance, in units of what the jittered runs deviate
 _FLOOR_ULPS, _HALF_FLOOR_ULPS = 32.0, 16.0  # the least tolerance, in ULPs of the output's largest value
 _ALL_NOISE = 0.25  # noise of this share of the signal leaves nothing to compare
 _HALF = torch.finfo(torch.float16)
-# Passes that lower precision on purpose are judged at that precision.
-_PASS_EPSILON = {"ToMixedPrecision": _HALF.eps, "FastMathTransform": 8 * torch.finfo(torch.float32).eps}
 
 
-def judge(reference: Reference, actual: Sequence[Tensor], config: Config) -> Outcome:
-    """`pass`, `wrong-result` or `inconclusive`, with the metrics of the worst output."""
-    epsilon = max((_PASS_EPSILON.get(name, 0.0) for name in config.all_passes()), default=0.0)
+def judge(reference: Reference, actual: Sequence[Tensor], epsilon: float = 0.0) -> Outcome:
+    """`pass`, `wrong-result` or `inconclusive`, with the metrics of the worst output.
+
+    A compilation that lowers precision on purpose is judged at that precision, `epsilon`.
+    """
     if len(actual) != len(reference.outputs):
         message = f"{len(actual)} outputs, expected {len(reference.outputs)}"
         return Outcome(Verdict.WRONG_RESULT, symptom=Symptom.SHAPE, message=message, excess=math.inf)

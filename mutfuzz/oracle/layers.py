@@ -9,7 +9,9 @@ import math
 import torch
 from torch import Tensor
 
-from mutfuzz.dialects.torch.execute import evaluate
+from mutfuzz.dialects.any import evaluate
+from mutfuzz.errors import Rejected
+from mutfuzz.log import dropping
 from mutfuzz.model.edit import cast, consumers
 from mutfuzz.model.graph import PICK, Model
 from mutfuzz.verdict import Layer
@@ -27,10 +29,9 @@ class Tracker:
     def __init__(self, model: Model) -> None:
         self.model = model
         values = evaluate(model)
-        try:
+        exact = values
+        with dropping("no layer has a float64 value", Rejected):
             exact = evaluate(cast(model, torch.float64))
-        except Exception:
-            exact = values
         self._values = {n.name: values[n.name].double() for n in model.nodes if isinstance(values[n.name], Tensor)}
         self._limits = {}
         for name, value in self._values.items():

@@ -9,15 +9,34 @@ from urllib.parse import urlencode
 
 import jinja2
 
-from mutfuzz import telemetry
+from mutfuzz import routes, telemetry
+from mutfuzz.backends import registry
+from mutfuzz.backends.base import Tracker
 from mutfuzz.errors import without_paths
 from mutfuzz.finding import Finding
-from mutfuzz.verdict import EXPORTER, IMPORTER, Verdict
+from mutfuzz.verdict import Verdict
 
 BODY_LIMIT, TITLE_LIMIT, LINK_LIMIT = 65_536, 256, 8_000
 ATTACHMENT = "repro.zip"
-TVM, PYTORCH = "apache/tvm", "pytorch/pytorch"
-_IMPORTER_TAGS = {"onnx": "[Relax][ONNX]", "export": "[Relax][PyTorch]", "fx": "[Relax][PyTorch]"}
+_PYTORCH_ISSUE = """{% extends "issue.md" %}
+{% block start %}
+### 🐛 Describe the bug
+
+The exported graph computes something else than the model does in eager mode.
+
+{% endblock %}
+{% block end %}
+### Versions
+
+{{ self.environment() }}
+{% endblock %}
+"""
+_PYTORCH = Tracker("pytorch/pytorch", lambda finding: routes.BY_NAME[finding.config.frontend].tag, _PYTORCH_ISSUE)
+
+
+def repositories() -> set[str]:
+    """Those of every project that a finding may belong to."""
+    return {_PYTORCH.repository, *(backend.about.tracker.repository for backend in registry.available().values())}
 
 
 @dataclass(frozen=True)
@@ -82,31 +101,29 @@ def _script(finding: Finding) -> str:
 def write_issue(finding: Finding) -> Issue:
     script = _script(finding)
     is_pytorchs = finding.verdict == Verdict.EXPORTER_BUG
-    if is_pytorchs:
-        tags = "[ONNX]" if finding.config.frontend == "onnx" else "[export]"
-    elif finding.stage in (IMPORTER, EXPORTER):
-        tags = f"[Bug] {_IMPORTER_TAGS[finding.config.frontend]}"
-    else:
-        tags = "[Bug] [Relax]" + "[CUDA]" * finding.config.cuda
-    title = _unmention(" ".join(without_paths(f"{tags} {finding.title}").split()))[:TITLE_LIMIT]
+    backend = registry.named(finding.backend)
+    tracker = _PYTORCH if is_pytorchs else backend.about.tracker
+    title = _unmention(" ".join(without_paths(f"{tracker.tags(finding)} {finding.title}").split()))[:TITLE_LIMIT]
     pairs = list(zip(finding.expected, finding.actual, strict=True))
     gaps = [float("inf") if None in pair else abs(pair[0] - pair[1]) for pair in pairs]  # type: ignore[operator]
     start = max(0, min(gaps.index(max(gaps)) - 3, len(gaps) - 8)) if gaps else 0
 
     def body(text: str | None) -> str:
-        return _TEMPLATES.get_template("issue.md").render(
+        return _TEMPLATES.from_string(tracker.template).render(
             f=finding,
             is_pytorchs=is_pytorchs,
+            compiler=backend.about.title,
+            levels=backend.space.LEVELS,
             script=text,
             attachment=ATTACHMENT,
             marker=marker(finding.id),
             message=without_paths(finding.message),
             expected=_numbers(finding.expected, start),
             actual=_numbers(finding.actual, start),
-            reference="ONNX Runtime" if "helper.make_graph" in script else "PyTorch",
+            reference=routes.reference_of(script),
         )
 
-    repository = PYTORCH if is_pytorchs else TVM
+    repository = tracker.repository
     if len(whole := body(script)) <= BODY_LIMIT:
         return Issue(repository, title, whole, None)
     archive = io.BytesIO()
@@ -125,5 +142,5 @@ def as_pytest(finding: Finding) -> str:
     name = "_".join(re.findall(r"[a-z0-9]+", " ".join([*finding.ops[:2], finding.id]).lower()))
     body = "\n".join(f"    {line}" if line else "" for line in [repr(finding.title), *lines])
     body = re.sub(r"sys\.exit\(\d+\)", "pytest.skip('needs a GPU')", body)
-    imports = "import pytest\n" * ("pytest." in body) + imports
+    imports = f"import pytest\n{imports}" if "pytest." in body else imports
     return f"{imports}\n\n\n@torch.no_grad()\ndef test_{name}():\n{body}\n"

@@ -7,7 +7,7 @@ from mutfuzz.corpus.store import Corpus
 from mutfuzz.errors import MutfuzzError
 from mutfuzz.finding import Finding
 from mutfuzz.report.github import GitHub, Hit, ReplyLost
-from mutfuzz.report.issue import ATTACHMENT, PYTORCH, TVM, Issue, marker
+from mutfuzz.report.issue import ATTACHMENT, Issue, marker, repositories
 
 _CANDIDATES = 5
 _PAGES = 10
@@ -36,7 +36,7 @@ def submit(
 
     if finding.url or finding.status != "open":
         return f"already {finding.status}" if finding.status != "open" else "already reported", finding.url
-    if github.repository.lower() in {TVM, PYTORCH} - {issue.repository}:
+    if github.repository.lower() in repositories() - {issue.repository}:
         return f"not filed: it belongs in {issue.repository}", None
     if issue.attachment:
         return f"not filed: the API cannot attach {ATTACHMENT}, so file this one by hand", None

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from xml.etree import ElementTree
 
+from mutfuzz.backends import registry
 from mutfuzz.corpus.replay import Replayed, version_order
 from mutfuzz.finding import Finding
 from mutfuzz.report.issue import inline
@@ -12,8 +13,9 @@ from mutfuzz.verdict import Verdict
 
 def index(findings: Sequence[Finding]) -> str:
     versions = sorted({version for finding in findings for version in finding.versions}, key=version_order)
+    compilers = " or ".join(sorted({registry.named(finding.backend).about.title for finding in findings}))
     rows = [
-        ["id", "finding", "stage", *(f"TVM {inline(version)}" for version in versions)],
+        ["id", "finding", "stage", *(f"{compilers} {inline(version)}" for version in versions)],
         ["---"] * (3 + len(versions)),
     ]
     for f in sorted(findings, key=lambda f: (f.stage, f.title.lower())):
@@ -34,7 +36,10 @@ def junit(findings: Sequence[Finding], results: Mapping[str, Sequence[Replayed]]
     for finding in findings:
         for result in results[finding.id]:
             case = ElementTree.SubElement(
-                suite, "testcase", classname=f"tvm-{result.tvm}", name=clean(f"{finding.id} {finding.title}")
+                suite,
+                "testcase",
+                classname=f"{finding.backend}-{result.tvm}",
+                name=clean(f"{finding.id} {finding.title}"),
             )
             if result.verdict.is_finding:
                 ElementTree.SubElement(case, "failure", type=result.verdict, message=result.change).text = clean(

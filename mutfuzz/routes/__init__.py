@@ -1,1 +1,27 @@
-"""The exporters."""
+"""The exporters, which backends share. This file imports none of them."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Frontend:
+    """The form in which a model reaches a compiler's importer."""
+
+    title: str
+    dialect: str  # the language of that form
+    tag: str  # in PyTorch's tracker, for a defect of the exporter
+    sees: tuple[str, ...] = ()  # how the operators start that reach the importer as they are written
+    keeps_spelling: bool = False  # the importer converts `nn.ReLU`, `F.relu` and `x.relu()` each on its own
+
+
+BY_NAME = {
+    "export": Frontend("ExportedProgram", "torch", "[export]"),
+    "onnx": Frontend("ONNX", "onnx", "[ONNX]", sees=("onnx.",)),
+    "fx": Frontend("fx", "torch", "[export]", sees=("",), keeps_spelling=True),
+}
+USUAL_ROUTES = ("export", "onnx", "torchscript")
+
+
+def reference_of(script: str) -> str:
+    """What computes the expected result in a repro script."""
+    return "ONNX Runtime" if "helper.make_graph" in script else "PyTorch"

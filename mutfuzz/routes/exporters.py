@@ -2,58 +2,18 @@
 
 import copy
 import io
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
 
 import onnx
 import torch
-from torch import Tensor, fx, nn
+from torch import fx, nn
 
 from mutfuzz.config import Config
-from mutfuzz.dialects.axes import Axes, with_symbols
-from mutfuzz.dialects.onnx.graph import feed, graph_inputs, session
-from mutfuzz.dialects.subject import Subject
+from mutfuzz.dialects.base import Subject
+from mutfuzz.dialects.onnx.graph import graph_inputs
+from mutfuzz.dialects.onnx.subject import with_symbols
 from mutfuzz.dialects.torch.capture import script_to_program
-from mutfuzz.dialects.torch.execute import snapshot, tensors_in
-from mutfuzz.model.literals import to_tensor
-
-
-@dataclass(frozen=True)
-class Exported:
-    graph: torch.export.ExportedProgram | onnx.ModelProto | fx.GraphModule
-    inputs: tuple[Tensor, ...]
-    used: tuple[int, ...]  # positions of the inputs that the graph kept
-    axes: Axes | None = None  # for a graph that carries no shapes itself
-
-    def select(self, inputs: Sequence[Tensor]) -> list[Tensor]:
-        return [inputs[i] for i in self.used]
-
-    def run(self, inputs: Sequence[Tensor], *, second_opinion: bool = False) -> list[Tensor]:
-        """What the exported graph computes without the compiler.
-
-        For ONNX, the second opinion is the specification's own evaluator instead of ONNX Runtime.
-        """
-        inputs = snapshot(self.select(inputs))
-        if not isinstance(self.graph, onnx.ModelProto):
-            module = self.graph if isinstance(self.graph, fx.GraphModule) else self.graph.module()
-            return tensors_in(module(*inputs))
-        if second_opinion:
-            from onnx.reference import ReferenceEvaluator
-
-            runtime: Any = ReferenceEvaluator(self.graph)
-        else:
-            runtime = session(self.graph)
-        return [to_tensor(array) for array in runtime.run(None, feed(self.graph, inputs))]
-
-    def flaw(self) -> str | None:
-        """Why the ONNX file breaks its specification, if it does."""
-        if isinstance(self.graph, onnx.ModelProto):
-            try:
-                onnx.checker.check_model(self.graph, full_check=True)
-            except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
-                return str(error).strip().splitlines()[0]
-        return None
+from mutfuzz.model.values import snapshot
+from mutfuzz.routes.exported import Exported, Program, Proto, Traced
 
 
 def export_key(config: Config) -> tuple[object, ...]:
@@ -68,11 +28,11 @@ def export(subject: Subject, config: Config) -> Exported:
     if isinstance(net, onnx.ModelProto):
         if config.frontend != "onnx":
             raise NotImplementedError(f"an ONNX model cannot take the {config.route} route")
-        return Exported(with_symbols(net, inputs, axes) if axes else net, subject.inputs, everything)
+        return Proto(with_symbols(net, inputs, axes) if axes else net, subject.inputs, everything, is_original=True)
     shapes = tuple(dict.fromkeys(free, torch.export.Dim.AUTO) for free in axes) if axes else None
     if config.route == "fx":
         is_layer = fx.Tracer().is_leaf_module(net, "")
-        return Exported(fx.symbolic_trace(nn.Sequential(net) if is_layer else net), subject.inputs, everything, axes)
+        return Traced(fx.symbolic_trace(nn.Sequential(net) if is_layer else net), subject.inputs, everything, axes)
     names = [f"x{i}" for i in everything]
     if config.route == "onnx":
         file = io.BytesIO()
@@ -98,7 +58,7 @@ def export(subject: Subject, config: Config) -> Exported:
         result = torch.onnx.export(program, dynamo=True, input_names=names, opset_version=config.opset, verbose=False)
         assert result is not None
         return _from_proto(result.model_proto, subject, names)
-    return Exported(program.run_decompositions() if config.decompose else program, subject.inputs, everything)
+    return Program(program.run_decompositions() if config.decompose else program, subject.inputs, everything)
 
 
 def _with_mode(net: nn.Module) -> nn.Module:
@@ -114,4 +74,4 @@ def _with_mode(net: nn.Module) -> nn.Module:
 def _from_proto(proto: onnx.ModelProto, subject: Subject, names: list[str]) -> Exported:
     kept = [value.name.split(".")[0].removesuffix("_orig") for value in graph_inputs(proto)]
     used = range(len(names)) if len(kept) == len(names) else map(names.index, kept)
-    return Exported(proto, subject.inputs, tuple(used))
+    return Proto(proto, subject.inputs, tuple(used))

@@ -12,8 +12,16 @@ from collections.abc import Mapping
 from multiprocessing.connection import Connection
 from typing import IO, Any
 
-# One thread a process: there is a process for each core, and thread pools do not survive a fork.
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TVM_NUM_THREADS"), "1")
+import mutfuzz.log
+from mutfuzz.backends import registry
+
+
+def one_thread() -> dict[str, str]:
+    """There is a process for each core, and thread pools do not survive a fork."""
+    variables = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+    for backend in registry.available().values():
+        variables.update(backend.about.single_thread)
+    return variables
 
 
 def send(connection: Connection, message: Any) -> None:
@@ -64,9 +72,9 @@ def spawn(
             stdin=subprocess.PIPE,
             stdout=log or subprocess.DEVNULL,
             stderr=log,
-            pass_fds=[theirs.fileno(), *([slate.descriptor] if slate else [])],
+            pass_fds=[theirs.fileno(), *([slate.descriptor] if slate else []), *mutfuzz.log.descriptors()],
             start_new_session=True,
-            env={**os.environ, **_ONE_THREAD, "PYTHONHASHSEED": "0", "PYTHONPATH": search_path, **(env or {})},
+            env={**os.environ, **one_thread(), "PYTHONHASHSEED": "0", "PYTHONPATH": search_path, **(env or {})},
         )
     return process, Connection(ours.detach())
 

@@ -2,64 +2,82 @@
 
 import contextlib
 import io
-import traceback
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import onnx
 import torch
 from torch import Tensor
 
-from mutfuzz.backends.base import Monitor
+from mutfuzz.backends import choice, registry
+from mutfuzz.backends.base import Witness
+from mutfuzz.backends.monitor import Monitor, Probe
+from mutfuzz.backends.registry import backend_of
 from mutfuzz.config import Config
-from mutfuzz.dialects.onnx.graph import from_onnx
-from mutfuzz.dialects.torch.capture import record
-from mutfuzz.errors import MutfuzzError, brief, without_paths
+from mutfuzz.errors import MutfuzzError, Rejected, brief
+from mutfuzz.evidence import Blame, Trigger
+from mutfuzz.log import dropping
 from mutfuzz.model.graph import Model, Node, Ref
 from mutfuzz.model.literals import to_array
-from mutfuzz.runner.trial import Stopped, backend, trial_of
+from mutfuzz.oracle.judge import judge
+from mutfuzz.raised import Raised
+from mutfuzz.runner.trial import Stopped, trial_of
 from mutfuzz.verdict import RUNTIME, Layer, Outcome, Verdict
 
 
-def test(monitor: Monitor, model: Model, config: Config, quick: bool, coverage: bool, shallow: bool = False) -> Outcome:
-    monitor.quick, monitor.coverage, monitor.shallow = quick, coverage, shallow
+def test(monitor: Monitor, model: Model, config: Config, probe: Probe) -> Outcome:
+    monitor.probe = probe
     try:
         trial = trial_of(model)
-    except Exception as error:
-        return Outcome(Verdict.INVALID, message=f"the model cannot be built: {brief(error)}")
+    except Rejected as error:
+        return Outcome(Verdict.INVALID, message=f"the model cannot be built: {error}")
     return trial.test(config, monitor)
-
-
-def stepwise(monitor: Monitor, model: Model, config: Config) -> Outcome:
-    monitor.stepwise = True
-    return test(monitor, model, config, quick=True, coverage=False, shallow=True)
 
 
 def validate(monitor: Monitor, configs: Sequence[Config]) -> None:
     for config in configs:
-        backend().validate(config)
+        backend_of(config).compiler.validate(config)
 
 
 def architecture(monitor: Monitor, config: Config) -> str | None:
-    return backend().architecture(config)
+    return backend_of(config).compiler.architecture(config)
 
 
 def devices(monitor: Monitor) -> list[str]:
-    return backend().devices()
+    return registry.default().compiler.devices()
 
 
 @torch.no_grad()
 def lowered(monitor: Monitor, model: Model, config: Config) -> Model | None:
-    """The model as the importer meets it, in ATen or ONNX operators."""
-    try:
-        exported = trial_of(model).export(config, monitor)
-        graph: Any = exported.graph
-        inputs = tuple(exported.select(exported.inputs))
-        return from_onnx(graph, inputs) if isinstance(graph, onnx.ModelProto) else record(graph.module(), inputs)
-    except Exception:
-        return None
+    """The model as the importer meets it, if that is in other operators."""
+    with dropping("the exported graph cannot be read back", Stopped, Rejected):
+        return trial_of(model).export(config, monitor).lowered()
+    return None
+
+
+def used_inputs(monitor: Monitor, model: Model, config: Config) -> tuple[int, ...]:
+    return trial_of(model).export(config, monitor).used
+
+
+@torch.no_grad()
+def examine(monitor: Monitor, model: Model, config: Config, has_result: bool) -> Blame | None:
+    trial = trial_of(model)
+    reference, precision = trial.reference, backend_of(config).space.precision(config)
+    actual = None
+    if has_result:
+        with dropping("it gives no result this time", Stopped):
+            actual = trial.execute(trial.compile(config, monitor), reference.inputs, config, monitor)
+
+    def is_right(outputs: list[Tensor]) -> bool:
+        return judge(reference, outputs, precision).verdict == Verdict.PASS
+
+    witness = Witness(reference.outputs, actual, is_right)
+    return backend_of(config).examiner.examine(trial.export(config, monitor), config, witness)
+
+
+@torch.no_grad()
+def trigger(monitor: Monitor, model: Model, config: Config, stage: str) -> Trigger | None:
+    return backend_of(config).examiner.trigger(trial_of(model).export(config, monitor), config, stage)
 
 
 @torch.no_grad()
@@ -86,7 +104,7 @@ def pack(monitor: Monitor, model: Model, config: Config, folder: Path) -> Outcom
     try:
         executable.save(folder)
     except Exception as error:
-        raise MutfuzzError(f"cannot link a library; is a C++ compiler installed? {brief(error)}") from None
+        raise MutfuzzError(f"cannot link a library; is a C++ compiler installed? {brief(error)}") from error
     np.savez(folder / "inputs.npz", *map(to_array, trial.export(config, monitor).select(trial.subject.inputs)))
     return Outcome(Verdict.NOT_RUN)
 
@@ -98,16 +116,16 @@ def compare(monitor: Monitor, model: Model, config: Config, actual: list[Tensor]
     return trial.compare(trial.reference, actual, config, monitor)
 
 
-def script(monitor: Monitor, source: str) -> tuple[bool, str]:
-    """Whether a repro script fails, and what it prints."""
+def script(monitor: Monitor, source: str) -> tuple[str, Raised | None]:
+    """What a repro script prints, and what it raises. One that ends by itself, with any status, shows no defect."""
     monitor.enter(RUNTIME)
-    printed = io.StringIO()
+    printed, raised = io.StringIO(), None
     try:
-        with contextlib.redirect_stdout(printed):
+        with contextlib.redirect_stdout(printed), dropping("the script exits", SystemExit):
             exec(compile(source, "repro.py", "exec"), {"__name__": "__main__"})
-    except Exception as error:
-        return True, without_paths(printed.getvalue() + "".join(traceback.format_exception_only(error)))
-    return False, printed.getvalue()
+    except Exception as error:  # noqa: BLE001 (it is the result)
+        raised = Raised.of(error)
+    return printed.getvalue(), raised
 
 
 def self_test(monitor: Monitor, config: Config) -> Outcome:
@@ -115,7 +133,9 @@ def self_test(monitor: Monitor, config: Config) -> Outcome:
     weights = {"weight": torch.arange(6.0).reshape(2, 3, 1, 1) / 4, "bias": torch.ones(2)}
     conv = Node("conv", "nn.Conv2d", (Ref("x"),), {"in_channels": 3, "out_channels": 2, "kernel_size": 1}, weights)
     x = torch.arange(48.0).reshape(1, 3, 4, 4).sin()
-    return test(monitor, Model({"x": x}, (conv, Node("y", "nn.ReLU", (Ref("conv"),))), ("y",)), config, True, False)
+    return test(
+        monitor, Model({"x": x}, (conv, Node("y", "nn.ReLU", (Ref("conv"),))), ("y",)), choice.quick(config), Probe()
+    )
 
 
 def layers(monitor: Monitor, model: Model, config: Config) -> list[Layer]:

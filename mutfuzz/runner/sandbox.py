@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import math
 import os
 import signal
@@ -17,6 +18,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import psutil
 
+from mutfuzz.backends.monitor import Probe
 from mutfuzz.config import Config
 from mutfuzz.errors import MutfuzzError, without_paths
 from mutfuzz.runner import channel
@@ -25,6 +27,7 @@ from mutfuzz.verdict import EXPORTER, REFERENCE, RUNTIME, Outcome, Symptom, Verd
 if TYPE_CHECKING:
     from mutfuzz.model.graph import Model
 
+_log = logging.getLogger(__name__)
 _POLL_SECONDS = 0.05
 _JOBS_PER_CHILD = 300  # compilers and exporters leak
 _PATIENCE = 4  # a timeout counts only if it repeats with a limit this many times as long
@@ -44,9 +47,9 @@ class OutOfTime(Exception):
 
 
 class Died(Exception):
-    def __init__(self, stage: str, symptom: Symptom, message: str) -> None:
+    def __init__(self, stage: str, symptom: Symptom, message: str, status: int | None = None) -> None:
         super().__init__(message)
-        self.stage, self.symptom = stage, symptom
+        self.stage, self.symptom, self.status = stage, symptom, status  # a negative status is a signal
 
     @property
     def outcome(self) -> Outcome:
@@ -103,7 +106,9 @@ class Sandbox:
                 problem = f"importing them ended the process. {self._last_words()}"
             self._ready, self._problem = not problem, problem
         if self._problem:
-            raise MutfuzzError(f"PyTorch or TVM is not installed properly: {self._problem}. Run `mutfuzz doctor`")
+            raise MutfuzzError(
+                f"PyTorch or the compiler is not installed properly: {self._problem}. Run `mutfuzz doctor`"
+            )
         ours, theirs = socket.socketpair()
         with theirs:
             send_handle(self._control, theirs.fileno(), self._zygote.pid)
@@ -160,7 +165,9 @@ class Sandbox:
             status = self.refresh()
             self.restarts += 1
             how = signal.Signals(-status).name if status and status < 0 else f"exit status {status}"
-            raise Died(stage(), Symptom.DIED, f"the process died of {how}. {self._last_words()}".strip()) from None
+            raise Died(
+                stage(), Symptom.DIED, f"the process died of {how}. {self._last_words()}".strip(), status
+            ) from None
         except BaseException:
             self.refresh()
             self.restarts += 1
@@ -174,7 +181,8 @@ class Sandbox:
         try:
             return self.call(job, *arguments, seconds=seconds, progress=progress)
         except Died as died:
-            if died.symptom != Symptom.HUNG and "SIGKILL" not in str(died) and "status None" not in str(died):
+            from_outside = died.symptom == Symptom.DIED and died.status in (None, -signal.SIGKILL)
+            if died.symptom != Symptom.HUNG and not from_outside:
                 return died.outcome
         try:
             return self.call(job, *arguments, seconds=seconds * _PATIENCE, progress=progress)
@@ -185,18 +193,17 @@ class Sandbox:
         self,
         model: Model,
         config: Config,
-        *,
-        quick: bool = False,
-        coverage: bool = False,
-        shallow: bool = False,
+        probe: Probe | None = None,
         deadline: float = math.inf,
+        progress: Callable[[Any], None] | None = None,
     ) -> Outcome:
         seconds = self.limits.time_for(len(model.nodes))
         self._deadline = deadline
         try:
-            outcome: Outcome = self.judge("test", model, config, quick, coverage, shallow, seconds=seconds)
+            outcome: Outcome = self.judge("test", model, config, probe or Probe(), seconds=seconds, progress=progress)
         finally:
             self._deadline = math.inf
+        _log.debug("%d nodes, %s: %s %s", len(model.nodes), config.flags(), outcome.verdict, outcome.message[:100])
         self.distrust(outcome, config)
         return outcome
 
@@ -216,7 +223,7 @@ class Sandbox:
         size = os.fstat(self._log.fileno()).st_size
         lines = os.pread(self._log.fileno(), 2000, max(0, size - 2000)).decode(errors="replace").splitlines()
         lines = lines[size > 2000 :]  # the first may be cut
-        words = [line for line in lines if not line.startswith("!!!") and '", line ' not in line]  # not TVM's backtrace
+        words = [line for line in lines if not line.startswith("!!!") and '", line ' not in line]  # not a backtrace
         return without_paths(words[-1])[:200] if words else ""
 
     def close(self) -> None:

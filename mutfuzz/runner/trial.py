@@ -1,39 +1,36 @@
 """One test, from model to verdict. This runs inside the sandbox."""
 
 import errno
-import functools
-import importlib
-import os
+import logging
 from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import cast
 
-import onnx
 import torch
 from torch import Tensor
 
-from mutfuzz.backends.base import Backend, DeepEnough, Executable, Monitor
-from mutfuzz.backends.tvm import errors as failures
+from mutfuzz.backends.base import Executable
+from mutfuzz.backends.monitor import DeepEnough, Monitor
+from mutfuzz.backends.registry import backend_of
 from mutfuzz.config import Config
-from mutfuzz.dialects.subject import Subject
-from mutfuzz.errors import MutfuzzError, brief, without_paths
+from mutfuzz.dialects.any import subject_of
+from mutfuzz.dialects.base import Subject
+from mutfuzz.errors import MutfuzzError, Rejected, brief, rejecting, without_paths
+from mutfuzz.log import dropping
 from mutfuzz.model.edit import fingerprint
 from mutfuzz.model.graph import Model
 from mutfuzz.oracle.judge import judge
 from mutfuzz.oracle.layers import Tracker
 from mutfuzz.oracle.reference import InvalidModelError, Reference
-from mutfuzz.routes.exporters import Exported, export, export_key
-from mutfuzz.verdict import EXPORTER, IMPORTER, REFERENCE, RUNTIME, Layer, Outcome, Symptom, Verdict
+from mutfuzz.raised import Raised
+from mutfuzz.routes.exported import Exported
+from mutfuzz.routes.exporters import export, export_key
+from mutfuzz.verdict import EXPORTER, IMPORTER, REFERENCE, RUNTIME, Layer, Outcome, Verdict
 
+_log = logging.getLogger(__name__)
 _KEPT_TRIALS = 3
 _trials: OrderedDict[str, "Trial"] = OrderedDict()
-
-
-@functools.cache
-def backend() -> Backend:
-    return cast(Backend, importlib.import_module(os.environ.get("MUTFUZZ_BACKEND", "mutfuzz.backends.tvm.compiler")))
 
 
 class Stopped(Exception):
@@ -43,11 +40,12 @@ class Stopped(Exception):
         self.outcome = outcome
 
 
-def _rule_out_environment(error: BaseException) -> None:
+def _rule_out_environment(error: BaseException, config: Config) -> None:
     is_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EMFILE, errno.EDQUOT)
+    own_modules = f"{backend_of(config).about.modules[0]}."  # the compiler's own mistake
     if isinstance(error, MutfuzzError):
         raise error
-    if is_full or (isinstance(error, ImportError) and not (error.name or "").startswith("tvm.")):
+    if is_full or (isinstance(error, ImportError) and not (error.name or "").startswith(own_modules)):
         raise MutfuzzError(f"the installation or machine is at fault: {brief(error)}. Run `mutfuzz doctor`")
 
 
@@ -60,7 +58,7 @@ class Trial:
 
     @cached_property
     def reference(self) -> Reference:
-        return Reference(self.subject.net, self.subject.inputs)
+        return Reference(self.subject)
 
     def export(self, config: Config, monitor: Monitor) -> Exported:
         monitor.enter(EXPORTER)
@@ -69,8 +67,8 @@ class Trial:
             try:
                 self._exports[key] = export(self.subject, config)
             except Exception as error:
-                _rule_out_environment(error)
-                raise Stopped(Outcome(Verdict.UNSUPPORTED, EXPORTER, message=without_paths(brief(error)))) from None
+                _rule_out_environment(error, config)
+                raise Stopped(Outcome(Verdict.UNSUPPORTED, EXPORTER, message=without_paths(brief(error)))) from error
         return self._exports[key]
 
     def compile(self, config: Config, monitor: Monitor) -> Executable:
@@ -80,11 +78,11 @@ class Trial:
             raise Stopped(Outcome(Verdict.INVALID, REFERENCE, message=without_paths(str(error)))) from None
         exported = self.export(config, monitor)
         try:
-            return backend().compile(exported, config, monitor)
+            return backend_of(config).compiler.compile(exported, config, monitor)
         except DeepEnough:
             raise Stopped(Outcome(Verdict.NOT_RUN)) from None
         except Exception as error:
-            raise Stopped(self._failed(error, config, monitor)) from None
+            raise Stopped(self._failed(error, config, monitor)) from error
 
     def execute(
         self, executable: Executable, inputs: Sequence[Tensor], config: Config, monitor: Monitor
@@ -94,57 +92,53 @@ class Trial:
         try:
             return executable.run(inputs)
         except Exception as error:
-            raise Stopped(self._failed(error, config, monitor)) from None
+            raise Stopped(self._failed(error, config, monitor)) from error
 
     def _failed(self, error: Exception, config: Config, monitor: Monitor) -> Outcome:
-        _rule_out_environment(error)
-        message = failures.message_of(type(error).__name__, str(error))
-        verdict = failures.classify(message)
-        outcome = Outcome(verdict, monitor.stage, Symptom.RAISED, message, failures.site_of(error))
-        return self._blame(outcome, self.reference, None, config, monitor) if verdict == Verdict.CRASH else outcome
+        _rule_out_environment(error, config)
+        _log.debug("the compiler raised in %s", monitor.stage, exc_info=error)
+        outcome = replace(backend_of(config).errors.read(Raised.of(error)), stage=monitor.stage)
+        if outcome.verdict != Verdict.CRASH:
+            return outcome
+        return self._vouch(outcome, self.reference, config, monitor)
 
     def compare(self, reference: Reference, actual: list[Tensor], config: Config, monitor: Monitor) -> Outcome:
         monitor.enter(REFERENCE)
-        outcome = judge(reference, actual, config)
+        outcome = judge(reference, actual, backend_of(config).space.precision(config))
         if outcome.verdict != Verdict.WRONG_RESULT:
             return outcome
-        return self._blame(replace(outcome, stage=RUNTIME), reference, actual, config, monitor)
+        return self._vouch(replace(outcome, stage=RUNTIME), reference, config, monitor)
 
-    def _blame(
-        self, outcome: Outcome, reference: Reference, actual: list[Tensor] | None, config: Config, monitor: Monitor
-    ) -> Outcome:
+    def _vouch(self, outcome: Outcome, reference: Reference, config: Config, monitor: Monitor) -> Outcome:
         """Leave a failure with the compiler only if the graph that it was given is right."""
-        if outcome.stage != IMPORTER and (misuse := config.misuse()):
+        if outcome.stage != IMPORTER and (misuse := backend_of(config).space.misuse(config)):
             return Outcome(Verdict.UNSUPPORTED, outcome.stage, message=misuse)
-        if isinstance(self.subject.net, onnx.ModelProto):
-            return outcome
         exported = self.export(config, monitor)
         monitor.enter(REFERENCE)
+        if exported.is_original:
+            return outcome
         if flaw := exported.flaw():
-            return Outcome(Verdict.UNSUPPORTED, EXPORTER, message=f"the exported file is not valid ONNX: {flaw}")
-        opinions = []
-        for second in (False, True)[: 1 + (config.frontend == "onnx")]:
-            try:
-                opinions.append(judge(reference, exported.run(reference.inputs, second_opinion=second), Config()))
-            except Exception:
-                opinions.append(Outcome(Verdict.UNSUPPORTED))
-            if opinions[-1].verdict in (Verdict.PASS, Verdict.INCONCLUSIVE):
-                return outcome
-        if opinions[0].verdict == Verdict.WRONG_RESULT:
-            return replace(opinions[0], verdict=Verdict.EXPORTER_BUG, stage=EXPORTER)
-        return Outcome(
-            Verdict.INCONCLUSIVE, EXPORTER, message="nothing here can run the exported graph to vouch for it"
-        )
+            return Outcome(Verdict.UNSUPPORTED, EXPORTER, message=flaw)
+        first_opinion = None
+        for i, run in enumerate(exported.runners()):
+            with dropping("the exported graph does not run", Rejected):
+                opinion = judge(reference, run(reference.inputs))
+                if opinion.verdict != Verdict.WRONG_RESULT:
+                    return outcome
+                first_opinion = first_opinion if i else opinion
+        if first_opinion:
+            return replace(first_opinion, verdict=Verdict.EXPORTER_BUG, stage=EXPORTER)
+        message = "nothing here can run the exported graph to vouch for it"
+        return Outcome(Verdict.INCONCLUSIVE, EXPORTER, message=message)
 
     @torch.no_grad()
     def layers(self, config: Config, monitor: Monitor, executable: Executable | None = None) -> list[Layer]:
         """The error at each layer; empty if the model has no graph or does not run."""
-        try:
+        with dropping("no error by depth", Rejected), rejecting():
             tracker = Tracker(self.subject.graph)
             (executable or self.compile(config, monitor)).run(self.subject.inputs, tracker.observe)
-        except Exception:
-            return []
-        return tracker.layers()
+            return tracker.layers()
+        return []
 
     @torch.no_grad()
     def test(self, config: Config, monitor: Monitor) -> Outcome:
@@ -160,7 +154,7 @@ class Trial:
 def trial_of(model: Model) -> Trial:
     key = fingerprint(model, with_values=True)
     if key not in _trials:
-        _trials[key] = Trial(Subject.of(model))
+        _trials[key] = Trial(subject_of(model))
         if len(_trials) > _KEPT_TRIALS:
             _trials.popitem(last=False)
     return _trials[key]

@@ -1,4 +1,4 @@
-"""A process that imports PyTorch and TVM once, and forks a disposable child whenever asked.
+"""A process that imports PyTorch and the compiler once, and forks a disposable child whenever asked.
 
 Importing takes seconds and forking takes milliseconds, so a crash costs one test and no more.
 """
@@ -6,7 +6,6 @@ Importing takes seconds and forking takes milliseconds, so a crash costs one tes
 import faulthandler
 import gc
 import importlib
-import logging
 import os
 import resource
 import sys
@@ -15,7 +14,9 @@ import warnings
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle
 
-from mutfuzz.backends.base import Monitor
+from mutfuzz import log
+from mutfuzz.backends import registry
+from mutfuzz.backends.monitor import Monitor
 from mutfuzz.config import Config
 from mutfuzz.errors import MutfuzzError, brief
 from mutfuzz.runner.channel import Slate, end_with_parent, receive, send
@@ -29,12 +30,13 @@ def _warm_up(routes: list[str]) -> None:
     torch.cuda.is_available = lambda: False
     from mutfuzz.routes.registries import remember_registries
     from mutfuzz.runner import jobs
-    from mutfuzz.runner.trial import backend
 
-    backend()
+    backend = registry.default()
+    _ = backend.compiler, backend.examiner
     remember_registries()
-    for route in routes:
-        outcome = jobs.self_test(Monitor(), Config(route.removesuffix("?"), opt=2))
+    taken = {route for route, _ in backend.space.WAY_SHARES}
+    for route in (route for route in routes if route.removesuffix("?") in taken):
+        outcome = jobs.self_test(Monitor(), Config(route.removesuffix("?"), opt=2, backend=backend.name))
         if outcome.verdict != Verdict.PASS and not route.endswith("?"):
             raise RuntimeError(f"a single convolution fails on the {route} route: {outcome.message}")
 
@@ -49,7 +51,7 @@ def _serve(connection: Connection, stage: Slate) -> None:
             send(connection, ("result", getattr(importlib.import_module(module), name)(monitor, *arguments)))
         except MutfuzzError as error:
             send(connection, ("error", error))
-        except Exception:
+        except Exception:  # noqa: BLE001 (the caller raises it)
             send(connection, ("error", RuntimeError(f"a bug in mutfuzz:\n{traceback.format_exc()}")))
 
 
@@ -57,12 +59,12 @@ def main() -> None:
     control, stage = Connection(int(sys.argv[1])), Slate(int(sys.argv[2]))
     end_with_parent()
     warnings.simplefilter("ignore")
-    logging.disable(logging.ERROR)
+    log.join()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     gc.disable()
     try:
         _warm_up(sys.argv[3:])
-    except Exception as error:
+    except Exception as error:  # noqa: BLE001 (the caller raises it)
         send(control, brief(error))
         return
     faulthandler.disable()

@@ -3,16 +3,21 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 
+from mutfuzz.backends import choice
 from mutfuzz.config import Config
+from mutfuzz.dialects.any import evaluate
 from mutfuzz.finding import ANY_OPERATOR, Entry, Pattern
 from mutfuzz.inputs.crashfile import Crash
 from mutfuzz.model.graph import Model
 from mutfuzz.runner.sandbox import OutOfTime
-from mutfuzz.triage import record
-from mutfuzz.triage.identify.gather import Signature, signature
-from mutfuzz.triage.known import mask, operator_key, without
+from mutfuzz.triage import confirm, record
+from mutfuzz.triage.identify.gather import Identity, identify
 from mutfuzz.triage.localize.neighbours import nearest_pass
+from mutfuzz.triage.masking.facts import facts, operator_key
+from mutfuzz.triage.masking.lessons import Known, Lessons
+from mutfuzz.triage.masking.suspects import Lineup, without
 from mutfuzz.triage.reduce import passes
 from mutfuzz.triage.reduce.pieces import pieces
 from mutfuzz.triage.reduce.problem import Prober, Problem
@@ -23,26 +28,36 @@ _FLAKY_ATTEMPTS = 3
 _SETTLED = (Verdict.PASS, Verdict.NOT_RUN)
 
 
+class Fate(Enum):
+    """What becomes of one failure."""
+
+    STORED = auto()
+    KNOWN = auto()  # the corpus has it, with a repro that is no larger
+    NEAR_NOISE = auto()
+    UNCONFIRMED = auto()  # it did not repeat, or its script does not show it
+
+
 @dataclass
 class Minimizer:
-    """`known` findings are recognized and not reduced further; `patterns` grow with what is learnt.
+    """Each new finding goes to `emit` as soon as it is ready.
 
-    Each new finding goes to `emit` as soon as it is ready. On Ctrl-C or at the prober's deadline, the one
-    in hand is emitted as it stands.
+    On Ctrl-C or at the prober's deadline, the one in hand is emitted as it stands.
     """
 
     prober: Prober
     emit: Callable[[Entry], None]
-    known: Mapping[str, float] = field(default_factory=dict)  # operators in each one's repro
-    patterns: list[Pattern] = field(default_factory=list)
+    sizes: Mapping[str, float] = field(default_factory=dict)  # operators in each known finding's repro
+    knowns: list[Known] = field(default_factory=list)
     least_excess: float = 1.0  # an error nearer to the tolerance than this is let go
-    hits: set[str] = field(default_factory=set)
-    culprits: set[str] = field(default_factory=set)  # names of nodes
-    unconfirmed: list[Outcome] = field(default_factory=list)
-    _emitted: set[str] = field(default_factory=set)
+
+    hits: set[str] = field(default_factory=set, init=False)  # the known findings that it met
+    met: list[Pattern] = field(default_factory=list, init=False)  # each defect as the model had it
+    unconfirmed: list[Outcome] = field(default_factory=list, init=False)
+    _culprits: set[str] = field(default_factory=set, init=False)  # names of nodes
+    _emitted: set[str] = field(default_factory=set, init=False)
 
     def run(self, crash: Crash, config: Config) -> None:
-        """Reduce a failure that a campaign saw. Known defects are taken out once one of their kind shows."""
+        """Reduce a failure that a campaign saw."""
         try:
             self._drain(crash, crash.model, config)
         except OutOfTime:
@@ -57,9 +72,9 @@ class Minimizer:
         try:
             for level in sorted({config.opt for config in configs}):
                 for config in (config for config in configs if config.opt == level):
-                    self._drain(crash, model and mask(model, config, self.patterns)[0], config)
-                model = without(crash.model, self.culprits) if self.culprits else model
-            for config in () if self.culprits else last_resort:
+                    self._drain(crash, model, config)
+                model = without(crash.model, self._culprits) if self._culprits else model
+            for config in () if self._culprits else last_resort:
                 self._drain(crash, crash.model, config)
         except OutOfTime:
             return False
@@ -68,17 +83,18 @@ class Minimizer:
     def _drain(self, crash: Crash, model: Model | None, config: Config) -> None:
         is_rest = False
         while model is not None:
-            piece, outcome = self._isolate(model, config, is_rest)
-            if not outcome.verdict.is_finding:
+            problem = self._isolate(model, config, is_rest)
+            if problem is None:
                 return
-            rest, matched = mask(model, config, self.patterns, outcome.verdict)
-            if matched and rest is not model:
-                self.hits |= matched
+            lineup = Lineup(model, problem.config, self.knowns)
+            if guilty := lineup.guilty(problem.outcome, self.prober):
+                self.hits.update(suspect.known.pattern.finding for suspect in guilty)
+                model = lineup.without(guilty)
             else:
-                rest = self._resolve(Problem(self.prober, piece, config, outcome), replace(crash, config=config), model)
-            model, is_rest = rest, True
+                model = self._resolve(problem, replace(crash, config=config), model)
+            is_rest = True
 
-    def _isolate(self, model: Model, config: Config, is_rest: bool) -> tuple[Model, Outcome]:
+    def _isolate(self, model: Model, config: Config, is_rest: bool) -> Problem | None:
         """Compile time grows with size, so small pieces go first; if none fails, the whole model is tested.
 
         What is left after a defect was taken out most likely passes, and one test of it all settles that.
@@ -89,74 +105,70 @@ class Minimizer:
             return self.prober.test(model, config)
 
         if len(model.operators) > passes.SMALL and (not is_rest or whole().verdict not in _SETTLED):
+            quick = choice.quick(config)
             for i, piece in enumerate(pieces(model), 1):
                 self.prober.report(f"{config.flags()}: small piece {i}")
-                outcome = self.prober.test(piece, config)
-                if is_clear(outcome):
-                    return piece, outcome
-        return model, whole()
+                if is_clear(outcome := self.prober.test(piece, quick)):
+                    return Problem(self.prober, piece, quick, outcome)
+        outcome = whole()
+        return Problem(self.prober, model, config, outcome) if outcome.verdict.is_finding else None
 
     def _resolve(self, problem: Problem, crash: Crash, whole: Model) -> Model | None:
         """Reduce and record one failure. Gives what is left of `whole` without it."""
-        config, start = problem.config, (problem.model, problem.config, problem.outcome)
-        problem.attempts = 2 if problem.outcome.is_corruption else 1
-        found = self._reduce(problem, crash)
-        if found is None and not self.prober.careful:
-            # The failure comes and goes, or the shortcuts of quick probing misled the reduction.
-            careful = Prober(self.prober.sandbox, self.prober.deadline, True, self.prober.report)
-            outcomes = (careful.test(start[0], config, again=True) for _ in range(_FLAKY_ATTEMPTS))
-            if again := next((outcome for outcome in outcomes if outcome.verdict.is_finding), None):
-                problem = Problem(careful, start[0], config, again, _FLAKY_ATTEMPTS)
-                found = self._reduce(problem, crash)
-        if found is None:
-            self.unconfirmed.append(start[2])
-            culprit = {node.name for node in problem.model.operators}
-        else:
-            culprit = {found.culprit.name}
-            self.culprits |= culprit
-            for pattern in dict.fromkeys([found.pattern, _as_met(found, problem, whole, config)]):
-                if pattern not in self.patterns:
-                    self.patterns.append(pattern)
-            rest, matched = mask(whole, config, self.patterns)
-            if matched:
-                return rest
-        return without(whole, culprit)
+        model, config, outcome = problem.model, problem.config, problem.outcome
+        problem.attempts = 2 if outcome.is_corruption else 1
+        fate, identity = self._reduce(problem, crash)
+        if fate == Fate.UNCONFIRMED and (again := self._carefully(model, config)):
+            problem = again
+            fate, identity = self._reduce(problem, crash)
+        if fate in (Fate.UNCONFIRMED, Fate.NEAR_NOISE):
+            self.unconfirmed.append(outcome)
+            return without(whole, {node.name for node in problem.model.operators})
+        if fate == Fate.KNOWN:
+            self.hits.add(identity.id)
+        self._culprits.add(identity.culprit.name)
+        self.met.append(_as_met(identity, problem, whole, config, outcome))
+        self.knowns += map(Lessons().about, (identity.pattern, self.met[-1]))
+        lineup = Lineup(whole, config, self.knowns[-1:])
+        guilty = lineup.guilty(outcome, self.prober)
+        return lineup.without(guilty) if guilty else without(whole, {identity.culprit.name})
 
-    def _reduce(self, problem: Problem, crash: Crash) -> Signature | None:
-        """The failure's signature, unless it cannot be confirmed."""
-        found = None
+    def _carefully(self, model: Model, config: Config) -> Problem | None:
+        """Start over for a failure that comes and goes, or whose reduction the quick values misled."""
+        careful = Prober(self.prober.sandbox, self.prober.deadline, True, self.prober.report)
+        for tried in dict.fromkeys([choice.as_users_do(config), config]):
+            for _ in range(_FLAKY_ATTEMPTS):
+                if (outcome := careful.test(model, tried, again=True)).verdict.is_finding:
+                    return Problem(careful, model, tried, outcome, _FLAKY_ATTEMPTS)
+        return None
+
+    def _reduce(self, problem: Problem, crash: Crash) -> tuple[Fate, Identity]:
+        identity = None
         try:
             passes.run(problem, passes.ESSENCE)
-            found = signature(problem)
-            if self._is_news(found, problem):
-                found = _polish(problem, found)
+            identity = identify(problem)
+            if self._is_news(identity, problem):
+                identity = _polish(problem, identity)
+            if not self._is_news(identity, problem):
+                return Fate.KNOWN, identity
+            if problem.outcome.symptom == Symptom.VALUES and problem.outcome.excess < self.least_excess:
+                return Fate.NEAR_NOISE, identity
+            self.prober.report("confirming in a fresh process")
+            if not (confirmed := confirm.confirm(problem)):
+                return Fate.UNCONFIRMED, identity
+            entry = record.write_up(problem, identity, confirmed, crash, minimized=True)
         except (OutOfTime, KeyboardInterrupt):
-            self._record(problem, found or signature(problem, settled=False), crash, minimized=False)
+            if confirmed := confirm.in_haste(problem):
+                identity = identity or identify(problem, settled=False)
+                self.emit(record.write_up(problem, identity, confirmed, crash, minimized=False))
             raise
-        if not self._is_news(found, problem):
-            self.hits.add(found.id)
-            return found
-        if problem.outcome.symptom == Symptom.VALUES and problem.outcome.excess < self.least_excess:
-            self.unconfirmed.append(problem.outcome)
-            return found
-        return found if self._record(problem, found, crash, minimized=True) else None
-
-    def _is_news(self, found: Signature, problem: Problem) -> bool:
-        return found.id not in self._emitted and len(problem.model.operators) < self.known.get(found.id, math.inf)
-
-    def _record(self, problem: Problem, found: Signature, crash: Crash, minimized: bool) -> bool:
-        self.prober.report("confirming in a fresh process")
-        failed, runs = record.confirm(problem, in_haste=not minimized)
-        if not failed or (minimized and not record.script_fails(problem, runs)):
-            return False
-        try:
-            entry = record.write_up(problem, found, crash, (failed, runs), minimized)
-        except KeyboardInterrupt:
-            self.emit(record.write_up(problem, found, crash, (failed, runs), False))
-            raise
-        self._emitted.add(found.id)
+        self._emitted.add(identity.id)
         self.emit(entry)
-        return True
+        return Fate.STORED, identity
+
+    def _is_news(self, identity: Identity, problem: Problem) -> bool:
+        is_smaller = len(problem.model.operators) < self.sizes.get(identity.id, math.inf)
+        return is_smaller and identity.id not in self._emitted
 
 
 def is_clear(outcome: Outcome) -> bool:
@@ -164,27 +176,31 @@ def is_clear(outcome: Outcome) -> bool:
     return outcome.verdict.is_finding and (outcome.symptom != Symptom.VALUES or outcome.excess >= LEAST_EXCESS)
 
 
-def _polish(problem: Problem, found: Signature) -> Signature:
+def _polish(problem: Problem, identity: Identity) -> Identity:
     """Shrink sizes and values. If the model that passed no longer does, that slid into another defect."""
     before = problem.model, problem.config, problem.outcome
-    passed = nearest_pass(problem, found)
+    passed = nearest_pass(problem, identity)
     for polish in passes.POLISH:
         polish(problem)
     if len(problem.model.operators) > 1:  # smaller sizes can make an operator needless
         passes.run(problem, [passes.bypass, passes.cut, passes.arguments, passes.plain_operators])
-    polished = signature(problem) if len(problem.model.operators) < len(before[0].operators) else found
+    polished = identify(problem) if len(problem.model.operators) < len(before[0].operators) else identity
     if passed and not nearest_pass(problem, polished):
         problem.restore(*before)
-        return found
+        return identity
     return polished
 
 
-def _as_met(found: Signature, problem: Problem, model: Model, config: Config) -> Pattern:
-    """The defect's pattern for the importer and the spelling that it was met in."""
-    nodes = {node.name: node for node in model.operators}
-    if found.pattern.operator == ANY_OPERATOR or found.culprit.name not in nodes:
-        return found.pattern.model_copy(update={"frontend": config.frontend})
-    others = [nodes[n.name] for n in problem.model.operators if n.name in nodes and n.name != found.culprit.name]
-    beside = frozenset(operator_key(node, config.frontend) for node in others) if found.pattern.beside else frozenset()
-    key = operator_key(nodes[found.culprit.name], config.frontend)
-    return found.pattern.model_copy(update={"frontend": config.frontend, "operator": key, "beside": beside})
+def _as_met(identity: Identity, problem: Problem, model: Model, config: Config, outcome: Outcome) -> Pattern:
+    """The defect's pattern for the importer, the spelling and the symptom that it was met with."""
+    pattern, nodes = identity.pattern, {node.name: node for node in model.operators}
+    changes: dict[str, object] = {"frontend": config.frontend, "failure": outcome.failure, "examples": ()}
+    changes["needs"] = pattern.needs & choice.needs(config)
+    if culprit := nodes.get(identity.culprit.name):
+        changes["examples"] = (facts(model, culprit, evaluate(model)),)
+    if culprit and pattern.operator != ANY_OPERATOR:
+        changes["operator"] = operator_key(culprit, config.frontend)
+    if pattern.beside:
+        others = (nodes[n.name] for n in problem.model.operators if n.name in nodes and n.name != identity.culprit.name)
+        changes["beside"] = frozenset(operator_key(node, config.frontend) for node in others)
+    return pattern.model_copy(update=changes)

@@ -1,1 +1,49 @@
 """Apache TVM."""
+
+from packaging.specifiers import SpecifierSet
+
+from mutfuzz.backends.base import About, Tracker
+from mutfuzz.backends.versions import NOT_INSTALLED, version
+from mutfuzz.finding import Finding
+from mutfuzz.verdict import Component
+
+# TVM accepts any later FFI library, but its binaries fit only these.
+_GOOD_FFI = {"0.27": SpecifierSet("<0.1.15")}
+_IMPORTER_TAGS = {"onnx": "[ONNX]", "export": "[PyTorch]", "fx": "[PyTorch]"}
+_ISSUE = """{% extends "issue.md" %}
+{% block middle %}
+### Environment
+
+{{ self.environment() }}
+{% endblock %}
+{% block end %}
+### Triage
+
+* needs-triage
+* type: bug
+{% endblock %}
+"""
+
+
+def bad_pair(tvm: str, ffi: str) -> str | None:
+    """Why these versions of TVM and its FFI library must not be used together, if they must not."""
+    for series, good in _GOOD_FFI.items():
+        if tvm.startswith(f"{series}.") and ffi != NOT_INSTALLED and not good.contains(ffi, prereleases=True):
+            return f"apache-tvm-ffi {ffi} crashes parts of TVM {tvm}; run `pip install 'apache-tvm-ffi{good}'`"
+    return None
+
+
+def _tags(finding: Finding) -> str:
+    if finding.component == Component.IMPORTER:
+        return f"[Bug] [Relax]{_IMPORTER_TAGS[finding.config.frontend]}"
+    return "[Bug] [Relax][CUDA]" if finding.config.cuda else "[Bug] [Relax]"
+
+
+ABOUT = About(
+    title="TVM",
+    package="apache-tvm",
+    modules=("tvm", "tvm.relax.frontend.torch", "tvm.relax.frontend.onnx"),
+    tracker=Tracker("apache/tvm", _tags, _ISSUE),
+    single_thread={"TVM_NUM_THREADS": "1"},
+    problems=lambda: {"tvm-ffi": bad_pair(version("apache-tvm"), version("apache-tvm-ffi"))},
+)

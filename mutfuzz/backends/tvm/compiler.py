@@ -1,34 +1,24 @@
-"""Apache TVM: import into Relax, optimize, generate code, run."""
+"""`tvm.compile`, in steps: each is announced and can be left out, and known kernels are not compiled again."""
 
 import contextlib
-import functools
-import hashlib
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Callable, Iterator
 from typing import Any
 
-import numpy as np
-import onnx
 import tvm
 import tvm_ffi
-from torch import Tensor, fx
 from tvm import relax
 from tvm.relax import vm_build
-from tvm.relax.frontend.onnx import from_onnx
-from tvm.relax.frontend.torch import from_exported_program, from_fx
 
-from mutfuzz.backends.base import Monitor
 from mutfuzz.backends.lines import lines_reached
+from mutfuzz.backends.monitor import IllFormed, Monitor, Step
+from mutfuzz.backends.tvm import space, steps, targets
 from mutfuzz.backends.tvm.cuda import toolchain
-from mutfuzz.backends.tvm.prefixes import prefixes
-from mutfuzz.config import PASS_ARGUMENTS, Config
-from mutfuzz.dialects.onnx.graph import graph_inputs
+from mutfuzz.backends.tvm.executable import Executable
+from mutfuzz.backends.tvm.importers import imported
+from mutfuzz.config import Config
 from mutfuzz.errors import MutfuzzError, brief, unknown
-from mutfuzz.model.literals import dtype_name, to_array, to_tensor
-from mutfuzz.routes.exporters import Exported
-from mutfuzz.verdict import CODEGEN, IMPORTER, RUNTIME
+from mutfuzz.routes.exported import Exported
 
 _KEPT_LIBRARIES = 64
 _libraries: OrderedDict[tuple[object, ...], tuple[Any, Any]] = OrderedDict()
@@ -36,119 +26,88 @@ _libraries: OrderedDict[tuple[object, ...], tuple[Any, Any]] = OrderedDict()
 devices = toolchain.devices
 
 
-def _make_pass(name: str) -> Any:
-    return getattr(relax.transform, name)(*PASS_ARGUMENTS.get(name, ()))
+def _made(source: str, target: Any) -> Any:
+    return eval(source, {"relax": relax, "target": target})  # `steps` wrote it, from checked names
 
 
 def validate(config: Config) -> None:
-    known = [n for n, v in vars(relax.transform).items() if n[0].isupper() and callable(v)]
+    known = [name for name, value in vars(relax.transform).items() if name[0].isupper() and callable(value)]
     for name in config.passes:
         if name not in known:
             raise MutfuzzError(f"--pass: {unknown('pass', name, known)}")
         try:
-            if not isinstance(_make_pass(name), tvm.transform.Pass):
+            if not isinstance(_made(steps.named_pass(name).source, None), tvm.transform.Pass):
                 raise TypeError("it is not a pass")
         except Exception as error:
-            raise MutfuzzError(f"--pass: {name} cannot be used without arguments ({brief(error)})") from None
-    try:
-        target = _target(config, quick=False)
-    except Exception as error:
-        raise MutfuzzError(f"--target: TVM refuses {config.target}: {brief(error)}") from None
-    if config.cuda:
-        toolchain.require_compiler(str(target.attrs["arch"]))
-    elif "mcpu" in config.target_spec() and not _features(target):
-        raise MutfuzzError(f"--target: LLVM does not know the mcpu in {config.target}")
-
-
-def _target(config: Config, quick: bool) -> Any:
-    spec = config.target_spec()
-    host = {"kind": "llvm", "opt-level": 0} if quick else {"kind": "llvm"}
-    if config.cuda:
-        return tvm.target.Target({"arch": toolchain.architecture(), **spec}, host=host)
-    return tvm.target.Target(host if config.target == "cpu" else spec)
+            raise MutfuzzError(f"--pass: {name} cannot be used without arguments ({brief(error)})") from error
+    targets.validate(config)
 
 
 def architecture(config: Config) -> str | None:
-    return str(_target(config, quick=False).attrs["arch"]) if config.cuda else None
+    return str(targets.target_of(config).attrs["arch"]) if config.cuda else None
 
 
-def _features(target: Any) -> set[str]:
-    known = tvm.target.codegen.llvm_get_cpu_archlist(target)
-    mcpu = target.attrs.get("mcpu")
-    return set(tvm.target.codegen.llvm_get_cpu_features(target)) if not mcpu or mcpu in known else set()
+class _Audit:
+    """In a traced test, reports the first step that leaves the module ill-formed."""
 
+    def __init__(self, monitor: Monitor) -> None:
+        self.monitor, self.is_active = monitor, monitor.probe.trace
 
-@functools.cache
-def _host_runs(target_json: str) -> bool:
-    """Code for another processor would die of an illegal instruction, which is no defect."""
-    target = tvm.target.Target(target_json)
-    codegen = tvm.target.codegen
-    machine = str(target.attrs.get("mtriple", "")).split("-")[0]
-    if machine and machine != codegen.llvm_get_system_triple().split("-")[0]:
-        return False
-    host = _features(tvm.target.Target({"kind": "llvm", "mcpu": codegen.llvm_get_system_cpu()}))
-    vector = ("avx", "amx", "sse", "ssse", "fma", "f16c", "bmi", "xop", "sve", "sme", "neon", "dotprod")
-    return all(feature in host for feature in _features(target) if feature.startswith(vector))
-
-
-def _import(exported: Exported, config: Config) -> Any:
-    graph, inputs = exported.graph, exported.select(exported.inputs)
-    if isinstance(graph, onnx.ModelProto):
-        shapes = {value.name: list(x.shape) for value, x in zip(graph_inputs(graph), inputs, strict=True)}
-        return from_onnx(graph, shape_dict=None if config.dynamic else shapes)
-    if isinstance(graph, fx.GraphModule):
-        symbol = functools.cache(lambda name: tvm.tirx.Var(name, "int64"))
-        info = []
-        for x, free in zip(inputs, exported.axes or [{}] * len(inputs), strict=True):
-            sizes = [symbol(free[a]) if a in free else n for a, n in enumerate(x.shape)]
-            info.append((sizes, dtype_name(x)))
-        return from_fx(graph, info)
-    return from_exported_program(graph, run_ep_decomposition=False)  # the exporter has done that
+    def after(self, step: Step, mod: Any) -> None:
+        if self.is_active and not relax.analysis.check_well_formed(mod):
+            self.monitor.progress(IllFormed(step))
+            self.is_active = False
 
 
 @tvm.instrument.pass_instrument  # type: ignore[untyped-decorator,unused-ignore]
-class _Stages:
-    """Announces the pipeline's passes, but not those that they run themselves."""
+class _Stepper:
+    """Makes steps of the passes of a stock pipeline, but not of those that they run themselves."""
 
-    def __init__(self, monitor: Monitor) -> None:
-        self.monitor, self.depth = monitor, 0
+    def __init__(self, monitor: Monitor, step_of: Callable[[str], Step | None], audit: _Audit | None = None) -> None:
+        self.monitor, self.step_of, self.audit = monitor, step_of, audit
+        self.running: list[Step] = []
+
+    def should_run(self, _: Any, info: Any) -> bool:
+        step = self.step_of(str(info.name))
+        return not step or bool(self.running) or self.monitor.begin(step)
 
     def run_before_pass(self, _: Any, info: Any) -> None:
-        if str(info.name)[0].isupper():
-            if not self.depth:
-                self.monitor.enter(str(info.name))
-            self.depth += 1
+        if step := self.step_of(str(info.name)):
+            self.running.append(step)
 
-    def run_after_pass(self, _: Any, info: Any) -> None:
-        self.depth -= str(info.name)[0].isupper()
-
-
-def _optimize(mod: Any, config: Config, target: Any, monitor: Monitor) -> Any:
-    for operator, prefix in prefixes(mod) if monitor.stepwise else ():
-        monitor.progress(operator)
-        functools.reduce(lambda part, name: _make_pass(name)(part), config.all_passes(), prefix)
-    if monitor.stepwise:
-        monitor.progress(None)  # no part fails
-    for name in config.all_passes():
-        monitor.enter(name)
-        before, mod = mod, _make_pass(name)(mod)
-        if monitor.coverage and not tvm_ffi.structural_equal(before, mod):
-            monitor.features.add(f"pass:{name}")
-    pipeline = [relax.get_default_pipeline(target) if config.fused else relax.get_pipeline("default")]
-    if config.cuda and not config.fused:
-        pipeline = [*toolchain.unfused_scheduling(), *pipeline]
-    with tvm.transform.PassContext(instruments=[_Stages(monitor)]):
-        for step in pipeline:
-            mod = step(mod)
-    return mod
+    def run_after_pass(self, mod: Any, info: Any) -> None:
+        if self.step_of(str(info.name)):
+            step = self.running.pop()
+            if self.audit and not self.running:
+                self.audit.after(step, mod)
 
 
-def _library(kernels: Any, target: Any, quick: bool) -> Any:
+def optimize(mod: Any, config: Config, monitor: Monitor) -> Any:
+    """Every step on the graph, up to what the virtual machine takes."""
+    target, audit = targets.target_of(config), _Audit(monitor)
+    audit.after(steps.IMPORT, mod)
+    with target, _folding_as(config):
+        for transform in steps.ahead_of_pipeline(config):
+            if monitor.begin(transform.step):
+                before, mod = mod, _made(transform.source, target)(mod)
+                audit.after(transform.step, mod)
+                if monitor.probe.coverage and transform.step.optional and not tvm_ffi.structural_equal(before, mod):
+                    monitor.features.add(f"pass:{transform.step.name}")
+        with tvm.transform.PassContext(instruments=[_Stepper(monitor, steps.of_pipeline, audit)]):
+            return _made(steps.pipeline(config), target)(mod)
+
+
+def _build(kernels: Any, config: Config, *instruments: Any) -> Any:
+    options = {"tirx.disable_assert": not config[space.ASSERTS]}
+    with tvm.transform.PassContext(config=options, instruments=list(instruments)):
+        return tvm.tirx.build(kernels, target=targets.target_of(config))
+
+
+def _library(kernels: Any, config: Config) -> Any:
     """Machine code for the kernels. Weights are not part of them, so many models share one library."""
-    key = (tvm_ffi.structural_hash(kernels), str(target), quick)
+    key = tvm_ffi.structural_hash(kernels), config.target, config[space.LLVM_OPT], config[space.ASSERTS]
     if key not in _libraries or not tvm_ffi.structural_equal(_libraries[key][0], kernels):
-        with tvm.transform.PassContext(config={"tirx.disable_assert": quick}):
-            _libraries[key] = kernels, tvm.tirx.build(kernels, target=target)
+        _libraries[key] = kernels, _build(kernels, config)
         if len(_libraries) > _KEPT_LIBRARIES:
             _libraries.popitem(last=False)
     _libraries.move_to_end(key)
@@ -156,86 +115,62 @@ def _library(kernels: Any, target: Any, quick: bool) -> Any:
 
 
 @contextlib.contextmanager
-def _quick_folding(quick: bool) -> Iterator[None]:
-    """`FoldConstant` compiles a kernel for each constant, at full optimization and with no cache."""
+def _folding_as(config: Config) -> Iterator[None]:
+    """`FoldConstant` compiles a kernel for each constant, at LLVM's highest level and with no cache."""
 
     def build(kernel: Any, _: Any) -> Any:
-        return _library(kernel, _target(Config(), quick=True), quick=True)
+        return _library(kernel, config.but(target="cpu"))
 
     original = tvm_ffi.get_global_func("tirx.build")
-    tvm_ffi.register_global_func("tirx.build", build if quick else original, override=True)
+    is_stock = config[space.LLVM_OPT] == space.LLVM_OPT.default
+    tvm_ffi.register_global_func("tirx.build", original if is_stock else build, override=True)
     try:
         yield
     finally:
         tvm_ffi.register_global_func("tirx.build", original, override=True)
 
 
-def compile(exported: Exported, config: Config, monitor: Monitor) -> "Executable":
-    """`tvm.compile`, in steps: each is announced, and code generation is skipped for known kernels."""
-    target = _target(config, monitor.quick)
-    monitor.enter(IMPORTER)
-    with lines_reached(monitor, ("/relax/frontend/", "/legalize_ops/")):
-        mod = _import(exported, config)
-        with target, _quick_folding(monitor.quick):
-            mod = _optimize(mod, config, target, monitor)
-    monitor.enter(CODEGEN)
-    builder = relax.ExecBuilder()
+def _without_skipped_llvm_steps(config: Config, monitor: Monitor) -> Config:
+    if config.target != "cpu" and not config.cuda and not monitor.begin(steps.PROCESSOR):
+        config = config.but(target="cpu")
+    if config[space.LLVM_OPT] and not monitor.begin(steps.LLVM_OPTIMIZER):
+        config = config.with_value(space.LLVM_OPT, 0)
+    return config
+
+
+def link(mod: Any, exported: Exported, config: Config, monitor: Monitor) -> Executable:
+    """From an optimized module to machine code."""
+    config = _without_skipped_llvm_steps(config, monitor)
+    monitor.begin(steps.GENERATE)
+    target, builder = targets.target_of(config), relax.ExecBuilder()
     kernels = vm_build._filter_tir(vm_build._vmcodegen(builder, mod))
-    binaries = {}
+    library, binaries = None, {}
     if config.cuda:
         toolchain.use_architecture(str(target.attrs["arch"]))
-    library = _library(kernels, target, monitor.quick) if kernels else None
-    if config.cuda and kernels:
+    if kernels and monitor.probe.dissects:
+        library = _build(kernels, config, _Stepper(monitor, steps.of_lowering), _BackToCodegen(monitor))
+    elif kernels:
+        library = _library(kernels, config)
+    if kernels and config.cuda:
         toolchain.check_launches(kernels)
         binaries = {source: toolchain.compile_source(source) for source in toolchain.sources(library)}
     linked = vm_build.VMExecutable(relax._ffi_api.VMLink(builder, target, library, [], {}))
-    runnable = toolchain.can_run(target) if config.cuda else config.target == "cpu" or _host_runs(str(target))
-    return Executable(linked, exported, config, monitor, runnable, binaries)
+    return Executable(linked, exported, config, monitor, targets.is_runnable(config, target), binaries)
 
 
-def _flatten(value: Any) -> Iterator[Tensor]:
-    if isinstance(value, tvm.runtime.Tensor):
-        yield to_tensor(value.numpy())
-    elif isinstance(value, tvm_ffi.Shape | bool | int | float):
-        yield to_tensor(np.array(value))
-    elif value is not None:
-        for item in value:
-            yield from _flatten(item)
+@tvm.instrument.pass_instrument  # type: ignore[untyped-decorator,unused-ignore]
+class _BackToCodegen:
+    """What fails between two TIR passes, or after the last, is the code generator."""
+
+    def __init__(self, monitor: Monitor) -> None:
+        self.monitor = monitor
+
+    def run_after_pass(self, _: Any, info: Any) -> None:
+        self.monitor.begin(steps.GENERATE)
 
 
-@dataclass
-class Executable:
-    linked: Any
-    exported: Exported
-    config: Config
-    monitor: Monitor
-    runnable: bool
-    binaries: dict[str, bytes]  # device code by its source
-
-    @functools.cached_property
-    def _device(self) -> Any:
-        return tvm.cuda() if self.config.cuda else tvm.cpu()
-
-    @functools.cached_property
-    def _machine(self) -> Any:
-        self.monitor.enter(CODEGEN)  # LLVM's JIT runs here
-        return relax.VirtualMachine(self.linked, self._device)
-
-    def run(self, inputs: Sequence[Tensor], observe: Callable[[Tensor], None] | None = None) -> list[Tensor]:
-        machine = self._machine
-        if observe:
-            machine = relax.VirtualMachine(self.linked, self._device)
-
-            def watch(_: Any, name: str, before: bool, result: Any, *args: Any) -> None:
-                if not before and not name.startswith("vm.builtin") and isinstance(args[-1], tvm.runtime.Tensor):
-                    observe(to_tensor(args[-1].numpy()))  # a kernel's last argument is its destination
-
-            machine.set_instrument(watch)
-        self.monitor.enter(RUNTIME)
-        arrays = [tvm.runtime.tensor(to_array(x), self._device) for x in self.exported.select(inputs)]
-        return list(_flatten(machine["main"](*arrays)))
-
-    def save(self, folder: Path) -> None:
-        self.linked.export_library(str(folder / "model.so"))
-        for source, binary in self.binaries.items():
-            (folder / f"{hashlib.sha256(source.encode()).hexdigest()}.cubin").write_bytes(binary)
+def compile(exported: Exported, config: Config, monitor: Monitor) -> Executable:
+    monitor.begin(steps.IMPORT)
+    with lines_reached(monitor, ("/relax/frontend/", "/legalize_ops/")):
+        mod = optimize(imported(exported, config), config, monitor)
+    return link(mod, exported, config, monitor)

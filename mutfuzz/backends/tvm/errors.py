@@ -1,59 +1,96 @@
-"""What a compiler's exception means. The rules are tested on real messages in `tests/fixtures`."""
+"""What TVM's exceptions mean. The rules are tested on real ones in `tests/fixtures`."""
 
 import re
-import traceback
 from pathlib import PurePath
 
 from mutfuzz.errors import without_paths
-from mutfuzz.verdict import Verdict
+from mutfuzz.raised import Frame, Raised
+from mutfuzz.verdict import Hint, Outcome, Symptom, Verdict
 
 # The first rule that matches an exception's type and message decides; with none, it is a crash.
-_RULES = (
+_VERDICTS = (
     # The device is full, which says nothing about the compiler.
     (r"cudaErrorMemoryAllocation|CUDA_ERROR_OUT_OF_MEMORY|CUDA:? (error: )?out of memory", Verdict.INCONCLUSIVE),
     # Device code for another GPU.
     (r"NO_BINARY_FOR_GPU|no kernel image", Verdict.NOT_RUN),
-    # TVM accepted the model and lost its way later, whatever the wording suggests.
+    # An internal assertion is never a refusal, whatever it says.
+    (r"^InternalError|Check failed", Verdict.CRASH),
+    # TVM accepted the model and lost its way later.
     (r"CodeGenVM cannot|NVRTC|Compilation error|launch size beyond", Verdict.CRASH),
     # Python's own complaints, which only sound like refusals.
     (r"^TypeError: unsupported operand|object does not support|not supported between instances", Verdict.CRASH),
+    (r"^(KeyError|IndexError|AttributeError|NameError|ZeroDivisionError)", Verdict.CRASH),
     (r"^(NotImplementedError|OpNotImplemented|OpAttributeUnImplemented|OpAttributeInvalid)", Verdict.UNSUPPORTED),
     (r"(?i)un-?supported|not (\w+ ){0,2}(support|implemented)|n't (\w+ )?support", Verdict.UNSUPPORTED),
-    (
-        r"(?i)only (\w+ )?supports?|supports? only|only\b[^.]{0,80}\b(supported|allowed|accepted|can be)",
-        Verdict.UNSUPPORTED,
-    ),
+    # "Only" and "currently" make a refusal only in a sentence about support.
+    (r"(?i)\bonly (\w+ )?supports?\b|\bsupport(s|ed) only\b|\bonly\b[^.]{0,80}\bsupported\b", Verdict.UNSUPPORTED),
     # Stated limits of one converter.
-    (r"cannot handle ShapeExpr|must be (a )?constant|(?i:currently|for now)\b", Verdict.UNSUPPORTED),
+    (r"cannot handle ShapeExpr|must be (a )?constant|requires a compile-time", Verdict.UNSUPPORTED),
     (r"expects \dD (or \dD )?inputs|runtime value of symbolic dimension is unknown", Verdict.UNSUPPORTED),
+    (r"only statically known unit-size axes", Verdict.UNSUPPORTED),
 )
+_HINTS = {
+    Hint.CORRUPTION: "bad_alloc|length_error|basic_string|UnicodeDecode",
+    Hint.MIXED_DTYPES: "same datatype|same dtype|mismatched types|to have float dtype",
+    Hint.SYMBOL_AS_NUMBER: "'Var' object",
+    Hint.NO_KERNEL: "CodeGenVM",
+    Hint.VAGUE: "CodeGenVM|Compilation error|NVRTC",
+}
+# What varies between the messages of one error.
+_VARYING = (
+    r"0x[0-9a-f]+",
+    r"\b(?:relax|R|T|tirx|aten)\.[\w.]+",
+    r"\b[a-z_]+(?=\.[A-Z])",  # the variable in a failed check
+    r"\b(?:b?float|u?int)\d*\b|\bbool\b",
+    r"\"[^\"]*\"|'[^']*'|`[^`]*`",
+    r"\b\w*\d\w*\b",
+    r"\b[A-Z]+\b",  # layouts
+)
+_CONVERTERS = "/relax/frontend/(torch|onnx)/|/legalize_ops/"
+_DISPATCHERS = "_convert_operator|_construct_nodes|_convert_subgraph"  # every ONNX operator passes through these
+_OWN_FILES = "/relax/transform/|/dlight/|/codegen_[^/]*$"
 _LONGEST_MESSAGE = 600
 # Some checks print an operator's whole registry entry where they mean its name.
 _OPERATOR_RECORD = r'(?s)ir\.Op\(span=.*?name="([\w.]+)".*?support_level=\d+\)'
 
 
-def classify(message: str) -> Verdict:
-    return next((verdict for rule, verdict in _RULES if re.search(rule, message)), Verdict.CRASH)
+def read(raised: Raised) -> Outcome:
+    text = raised.text.strip().rpartition("\nError message: ")[2]  # a schedule's error prints the whole kernel first
+    message = without_paths(f"{raised.kind}: {re.sub(_OPERATOR_RECORD, lambda match: match[1], text)}")
+    message = message[:_LONGEST_MESSAGE]
+    verdict = next((verdict for rule, verdict in _VERDICTS if re.search(rule, message)), Verdict.CRASH)
+    hints = {hint for hint, pattern in _HINTS.items() if re.search(pattern, message)}
+    site, is_own = _site(raised.frames)
+    wording = _wording(message)
+    if is_own:
+        hints.add(Hint.OWN_SITE)
+    if site.startswith("codegen_llvm"):
+        hints.add(Hint.MACHINE_CODE)
+    if not text:
+        hints.add(Hint.SILENT)
+        code = raised.frames[-1].code if raised.frames else ""
+        message, wording = f"{message}{code}", " ".join([wording, *re.findall(r"\w+", code)])
+    lacking = re.search(r"(?:Unresolved|[Uu]nknown) (?:call|intrinsic)\W+([\w.]+)", message)
+    return Outcome(
+        verdict, None, Symptom.RAISED, message, site, wording, frozenset(hints), lacking[1] if lacking else ""
+    )
 
 
-def message_of(kind: str, text: str) -> str:
-    """An exception's type and text as they are stored."""
-    text = text.strip().rpartition("\nError message: ")[2]  # a schedule's error prints the whole kernel first
-    text = re.sub(_OPERATOR_RECORD, r"\1", text)
-    return without_paths(f"{kind}: {text}")[:_LONGEST_MESSAGE]
+def _wording(message: str) -> str:
+    line = re.sub(r" with the following errors:\s*", " ", message.strip()).split("\n")[0]
+    text = re.sub(r"attribute '(\w+)'", r"attribute \1", line)
+    for pattern in _VARYING:
+        text = re.sub(pattern, " ", text)
+    return " ".join(re.findall(r"[A-Za-z_]+", text)[:9])
 
 
-def site_of(error: BaseException) -> str:
-    """The converter or legalizer that was at work, else the innermost place in the compiler."""
-    frames = [frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__)]
-    converters = [
-        code
-        for code in frames
-        if re.search("/relax/frontend/(torch|onnx)/|/legalize_ops/", code.co_filename) and code.co_name[0] != "<"
-    ]
-    native = [code for code in frames if code.co_filename.endswith((".cc", ".h"))]
+def _site(frames: tuple[Frame, ...]) -> tuple[str, bool]:
+    """The converter or legalizer that was at work, else the innermost place; and whether the error is its own."""
+    converters = [f for f in frames if re.search(_CONVERTERS, f.file) and not f.function.split(".")[-1].startswith("<")]
     if converters:
-        code = converters[-1]  # a frame that was rebuilt after crossing C++ has no qualified name
-        name = code.co_name if code.co_qualname == "<module>" else code.co_qualname.split(".<")[0]
-        return f"{PurePath(code.co_filename).name}:{name}"
-    return PurePath((native or frames)[-1].co_filename).name if frames else ""
+        file, function = PurePath(converters[-1].file).name, converters[-1].function.split(".<")[0]
+        return f"{file}:{function}", not re.search(_DISPATCHERS, function)
+    if not frames:
+        return "", False
+    innermost = ([frame for frame in frames if frame.file.endswith((".cc", ".h"))] or list(frames))[-1]
+    return PurePath(innermost.file).name, bool(re.search(_OWN_FILES, innermost.file))

@@ -6,14 +6,13 @@ from typing import Any
 import onnx
 import onnx.inliner
 import onnxruntime
-import torch
 from onnx import AttributeProto, helper, numpy_helper
 from torch import Tensor
 
-from mutfuzz.dialects.torch.render import literal
+from mutfuzz.errors import rejecting
 from mutfuzz.model.edit import prune
 from mutfuzz.model.graph import PICK, Model, Node, Ref, Values
-from mutfuzz.model.literals import Array, tensor_source, to_array, to_tensor
+from mutfuzz.model.literals import Array, to_array, to_tensor
 
 _PLAIN = (AttributeProto.FLOAT, AttributeProto.INT, AttributeProto.STRING)
 _LISTS = (AttributeProto.FLOATS, AttributeProto.INTS, AttributeProto.STRINGS)
@@ -37,15 +36,22 @@ def feed(proto: onnx.ModelProto, inputs: Sequence[Tensor]) -> dict[str, Array]:
     return {value.name: to_array(tensor) for value, tensor in zip(graph_inputs(proto), inputs, strict=True)}
 
 
+@rejecting()
 def from_onnx(proto: onnx.ModelProto, inputs: Sequence[Tensor]) -> Model:
     """Keys of `kwargs` that start with `_` hold what is not an attribute: the domain, the number of
     outputs, and the values that subgraphs read."""
     if proto.functions:
         proto = onnx.inliner.inline_local_functions(proto)
-    graph = proto.graph
-    constants = {tensor.name: to_tensor(numpy_helper.to_array(tensor)) for tensor in graph.initializer}
     given = {value.name: tensor for value, tensor in zip(graph_inputs(proto), inputs, strict=True)}
-    defined = {*given, *constants}
+    nodes, constants = read_graph(proto.graph, set(given))
+    opsets = {entry.domain: entry.version for entry in proto.opset_import}
+    return prune(Model(given, tuple(nodes), tuple(value.name for value in proto.graph.output), constants, opsets))
+
+
+def read_graph(graph: onnx.GraphProto, outer: set[str]) -> tuple[list[Node], dict[str, Tensor]]:
+    """The nodes and constants of a graph that can see the values named in `outer`."""
+    constants = {tensor.name: to_tensor(numpy_helper.to_array(tensor)) for tensor in graph.initializer}
+    defined = {*outer, *constants}
     nodes = []
     for item in graph.node:
         if item.op_type == "Constant" and item.attribute[0].name == "value":
@@ -64,8 +70,7 @@ def from_onnx(proto: onnx.ModelProto, inputs: Sequence[Tensor]) -> Model:
             if "_outputs" in kwargs:
                 nodes += [Node(out, PICK, (Ref(name), i)) for i, out in enumerate(item.output) if out]
         defined.update(item.output)
-    opsets = {entry.domain: entry.version for entry in proto.opset_import}
-    return prune(Model(given, tuple(nodes), tuple(value.name for value in graph.output), constants, opsets))
+    return nodes, constants
 
 
 def _attribute(attribute: AttributeProto) -> Any:
@@ -87,7 +92,7 @@ def _inner_reads(item: onnx.NodeProto) -> Iterator[str]:
             yield from (value.name for value in graph.output)
 
 
-def _calls(model: Model) -> Iterator[tuple[Node, list[str], list[str], dict[str, Any]]]:
+def calls(model: Model) -> Iterator[tuple[Node, list[str], list[str], dict[str, Any]]]:
     """Each operator with the names of its inputs and outputs, and its attributes."""
     picked = {(node.operands[0], node.args[1]): node.name for node in model.nodes if node.op == PICK}
     for node in model.operators:
@@ -97,18 +102,19 @@ def _calls(model: Model) -> Iterator[tuple[Node, list[str], list[str], dict[str,
         yield node, [arg.name if arg else "" for arg in node.args], outputs, attributes
 
 
-def _typed(name: str, tensor: Tensor) -> onnx.ValueInfoProto:
+def typed(name: str, tensor: Tensor) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(to_array(tensor).dtype), tensor.shape)
 
 
-def _ir_version(model: Model) -> int:
+def ir_version(model: Model) -> int:
     return max(4, helper.find_min_ir_version_for([helper.make_opsetid("", model.opsets.get("", 1))], True))
 
 
+@rejecting()
 def to_onnx(model: Model, outputs: Sequence[str] | None = None) -> onnx.ModelProto:
     """The model as ONNX. Its outputs carry no types, which spares running it: both consumers infer them."""
     nodes = []
-    for node, operands, results, attributes in _calls(model):
+    for node, operands, results, attributes in calls(model):
         plain = {key: value for key, value in attributes.items() if not isinstance(value, bytes)}
         item = helper.make_node(node.label, operands, results, domain=node.kwargs.get("_domain"), **plain)
         item.attribute.extend(AttributeProto.FromString(v) for k, v in attributes.items() if k not in plain)
@@ -116,15 +122,16 @@ def to_onnx(model: Model, outputs: Sequence[str] | None = None) -> onnx.ModelPro
     graph = helper.make_graph(
         nodes,
         "model",
-        [_typed(name, tensor) for name, tensor in model.inputs.items()],
+        [typed(name, tensor) for name, tensor in model.inputs.items()],
         [helper.make_empty_tensor_value_info(name) for name in outputs or model.outputs],
         [numpy_helper.from_array(to_array(tensor), name) for name, tensor in model.constants.items()],
     )
     opsets = [helper.make_opsetid(domain, version) for domain, version in model.opsets.items()]
-    return helper.make_model(graph, opset_imports=opsets, ir_version=_ir_version(model))
+    return helper.make_model(graph, opset_imports=opsets, ir_version=ir_version(model))
 
 
-def evaluate_onnx(model: Model) -> Values:
+@rejecting()
+def evaluate(model: Model) -> Values:
     names = [node.name for node in model.nodes if "_outputs" not in node.kwargs]
     proto = to_onnx(model, names)
     results = session(proto).run(None, feed(proto, list(model.inputs.values())))
@@ -132,33 +139,3 @@ def evaluate_onnx(model: Model) -> Values:
     for name, result in zip(names, results, strict=True):
         values[name] = tuple(map(to_tensor, result)) if isinstance(result, list) else to_tensor(result)
     return {**model.inputs, **model.constants, **values}
-
-
-def onnx_source(model: Model) -> list[str]:
-    """Lines that leave the model in `proto` and its inputs in `feed`."""
-    values = evaluate_onnx(model)
-
-    def typed(name: str) -> str:
-        value = _typed(name, values[name] if isinstance(values[name], Tensor) else torch.empty(0))
-        kind = onnx.TensorProto.DataType.Name(value.type.tensor_type.elem_type)
-        return f"helper.make_tensor_value_info({name!r}, onnx.TensorProto.{kind}, {list(values[name].shape)})"
-
-    lines = ["nodes = ["]
-    later = []
-    for i, (node, operands, results, attributes) in enumerate(_calls(model)):
-        words = [repr(node.label), repr(operands), repr(results)]
-        if "_domain" in node.kwargs:
-            words.append(f"domain={node.kwargs['_domain']!r}")
-        for key, value in attributes.items():
-            if isinstance(value, bytes):
-                later.append(f"nodes[{i}].attribute.append(onnx.AttributeProto.FromString({value!r}))")
-            else:
-                words.append(f"{key}={literal(value)}" if key.isidentifier() else f"**{{{key!r}: {literal(value)}}}")
-        lines.append(f"    helper.make_node({', '.join(words)}),")
-    weights = [f"onnx.numpy_helper.from_array({tensor_source(t)}.numpy(), {n!r})" for n, t in model.constants.items()]
-    lines += ["]", *later, "graph = helper.make_graph(", "    nodes,", "    'model',"]
-    lines += [f"    [{', '.join(group)}]," for group in (map(typed, model.inputs), map(typed, model.outputs), weights)]
-    opsets = ", ".join(f"helper.make_opsetid({domain!r}, {int(v)})" for domain, v in model.opsets.items())
-    lines += [")", f"proto = helper.make_model(graph, opset_imports=[{opsets}], ir_version={_ir_version(model)})"]
-    given = ", ".join(f"{name!r}: {tensor_source(tensor)}.numpy()" for name, tensor in model.inputs.items())
-    return [*lines, f"feed = {{{given}}}"]

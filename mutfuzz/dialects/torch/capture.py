@@ -2,6 +2,7 @@
 
 import contextlib
 import inspect
+import logging
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -11,16 +12,17 @@ from torch import Tensor, fx, nn
 
 from mutfuzz.dialects.torch import ops
 from mutfuzz.dialects.torch.catalog import SPECS
-from mutfuzz.dialects.torch.execute import build, snapshot, tensors_in
-from mutfuzz.errors import brief
+from mutfuzz.dialects.torch.execute import build
+from mutfuzz.errors import Rejected, rejecting
 from mutfuzz.model.edit import prune
 from mutfuzz.model.graph import PICK, Model, Node, Ref, Symbol, leaves, map_leaves
+from mutfuzz.model.plain import SYMBOL_TYPES
+from mutfuzz.model.values import snapshot, tensors_in
 
 Inputs = tuple[Tensor, ...]
 
 
-class CaptureError(Exception):
-    """The module cannot be written as a graph of allowed operators."""
+_log = logging.getLogger(__name__)
 
 
 def script_to_program(script: torch.jit.ScriptModule, inputs: Inputs) -> nn.Module:
@@ -45,20 +47,24 @@ def capture(module: nn.Module, inputs: Inputs) -> Model:
         fixed = {p.name: p.default for p in extra if p.default is not p.empty}
         return fx.GraphModule(root, _Tracer().trace(root, concrete_args=fixed or None))
 
-    expected = tensors_in(module(*snapshot(inputs)))
+    with rejecting():
+        expected = tensors_in(module(*snapshot(inputs)))
     failure = ""
     for trace in (through_aten,) if isinstance(module, torch.jit.ScriptModule) else (through_fx, through_aten):
         try:
-            model = record(trace(), inputs)
-            actual = tensors_in(build(model)(*snapshot(tuple(model.inputs.values()))))
-            torch.testing.assert_close(actual, expected, rtol=1e-3, atol=1e-4, equal_nan=True)
-        except Exception as error:
-            failure = brief(error)
+            with rejecting():
+                model = record(trace(), inputs)
+                actual = tensors_in(build(model)(*snapshot(tuple(model.inputs.values()))))
+                torch.testing.assert_close(actual, expected, rtol=1e-3, atol=1e-4, equal_nan=True)
+        except Rejected as error:
+            _log.debug("no graph %s: %s", trace.__name__, error)
+            failure = str(error)
         else:
             return model
-    raise CaptureError(failure)
+    raise Rejected(failure)
 
 
+@rejecting()
 def record(traced: fx.GraphModule, inputs: Inputs) -> Model:
     return _Recorder(traced).record(inputs)
 
@@ -100,7 +106,7 @@ class _Recorder(fx.Interpreter):
             self.constants[n.name], self.known[n] = value.detach().clone(), Ref(n.name)
         else:
             node = self._node(n, args, kwargs)
-            ops.validate(node, is_onnx=False)
+            ops.validate(node)
             self.nodes[node.name], self.known[n] = node, Ref(node.name)
             if not isinstance(value, Tensor) and any(user.op == "output" for user in n.users):
                 self.known[n] = self._picks(node.name, value)
@@ -116,14 +122,14 @@ class _Recorder(fx.Interpreter):
     def _argument(self, leaf: Any) -> Any:
         if isinstance(leaf, fx.Node):
             return map_leaves(self.known[leaf], self._argument)
-        if isinstance(leaf, ops.SYMBOL_TYPES):
+        if isinstance(leaf, SYMBOL_TYPES):
             return Symbol(str(leaf).removeprefix("torch."))
         return "cpu" if isinstance(leaf, torch.device) else leaf
 
     def _node(self, n: fx.Node, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Node:
         if n.op == "call_module":
             if kwargs:
-                raise CaptureError(f"{n.target} is called with keyword arguments")
+                raise Rejected(f"{n.target} is called with keyword arguments")
             layer = self.fetch_attr(str(n.target))
             name = str(n.target) if n.target not in self.nodes else f"{n.target}@{n.name}"
             state = {key: tensor.detach() for key, tensor in layer.state_dict().items()}
@@ -153,7 +159,7 @@ def _function_name(target: Callable[..., Any]) -> str:
     with contextlib.suppress(ValueError):
         ops.resolve(f"F.{name}")
         return f"F.{name}"
-    raise CaptureError(f"function {name} is not on the allow-list")
+    raise Rejected(f"function {name} is not on the allow-list")
 
 
 def layer_arguments(layer: nn.Module) -> dict[str, Any]:
@@ -165,7 +171,7 @@ def layer_arguments(layer: nn.Module) -> dict[str, Any]:
         if key == "bias" and not isinstance(value, bool):
             value = value is not None or getattr(layer, "weight", True) is None
         if value is inspect.Parameter.empty:
-            raise CaptureError(f"{op} does not keep its argument {key}")
+            raise Rejected(f"{op} does not keep its argument {key}")
         found[key] = map_leaves(value, lambda leaf: leaf)
     if "pool" in op.lower() and found.get("stride") == found.get("kernel_size"):
         found.pop("stride", None)

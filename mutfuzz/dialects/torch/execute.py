@@ -7,22 +7,26 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import nn
 
 from mutfuzz.dialects.torch import ops
 from mutfuzz.dialects.torch.render import Source
-from mutfuzz.model.graph import PICK, Model, Node, Ref, Symbol, Values, leaves, map_leaves
+from mutfuzz.errors import rejecting
+from mutfuzz.model.graph import PICK, Model, Node, Ref, Symbol, Values, map_leaves
+from mutfuzz.model.values import snapshot
 
 _LAYERS: weakref.WeakKeyDictionary[Node, nn.Module] = weakref.WeakKeyDictionary()
 _WORTH_SHARING = 20_000  # above this many weights, skip a layer's initialization and the copy
 
 
+@rejecting()
 def construct(node: Node) -> nn.Module:
     """The node's layer as its constructor leaves it."""
     layer: nn.Module = ops.resolve(node.op)(**node.kwargs)
     return layer.eval()
 
 
+@rejecting()
 def layer_of(node: Node) -> nn.Module:
     """The node's layer with the node's weights, which it may share: do not write to them."""
     if node not in _LAYERS:
@@ -35,6 +39,7 @@ def layer_of(node: Node) -> nn.Module:
     return _LAYERS[node]
 
 
+@rejecting()
 @torch.no_grad()
 def apply(node: Node, values: Values) -> Any:
     """One node's result: a tensor, or a flat or nested tuple of them."""
@@ -52,16 +57,8 @@ def apply(node: Node, values: Values) -> Any:
     return ops.resolve(node.op)(*args, **map_leaves(node.kwargs, fill))
 
 
-def snapshot(value: Any) -> Any:
-    return map_leaves(value, lambda leaf: leaf.clone() if isinstance(leaf, Tensor) else leaf)
-
-
 def evaluate(model: Model) -> Values:
     """Every value as it was when produced, before any in-place operator wrote to it."""
-    if model.is_onnx:
-        from mutfuzz.dialects.onnx.graph import evaluate_onnx
-
-        return evaluate_onnx(model)
     seen: Values = {**model.inputs, **model.constants}
     in_place = any(node.in_place for node in model.nodes)
     live: Values = snapshot(seen) if in_place else seen
@@ -69,11 +66,6 @@ def evaluate(model: Model) -> Values:
         live[node.name] = apply(node, live)
         seen[node.name] = snapshot(live[node.name]) if in_place else live[node.name]
     return seen
-
-
-def picks_from_a_tensor(model: Model, values: Values) -> bool:
-    """An edit took away the operator with several results, so its pick would index a tensor and count as nothing."""
-    return any(node.op == PICK and isinstance(values[node.operands[0]], Tensor) for node in model.nodes)
 
 
 def writes_to_inputs(model: Model) -> bool:
@@ -87,6 +79,7 @@ def writes_to_inputs(model: Model) -> bool:
     return any(tensor._version != version for tensor, version in versions)
 
 
+@rejecting()
 def build(model: Model) -> nn.Module:
     """The module whose `forward` is the very text that a repro shows."""
     source = Source(model)
@@ -102,7 +95,3 @@ def build(model: Model) -> nn.Module:
         else:
             module.register_buffer(source.names[name], tensor)
     return module.eval()
-
-
-def tensors_in(value: Any) -> list[Tensor]:
-    return [leaf for leaf in leaves(value) if isinstance(leaf, Tensor)]

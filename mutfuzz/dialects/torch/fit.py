@@ -8,13 +8,16 @@ from torch import Tensor
 
 from mutfuzz.dialects.torch import ops
 from mutfuzz.dialects.torch.catalog import SPECS
-from mutfuzz.dialects.torch.execute import apply, construct, snapshot
+from mutfuzz.dialects.torch.execute import apply, construct
+from mutfuzz.errors import rejecting
 from mutfuzz.model.edit import resized, substitute
 from mutfuzz.model.graph import Model, Node, Values
+from mutfuzz.model.values import snapshot
 
 _SMALLEST_VARIANCE = 0.01  # of a channel, as a share of the layer's: dead channels must not amplify noise
 
 
+@rejecting()
 def fit(node: Node, x: Tensor, *, force: bool = False) -> Node:
     """The layer sized for the input `x`, keeping as much of its weights as still applies.
 
@@ -53,6 +56,7 @@ def refit(model: Model, changed: Collection[str] = ()) -> Model:
     return model
 
 
+@rejecting()
 def calibrate(node: Node, x: Tensor) -> Node:
     """Keep the signal alive: statistics measured on `x`, and affine weights that are not all alike.
 

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from mutfuzz.dialects.torch.execute import tensors_in
 from mutfuzz.model.graph import map_leaves
+from mutfuzz.model.values import tensors_in
 
 HALVES = (torch.float16, torch.bfloat16)
 JITTER_ULPS = 8.0  # in float32 and float64; a half-precision type has no room for more than one

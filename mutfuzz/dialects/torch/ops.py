@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import keyword
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -12,7 +11,8 @@ import torch.nn.functional as F
 from torch import nn
 
 from mutfuzz.dialects.torch.catalog import SPECS
-from mutfuzz.model.graph import PICK, Node, Ref, Symbol, leaves
+from mutfuzz.model.graph import PICK, Node
+from mutfuzz.model.plain import check_plain, is_name
 
 INFIX = {
     "add": "+",
@@ -37,7 +37,6 @@ INFIX = {
 }
 PREFIX = {"neg": "-", "invert": "~"}
 NAMESPACES: dict[str, Any] = {"nn": nn, "F": F, "torch": torch, "Tensor": torch.Tensor, "operator": operator}
-SYMBOL_TYPES = (torch.dtype, torch.memory_format, torch.layout)
 
 # Of ATen's operators, those that reach files, the terminal or raw storage.
 _UNSAFE = {"from_file", "_print", "set_", "set", "set_data", "resize_", "_resize_output_", "_reshape_alias"}
@@ -66,35 +65,17 @@ def resolve(op: str) -> Callable[..., Any]:
     return found  # type: ignore[no-any-return]
 
 
-def is_name(text: object) -> bool:
-    return isinstance(text, str) and text.isascii() and text.isidentifier() and not keyword.iskeyword(text)
-
-
-def validate(node: Node, *, is_onnx: bool) -> None:
+def validate(node: Node) -> None:
     """Refuse a node that could be anything but one call of an allowed operator on plain data."""
-    if node.op != PICK and node.op.startswith("onnx.") != is_onnx:
-        raise ValueError(f"{node.op!r} is not an operator of this kind of model")
-    if node.op.startswith("onnx."):
-        names = [node.op[5:]]
-    else:
-        names = [*node.kwargs, *(part for key in node.state for part in key.split("."))]
-        if node.op != PICK:
-            resolve(node.op)
-    for name in names:
-        if not is_name(name) or name.startswith("__"):
-            raise ValueError(f"{name!r} in node {node.name!r} is not a plain name")
-    for leaf in leaves((node.args, node.kwargs)):
-        if isinstance(leaf, Symbol):
-            if not (is_name(leaf.name) and isinstance(vars(torch).get(leaf.name), SYMBOL_TYPES)):
-                raise ValueError(f"{leaf!r} in node {node.name!r} is not a dtype or layout")
-        elif not (leaf is None or leaf is ... or type(leaf) in (Ref, bool, int, float, str, bytes)):
-            raise ValueError(f"node {node.name!r} has an argument of type {type(leaf).__name__}")
+    if node.op != PICK:
+        resolve(node.op)
+    check_plain(node, [*node.kwargs, *(part for key in node.state for part in key.split("."))])
 
 
 @functools.cache
 def defaults(op: str) -> dict[str, Any]:
     """Parameters in order with their defaults, `Parameter.empty` for required ones; none if unknown."""
-    if op == PICK or op.startswith(("onnx.", "operator.")):
+    if op == PICK or op.startswith("operator."):
         return {}
     target: Any = resolve(op)
     if op.startswith("aten."):

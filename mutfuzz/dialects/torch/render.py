@@ -1,26 +1,12 @@
 """A graph as readable PyTorch source."""
 
-import math
 import re
 from typing import Any
 
 from mutfuzz.dialects.torch import ops
-from mutfuzz.model.graph import PICK, Model, Node, Ref
+from mutfuzz.model.graph import PICK, Model, Node
 from mutfuzz.model.literals import tensor_source
-
-
-def literal(value: Any, names: dict[str, str] | None = None) -> str:
-    """An argument as a Python expression. Text is always quoted."""
-    if isinstance(value, Ref) and names is not None:
-        return names[value.name]
-    if isinstance(value, tuple | list):
-        items = ", ".join(literal(item, names) for item in value)
-        return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
-    if isinstance(value, slice):
-        return f"slice{literal((value.start, value.stop, value.step), names)}"
-    if isinstance(value, float) and not math.isfinite(value):
-        return f"float('{value}')"
-    return "..." if value is ... else value.name if isinstance(value, Ref) else repr(value)
+from mutfuzz.model.text import literal
 
 
 class Source:
@@ -32,7 +18,7 @@ class Source:
         counts: dict[str, int] = {}
         stems = [(name, "x") for name in model.inputs] + [(name, "const") for name in model.constants]
         for node in model.nodes:
-            ops.validate(node, is_onnx=False)
+            ops.validate(node)
             stems.append((node.name, re.sub(r"\d", "", node.family) if node.is_layer else "y"))
         for name, stem in stems:
             counts[stem] = counts.get(stem, 0) + 1
@@ -107,10 +93,3 @@ def _ordered(node: Node) -> dict[str, Any]:
 
 def indent(lines: list[str]) -> list[str]:
     return [f"    {line}" if line else "" for line in lines]
-
-
-def describe(node: Node) -> str:
-    """A node for people: `AvgPool2d(kernel_size=2, divisor_override=3)`."""
-    plain = [literal(value) for value in node.args if not isinstance(value, Ref)]
-    plain += [f"{k}={literal(v)}" for k, v in node.kwargs.items() if not k.startswith("_") and type(v) is not bytes]
-    return f"{node.label}({', '.join(plain)})"

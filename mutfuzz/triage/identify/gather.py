@@ -1,260 +1,167 @@
-"""A finding's identity: what remains essential once nothing more can be taken away.
+"""Gathering the evidence about a reduced failure. What it means is for `rules` to say."""
 
-The repro stays in the user's terms. The identity is taken one level down, from the ATen or ONNX graph
-that the importer meets, reduced again. There, all spellings of an operator are one, and a composite
-layer is only the part of it that fails.
-"""
+from dataclasses import dataclass
+from functools import partial
 
-import hashlib
-import re
-from dataclasses import dataclass, replace
-
-from mutfuzz.config import DEFAULT_OPSET, Config
-from mutfuzz.dialects.torch import ops
-from mutfuzz.dialects.torch.catalog import ELEMENTWISE, EXTENTS, GEOMETRY, PRODUCTS, SORTS
+from mutfuzz.backends import choice
+from mutfuzz.backends.registry import backend_of
+from mutfuzz.config import Config
+from mutfuzz.dialects.any import dialect_of
+from mutfuzz.evidence import Call, Evidence, Form, Trigger
 from mutfuzz.finding import ANY_OPERATOR, Pattern
+from mutfuzz.log import dropping
 from mutfuzz.model.edit import fingerprint
-from mutfuzz.model.graph import Node
+from mutfuzz.model.graph import Model, Node
 from mutfuzz.runner.sandbox import Died
-from mutfuzz.triage.known import needs_of, operator_key, selectors, value_traits
+from mutfuzz.triage.identify import rules
+from mutfuzz.triage.masking.facts import facts, operator_key, selectors, value_traits
 from mutfuzz.triage.reduce import passes
 from mutfuzz.triage.reduce.problem import Problem, same_failure
 from mutfuzz.triage.reduce.variants import variants
-from mutfuzz.verdict import CODEGEN, IMPORTER, RUNTIME, Outcome, Symptom, Verdict, template
-
-# Errors that many unrelated mistakes end in.
-_GENERIC = "CodeGenVM|Compilation error|NVRTC"
-_SYMBOL = "'Var' object"  # a converter took a symbolic size for a number, wherever the symbol came from
-_MIXED_DTYPES = "same datatype|same dtype|mismatched types|to have float dtype"
+from mutfuzz.verdict import EXPORTER, IMPORTER, RUNTIME, Hint, Symptom, Verdict
 
 
 @dataclass(frozen=True)
-class Signature:
-    parts: tuple[str, ...]
+class Identity:
+    evidence: Evidence
     pattern: Pattern
     culprit: Node
-    traits: tuple[str, ...]
+    traits: tuple[str, ...]  # of the culprit, for a title
 
     @property
     def id(self) -> str:
         return self.pattern.finding
 
 
-def _essential(problem: Problem, node: Node) -> set[str]:
-    """The arguments that reduction could have taken away as far as the reference cares, and did not."""
-    traits = set()
-    for variant in variants(node, problem.values):
-        if variant.trait and (valid := problem.valid(lambda v=variant: v.of(problem.model))):  # type: ignore[misc]
-            (changed,) = (n for n in valid[0].nodes if n.name == node.name)
-            if (changed.op, changed.args, changed.kwargs) != (node.op, node.args, node.kwargs):
-                traits.add(variant.trait)
-    return traits
-
-
-def _telling(traits: set[str]) -> set[str]:
-    return traits - EXTENTS - GEOMETRY or traits - EXTENTS
-
-
-def _lowered(problem: Problem) -> Problem:
-    """The same failure in the importer's own terms, reduced; or the problem itself if that is where it is."""
+def identify(problem: Problem, *, settled: bool = True) -> Identity:
+    """Unless the reduction has `settled`, no further test is run."""
     config = problem.config
-    if config.frontend == "fx" or problem.model.is_onnx or problem.outcome.verdict == Verdict.EXPORTER_BUG:
-        return problem
-    try:
-        model = problem.prober.sandbox.call("lowered", problem.model, config)
-    except Died:
-        return problem
-    # What only steered the exporter is in the graph now.
-    config = replace(config, route=config.frontend, opset=DEFAULT_OPSET, fold=True)
-    if not model or not problem.valid(lambda: model):
-        return problem
-    outcome = problem.prober.test(model, config)
-    if not same_failure(problem.identity, outcome):
-        return problem
-    lowered = Problem(problem.prober, model, config, outcome, problem.attempts)
-    passes.run(lowered, passes.STRUCTURE)
-    return lowered
+    evidence = Evidence(
+        backend=config.backend,
+        frontend=config.frontend,
+        has_passes=bool(backend_of(config).space.optimizations(config)),
+        is_plain_cpu=config.target == "cpu",
+        written=_form(problem),
+        unreduced="" if settled else fingerprint(problem.model, with_values=False),
+    )
+    if settled:
+        evidence = evidence.model_copy(update={"trigger": _trigger(problem)})
+        if rules.wants_lowered(evidence) and (lowered := _lowered(problem)):
+            evidence = evidence.model_copy(update={"lowered": _form(lowered)})
+    return _with_pattern(problem, evidence)
 
 
-def _fatal_operator(problem: Problem) -> str | None:
-    """Damaged memory leaves no message. In a pass, the compiler's own operator at which it begins says the most."""
-    if not problem.outcome.is_corruption or problem.outcome.stage not in problem.config.all_passes():
-        return None
-    sandbox, reached = problem.prober.sandbox, [None]
-    seconds = sandbox.limits.time_for(len(problem.model.nodes))
-    outcome = sandbox.judge("stepwise", problem.model, problem.config, seconds=seconds, progress=reached.append)
-    sandbox.refresh()
-    return reached[-1] if outcome.is_corruption else None
-
-
-def _is_about_dtypes(outcome: Outcome) -> bool:
-    """A result of the wrong type, or the error that the converter's next step makes of one."""
-    return outcome.symptom == Symptom.DTYPE or (
-        outcome.stage == IMPORTER and bool(re.search(_MIXED_DTYPES, outcome.message))
+def _form(problem: Problem) -> Form:
+    outcome = problem.outcome
+    return Form(
+        verdict=outcome.verdict,
+        symptom=outcome.symptom,
+        surfaced=str(outcome.stage),
+        site=outcome.site,
+        wording=outcome.wording,
+        hints=outcome.hints,
+        lacks=outcome.lacks,
+        needs=choice.needs(problem.config),
+        calls=tuple(_call(problem, node) for node in problem.model.operators),
+        has_float_inputs=any(x.is_floating_point() for x in problem.model.inputs.values()),
     )
 
 
-def _is_one_operator(problem: Problem) -> bool:
-    """One that takes no tensor, such as `eye`, needs some reader to be part of a model with an input."""
-    first, *others = problem.model.operators
-    return not others or (not first.operands and all(node.stand_in for node in others))
+def _call(problem: Problem, node: Node) -> Call:
+    dialect = dialect_of(problem.model)
+    parameters = dialect.parameters(node)
+    return Call(
+        family=node.family,
+        is_stand_in=node.stand_in,
+        is_elementwise=node.family in dialect.elementwise,
+        is_layer=node.is_layer,
+        in_place=node.in_place,
+        has_operands=bool(node.operands),
+        mixes_dtypes=len({getattr(problem.values[name], "dtype", None) for name in node.operands}) > 1,
+        has_fraction=any(isinstance(arg, float) and not arg.is_integer() for arg in node.args),
+        keywords=frozenset(node.kwargs),
+        essential=_essential(problem, node),
+        parameters=frozenset(parameters),
+        switched_on=frozenset(name for name, value in zip(parameters, node.args, strict=False) if value is True),
+        selectors=frozenset(selectors(node)),
+        conditions=_conditions(problem, node),
+        nested=tuple(dialect.nested(node)),
+    )
 
 
-def _names_its_cause(problem: Problem) -> bool:
-    """Whether the place of an error says what is wrong, rather than where some earlier mistake surfaced."""
-    outcome = problem.outcome
-    if outcome.symptom != Symptom.RAISED or outcome.is_corruption or outcome.stage == RUNTIME:
-        return False
-    if re.search(_GENERIC, outcome.message) or _is_about_dtypes(outcome):
-        return False
-    if outcome.stage == IMPORTER:
-        return _is_one_operator(problem) or _SYMBOL in outcome.message
-    # Had the fx importer got it right, reduction would have moved the failure to another importer.
-    return problem.config != Config("fx") or outcome.stage == CODEGEN
+def _essential(problem: Problem, node: Node) -> frozenset[str]:
+    """The arguments that reduction could have taken away as far as the reference cares, and did not."""
+    traits = set()
+    for variant in variants(problem.model, node, problem.values):
+        if variant.trait and (valid := problem.valid(partial(variant.of, problem.model))):
+            (changed,) = (other for other in valid[0].nodes if other.name == node.name)
+            if (changed.op, changed.args, changed.kwargs) != (node.op, node.args, node.kwargs):
+                traits.add(variant.trait)
+    return frozenset(traits)
 
 
-def _producers(problem: Problem) -> list[Node]:
-    """The operators whose result a later one cannot be compiled with, if that is what the failure is.
-
-    Each compiles alone, so the importer has lost something about that result, such as its shape. Which
-    reader trips over that, and with which error, is chance.
-    """
-    config, model = problem.config, problem.model
-    if problem.outcome.symptom != Symptom.RAISED or config.all_passes() or config.target != "cpu":
-        return []
-    if problem.outcome.stage == IMPORTER and _is_one_operator(problem):
-        return []
-    if problem.outcome.site.startswith("codegen_llvm") or _SYMBOL in problem.outcome.message:  # no shape is lost
-        return []
-    return [] if _is_about_dtypes(problem.outcome) else [node for node in model.operators[:-1] if not node.stand_in]
-
-
-def _lacks_a_symbolic_form(problem: Problem) -> bool:
-    """Whether the last operator gets no kernel because its sizes are symbols. What made those symbols is chance."""
-    return problem.config.dynamic and not problem.config.all_passes() and "CodeGenVM" in problem.outcome.message
-
-
-def _conditions(problem: Problem, node: Node) -> set[str]:
-    conditions = value_traits(node, problem.values)
+def _conditions(problem: Problem, node: Node) -> frozenset[str]:
+    conditions = frozenset(value_traits(node, problem.values))
     # In half precision, how large is large enough depends on the length of the sum.
     is_incidental = conditions & {"float16", "bfloat16"} or problem.outcome.symptom != Symptom.VALUES
     return conditions - {"large"} if is_incidental else conditions
 
 
-def _kind(node: Node) -> str:
-    """Operators that a compiler types and emits alike."""
-    return "elementwise" if node.family in ELEMENTWISE else "products" if node.family in PRODUCTS else node.family
+def _lowered(problem: Problem) -> Problem | None:
+    """The same failure in the importer's own terms, reduced."""
+    if problem.outcome.verdict == Verdict.EXPORTER_BUG:
+        return None
+    model: Model | None = None
+    with dropping("the exporter died", Died):
+        model = problem.prober.sandbox.call("lowered", problem.model, problem.config)
+    if not model or not problem.valid(lambda: model):
+        return None
+    # What only steered the exporter is in the graph now.
+    config = problem.config.but(route=problem.config.frontend, opset=Config.opset.default, fold=Config.fold.default)
+    outcome = problem.prober.test(model, config)
+    if not same_failure(problem.identity, outcome):
+        return None
+    lowered = Problem(problem.prober, model, config, outcome, problem.attempts)
+    passes.run(lowered, passes.STRUCTURE)
+    return lowered
 
 
-def _dtype_parts(problem: Problem, nodes: list[Node], types: set[str]) -> list[str]:
-    """The two PyTorch importers share their rules for types, and whatever is not float32 is one case to them."""
-    config = problem.config
-    if any(len({getattr(problem.values[name], "dtype", 0) for name in node.operands}) > 1 for node in nodes):
-        types = set()  # which of two types comes first is no matter
-    elif all(node.family in PRODUCTS for node in nodes):
-        types = set()  # no product promotes its operands, so integers are no case of their own
-    return [
-        "exported dtype" if problem.outcome.verdict == Verdict.EXPORTER_BUG else "dtype",
-        "onnx" if config.frontend == "onnx" else "torch",
-        *sorted(needs_of(config) - {"undecomposed"}),
-        *sorted({"other float" if "float" in name else "integer" for name in types}),
-        *sorted(set(map(_kind, nodes))),
-    ]
+def _trigger(problem: Problem) -> Trigger | None:
+    """Only for a crash on the way from the graph to machine code, where it may tell more than the error does."""
+    outcome, sandbox = problem.outcome, problem.prober.sandbox
+    is_in_a_pass = outcome.stage in backend_of(problem.config).space.optimizations(problem.config)
+    if outcome.verdict != Verdict.CRASH or outcome.stage in (EXPORTER, IMPORTER, RUNTIME):
+        return None
+    if not is_in_a_pass and (outcome.is_corruption or outcome.hints & {Hint.OWN_SITE, Hint.VAGUE}):
+        return None
+    with dropping("the search for the operator died", Died):
+        trigger: Trigger | None = sandbox.call("trigger", problem.model, problem.config, outcome.stage)
+        return trigger
+    return None
 
 
-def _mixes_in_a_fraction(problem: Problem) -> bool:
-    """Integers and a fractional scalar: rounding the scalar is a mistake about types, whatever comes of it."""
-    node, *others = problem.model.operators
-    is_fraction = any(isinstance(arg, float) and not arg.is_integer() for arg in node.args)
-    is_integer = not any(x.is_floating_point() for x in problem.model.inputs.values())
-    return not others and node.family in ELEMENTWISE and is_fraction and is_integer
-
-
-def _call(problem: Problem, node: Node, named: set[str]) -> str:
-    """An operator with its essential arguments."""
-    name, traits = ANY_OPERATOR if node.stand_in else node.family, _essential(problem, node) | selectors(node)
-    keywords = node.kwargs.keys() - {"inplace"}
-    if name in ELEMENTWISE and traits & keywords:
-        name = _kind(node)  # those that share an argument share its converter
-    elif problem.config.frontend == "fx" and not node.is_layer and (traits & keywords or keywords - EXTENTS):
-        traits = {"keyword"}  # a converter that reads its arguments by position misses every keyword alike
-    elif problem.config.frontend == "fx" and traits & keywords:
-        traits = {"argument"}  # and one that does not look at its layer misses every argument
-    elif name in SORTS and not traits - EXTENTS and _conditions(problem, node):
-        name = "sort"  # all of them rest on one routine for each dtype
-    if node.op.startswith("aten."):  # its required arguments cannot be reset, so their names come from above
-        parameters = ops.defaults(node.op)
-        traits |= named & set(parameters) - {"weight", "bias"}
-        traits |= {key for key, value in zip(parameters, node.args, strict=False) if value is True}
-    if sum(not other.stand_in for other in problem.model.operators) > 1:
-        traits -= GEOMETRY  # it only makes the sizes fit the next operator
-    return f"{name}({', '.join(sorted(_telling(traits)))})"
-
-
-def _telling_form(problem: Problem) -> Problem:
-    """The problem in the terms, the user's or the importer's, that say best what is wrong."""
-    if _mixes_in_a_fraction(problem):
-        return problem
-    if not _names_its_cause(problem):
-        return _lowered(problem)
-    if problem.outcome.stage == IMPORTER and (lowered := _lowered(problem)).outcome.symptom != Symptom.RAISED:
-        return lowered  # one part of a composite operator stumbled over the wrong shape of another
-    return problem
-
-
-def _parts(problem: Problem, named: set[str]) -> list[str]:
-    """`named` are the arguments that were essential in the user's terms."""
-    if _mixes_in_a_fraction(problem):
-        return _dtype_parts(problem, problem.model.operators, {"integer"})
-    outcome, operators = problem.outcome, problem.model.operators
-    if families := {node.family for node in _producers(problem)}:
-        setting = [str(outcome.verdict), problem.config.frontend, *sorted(needs_of(problem.config))]
-        # Any arithmetic on sizes is one case.
-        return [*setting, "breaks its readers", *(["shape"] if "shape" in families else sorted(families))]
-    if _names_its_cause(problem):
-        is_placed = outcome.site.endswith((".cc", ".h")) or ":" in outcome.site
-        texts = (outcome.site if is_placed else str(outcome.stage), template(outcome.message))
-        return [str(outcome.verdict), *(re.sub(r"[123][dD]", "Nd", text) for text in texts)]
-    nodes = [node for node in operators if not node.stand_in] or operators
-    types = {re.sub(r"^u?int\d+$", "integer", c) for node in nodes for c in _conditions(problem, node)}
-    if _is_about_dtypes(outcome):
-        return _dtype_parts(problem, nodes, types)
-    # A converter that misreads a call gives a wrong result or a later error, as the sizes have it.
-    verdict = Verdict.WRONG_RESULT if problem.config == Config("fx") else outcome.verdict
-    setting = [str(verdict), problem.config.frontend, *sorted(needs_of(problem.config)), *sorted(types)]
-    if any(node.stand_in and node.in_place for node in operators):  # a lost write, through whichever view
-        return [*setting, f"{ANY_OPERATOR}()", f"{ANY_OPERATOR}(inplace)"]
-    return [*setting, *sorted(_call(problem, node, named) for node in nodes)]
-
-
-def signature(problem: Problem, *, settled: bool = True) -> Signature:
-    """Unless the reduction has `settled`, no further test is run, and the id is only that of this very model."""
-    model, config = problem.model, problem.config
-    traits = {node.name: _telling(_essential(problem, node)) for node in model.operators}
+def _with_pattern(problem: Problem, evidence: Evidence) -> Identity:
+    model, config, case = problem.model, problem.config, rules.Case(evidence, evidence.written)
+    calls = dict(zip(model.operators, evidence.written.calls, strict=True))
     special = [node for node in model.operators if not node.stand_in]
-    culprit = max(reversed(special or model.operators), key=lambda node: len(traits[node.name] - {"bias"}))
-    named = set().union(*traits.values())
-    if settled and _lacks_a_symbolic_form(problem):
-        special, culprit = model.operators[-1:], model.operators[-1]
-        parts = [str(problem.outcome.verdict), "no kernel for symbolic sizes"]
-        parts.append(_kind(_lowered(problem).model.operators[-1]))
-    elif settled and (operator := _fatal_operator(problem)):
-        parts = [str(problem.outcome.verdict), *sorted(config.all_passes()), f"damages memory at {operator}"]
-    elif settled:
-        if producers := _producers(problem):
-            special, culprit = producers, producers[-1]
-        parts = _parts(_lowered(problem) if producers else _telling_form(problem), named)
-    else:
-        parts = [str(problem.outcome.verdict), config.frontend, *sorted(needs_of(config)), "unreduced"]
-        parts.append(fingerprint(model, with_values=False))
-    own = traits[culprit.name] | _conditions(problem, culprit)
+    if case.lacks_a_symbolic_kernel:
+        special = model.operators[-1:]
+    elif case.producers:
+        special = [node for node in special if node is not model.operators[-1]]
+    culprit = max(reversed(special or model.operators), key=lambda n: len(rules.telling(calls[n].essential) - {"bias"}))
+    call = calls[culprit]
+    traits = rules.telling(call.essential) | call.conditions | call.selectors
     pattern = Pattern(
-        finding=hashlib.sha256("\n".join(parts).encode()).hexdigest()[:10],
+        finding=rules.id_of(evidence),
         verdict=problem.outcome.verdict,
+        backend=config.backend,
         frontend=config.frontend,
-        needs=needs_of(config),
+        needs=evidence.written.needs,
         operator=operator_key(culprit, config.frontend) if special else ANY_OPERATOR,
-        traits=frozenset(own | (selectors(culprit) or {"mode=default"} if special else set())),
+        traits=traits | {"mode=default"} if special and not call.selectors else traits,
         beside=frozenset(operator_key(node, config.frontend) for node in special if node is not culprit),
+        needs_company=len(model.operators) > 1,
+        failure=problem.outcome.failure,
+        examples=(facts(model, culprit, problem.values),),
     )
-    return Signature(tuple(parts), pattern, culprit, tuple(sorted(own | selectors(culprit))) if settled else ())
+    return Identity(evidence, pattern, culprit, () if evidence.unreduced else tuple(sorted(traits)))

@@ -8,15 +8,19 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from mutfuzz.config import DEFAULT_OPSET, FUSED_FROM, ROUTES, Config
+from mutfuzz.backends import choice
+from mutfuzz.backends.registry import backend_of
+from mutfuzz.config import FRONTENDS
+from mutfuzz.dialects.any import dialect_of, refit, window
 from mutfuzz.dialects.sizes import capped, with_sizes
-from mutfuzz.dialects.torch.fit import refit
+from mutfuzz.errors import Rejected, rejecting
+from mutfuzz.log import dropping
 from mutfuzz.model import edit
 from mutfuzz.model.graph import PICK, Model, Node, Ref
 from mutfuzz.model.literals import sawtooth
 from mutfuzz.triage.reduce.problem import Problem, has_large_inputs, same_failure
 from mutfuzz.triage.reduce.variants import variants
-from mutfuzz.verdict import Outcome, Symptom, Verdict
+from mutfuzz.verdict import Hint, Outcome, Symptom, Verdict
 
 SMALL = 12  # operators: up to here, trying each one alone is cheaper than halving
 _FEW_VALUES = 36
@@ -39,7 +43,7 @@ def _results(model: Model, node: Node) -> list[str]:
 
 
 def _keep(problem: Problem, names: list[str]) -> bool:
-    return problem.consider(partial(edit.window, problem.model, set(names), problem.values))
+    return problem.consider(partial(window, problem.model, set(names), problem.values))
 
 
 def single_operators(problem: Problem) -> None:
@@ -83,7 +87,11 @@ def plain_operators(problem: Problem) -> None:
     """Where any operator would do, put the plainest, so that the choice does not split the finding."""
     config, is_alone = problem.config, len(_names(problem)) == 1
     is_float32 = all(x.dtype == torch.float32 for x in problem.model.inputs.values())
-    if is_alone and is_float32 and not (config.all_passes() or config.dynamic or config.target != "cpu"):
+    if (
+        is_alone
+        and is_float32
+        and not (backend_of(config).space.optimizations(config) or config.dynamic or config.target != "cpu")
+    ):
         return
 
     def accept(outcome: Outcome) -> bool:
@@ -102,15 +110,23 @@ def plain_operators(problem: Problem) -> None:
             any(problem.consider(partial(refit, candidate), accept=accept) for candidate in edited)
 
 
-def _stand_ins(node: Node, model: Model, is_alone: bool) -> Iterator[Node]:
+def _stand_ins(node: Node, model: Model, is_alone: bool) -> list[Node]:
     sources = [Ref(name) for name in dict.fromkeys(node.operands) if name not in model.constants]
-    unary, binary = ("onnx.Neg", "onnx.Add") if model.is_onnx else ("torch.neg", "operator.add")
-    for source in sources:
-        if node.in_place:
-            yield Node(node.name, "nn.ReLU", (source,), {"inplace": True}, stand_in=True)
-        yield Node(node.name, unary, (source,), stand_in=True)
-    if sources and not is_alone:
-        yield Node(node.name, binary, (sources[0], sources[-1]), stand_in=True)
+    plain = list(dialect_of(model).stand_ins(node.name, sources, node.in_place)) if sources else []
+    return plain[:-1] if is_alone else plain
+
+
+def subgraphs(problem: Problem) -> None:
+    """Go into a branch or a loop's body, if the failure does not need the operator around it."""
+    candidates = []
+    with dropping("a subgraph cannot stand alone", Rejected), rejecting():
+        candidates = list(dialect_of(problem.model).unwrapped(problem.model, problem.values))
+    any(problem.consider(partial(edit.prune, model), accept=_is_finding) for model in candidates)
+
+
+def _is_finding(outcome: Outcome) -> bool:
+    """Outside its wrapper, a wrong shape may no longer be an error but a wrong result."""
+    return outcome.verdict.is_finding
 
 
 def arguments(problem: Problem) -> None:
@@ -121,7 +137,9 @@ def arguments(problem: Problem) -> None:
 
     rule = accept if problem.identity.symptom == Symptom.SHAPE else None
     for node in _current(problem):
-        while found := next((v for v in variants(node, problem.values) if _adopt(problem, v.of, rule)), None):
+        while found := next(
+            (v for v in variants(problem.model, node, problem.values) if _adopt(problem, v.of, rule)), None
+        ):
             node = next((n for n in problem.model.nodes if n.name == node.name), found.node)
 
 
@@ -152,32 +170,23 @@ def magnitude(problem: Problem) -> None:
         problem.consider(partial(replace, problem.model, inputs=inputs))
 
 
-def _simpler_configs(config: Config) -> Iterator[Config]:
-    yield replace(config, dynamic=False)
-    yield replace(config, decompose=True)
-    yield replace(config, opset=DEFAULT_OPSET)
-    yield replace(config, fold=True)
-    passes = config.all_passes()
-    for opt in (0, FUSED_FROM)[: 1 + config.fused]:
-        yield replace(config, opt=opt, passes=())
-        yield from (replace(config, opt=opt, passes=(name,)) for name in dict.fromkeys(passes))
-        yield replace(config, opt=opt, passes=passes)
-    yield from (replace(config, passes=config.passes[:i] + config.passes[i + 1 :]) for i in range(len(config.passes)))
+def speed(problem: Problem) -> None:
+    """Every later test is several times cheaper if the failure does not need the compiler's slowest settings."""
+    problem.consider(config=choice.quick(problem.config))
 
 
 def target(problem: Problem) -> None:
     """The CPU goes first: every test that passes on CUDA pays for a device compiler."""
     if len(_names(problem)) <= SMALL:
-        problem.consider(config=replace(problem.config, target="cpu"))
+        problem.consider(config=problem.config.but(target="cpu"))
 
 
 def configuration(problem: Problem) -> None:
     """The lowest level, the fewest passes, and of two sibling routes the plainer."""
     if len(_names(problem)) > SMALL:  # each try would compile a whole network
         return
-    if not problem.model.is_onnx:
-        problem.consider(config=replace(problem.config, route=problem.config.frontend))
-    while any(problem.consider(config=config) for config in _simpler_configs(problem.config)):
+    problem.consider(config=problem.config.but(route=problem.config.frontend))
+    while any(problem.consider(config=config) for config in choice.simpler(problem.config)):
         pass
 
 
@@ -187,14 +196,16 @@ def frontend(problem: Problem) -> None:
 
     def accept(outcome: Outcome) -> bool:
         if not same_failure(problem.identity, outcome):  # an operator's own complaint surfaces in either converter
-            is_worded = before.symptom == Symptom.RAISED and bool(before.message.partition(":")[2].strip())
+            is_worded = before.symptom == Symptom.RAISED and Hint.SILENT not in before.hints
             return is_worded and (outcome.verdict, outcome.message) == (before.verdict, before.message)
         if before.symptom != Symptom.VALUES:
             return before.symptom not in (Symptom.SHAPE, Symptom.DTYPE) or outcome.message == before.message
         return all(math.isclose(before.metrics[k], outcome.metrics[k], rel_tol=1e-2) for k in ("max_abs", "rmse"))
 
-    if not problem.model.is_onnx and before.verdict != Verdict.EXPORTER_BUG:
-        others = [replace(problem.config, route=route, decompose=True) for route in (*ROUTES[:2], "fx")]
+    if before.verdict != Verdict.EXPORTER_BUG:
+        others = [
+            problem.config.but(route=route, decompose=True) for route in problem.routes if route in FRONTENDS.values()
+        ]
         any(problem.consider(config=config, accept=accept) for config in others)
 
 
@@ -251,7 +262,7 @@ def root_cause(problem: Problem) -> None:
         def accept(outcome: Outcome) -> bool:
             return outcome.symptom in (Symptom.SHAPE, Symptom.DTYPE)
 
-        alone = (partial(edit.window, problem.model, {node.name}, problem.values) for node in operators[:-1])
+        alone = (partial(window, problem.model, {node.name}, problem.values) for node in operators[:-1])
         any(problem.consider(make, accept=accept) for make in alone)
 
 
@@ -262,15 +273,17 @@ def root_stage(problem: Problem) -> None:
         return outcome.symptom == Symptom.SHAPE or outcome.is_corruption
 
     if len(_names(problem)) == 1 and problem.outcome.verdict == Verdict.CRASH:
-        problem.consider(config=replace(problem.config, opt=0, passes=(), target="cpu"), accept=accept)
+        problem.consider(config=problem.config.but(opt=0, passes=(), target="cpu"), accept=accept)
 
 
 Pass = Callable[[Problem], None]
 STRUCTURE: list[Pass] = [single_operators, cut, root_cause, outputs, bypass, arguments, plain_operators]
 # What these leave decides a finding's identity.
 ESSENCE: list[Pass] = [
+    speed,
     target,
     single_operators,
+    subgraphs,
     all_sizes,
     configuration,
     cut,

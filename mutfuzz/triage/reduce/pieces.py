@@ -3,8 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from mutfuzz.dialects.torch.execute import evaluate
-from mutfuzz.model.edit import window
+from mutfuzz.dialects.any import evaluate, window
 from mutfuzz.model.graph import PICK, Model, Node
 
 _LEAD = 2  # operators before the one that a piece is about

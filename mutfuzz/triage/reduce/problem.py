@@ -3,51 +3,54 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import torch
 
-from mutfuzz.config import DEFAULT_OPSET, ROUTES, Config
-from mutfuzz.dialects.torch.execute import evaluate, picks_from_a_tensor, writes_to_inputs
+from mutfuzz.backends import choice
+from mutfuzz.backends.monitor import Probe
+from mutfuzz.config import ROUTES, Config
+from mutfuzz.dialects.any import dialect_of, evaluate, subject_of
+from mutfuzz.errors import Rejected
+from mutfuzz.log import dropping
 from mutfuzz.model.edit import fingerprint
 from mutfuzz.model.graph import Model, Values, leaves
 from mutfuzz.model.literals import tensor_source
+from mutfuzz.model.values import picks_from_a_tensor
 from mutfuzz.runner.sandbox import OutOfTime, Sandbox
-from mutfuzz.verdict import CODEGEN, RUNTIME, Outcome, Symptom, Verdict, template
+from mutfuzz.verdict import CODEGEN, RUNTIME, Outcome, Symptom, Verdict
 
+_PLAIN = Probe()
 _LARGE = 16.0
 _DTYPE_ORDER = (torch.float32, torch.int64, torch.float16, torch.int32, torch.bool, torch.float64, torch.bfloat16)
 
 
 @dataclass
 class Prober:
-    """Runs tests, none of them twice. A `careful` one compiles as users do, each time in a fresh process."""
+    """Runs tests, none of them twice. A `careful` one gives each a fresh process."""
 
     sandbox: Sandbox
     deadline: float = math.inf
     careful: bool = False
     report: Callable[[str], None] = lambda _: None
     tests: int = 0
-    _seen: dict[tuple[str, Config], Outcome] = field(default_factory=dict)
-    _clean: set[tuple[str, Config]] = field(default_factory=set)  # up to code generation
+    _seen: dict[tuple[str, Config, Probe], Outcome] = field(default_factory=dict)
 
-    def test(self, model: Model, config: Config, *, again: bool = False, shallow: bool = False) -> Outcome:
-        """A `shallow` test that meets no error before code generation is `not-run`."""
-        key = fingerprint(model, with_values=True), config
-        if again or key not in self._seen:
-            if shallow and key in self._clean and not again:
-                return Outcome(Verdict.NOT_RUN)
-            if time.monotonic() > self.deadline:
-                raise OutOfTime
-            if self.careful:
-                self.sandbox.refresh()
-            self.tests += 1
-            outcome = self.sandbox.test(model, config, quick=not self.careful, shallow=shallow, deadline=self.deadline)
-            if shallow and outcome.verdict == Verdict.NOT_RUN:
-                self._clean.add(key)
-                return outcome
-            self._seen[key] = outcome
-        return self._seen[key]
+    def test(self, model: Model, config: Config, probe: Probe = _PLAIN, *, again: bool = False) -> Outcome:
+        """A shallow test that meets no error before code generation is `not-run`."""
+        graph = fingerprint(model, with_values=True)
+        whole, asked = (graph, config, replace(probe, shallow=False)), (graph, config, probe)
+        if not again and (known := self._seen.get(whole) or self._seen.get(asked)):
+            return known
+        if time.monotonic() > self.deadline:
+            raise OutOfTime
+        if self.careful:
+            self.sandbox.refresh()
+        self.tests += 1
+        outcome = self.sandbox.test(model, config, probe, self.deadline)
+        self._seen[asked if outcome.verdict == Verdict.NOT_RUN else whole] = outcome
+        return outcome
 
 
 def same_failure(first: Outcome, other: Outcome) -> bool:
@@ -61,8 +64,8 @@ def same_failure(first: Outcome, other: Outcome) -> bool:
         return other.is_corruption and (first.is_corruption or other.stage == first.stage)
     if first.verdict == Verdict.TIMEOUT:
         return other.stage == first.stage
-    # Not the stage: `FoldConstant`, for one, legalizes operators and so raises the legalizer's errors.
-    return (other.site, template(other.message)) == (first.site, template(first.message))
+    # Not the stage: a pass that folds constants legalizes operators and so raises the legalizer's errors.
+    return other.failure == first.failure
 
 
 def is_large(x: torch.Tensor) -> bool:
@@ -84,6 +87,7 @@ def complexity(model: Model, config: Config) -> tuple[object, ...]:
     tensors = model.tensors()
     elements = sum(tensor.numel() for tensor in tensors)
     return (
+        sum(len(dialect_of(model).nested(node)) for node in operators),
         len(operators),
         len(model.outputs),
         sum(not node.stand_in for node in operators),
@@ -92,8 +96,7 @@ def complexity(model: Model, config: Config) -> tuple[object, ...]:
         len(arguments),
         max((_DTYPE_ORDER.index(x.dtype) if x.dtype in _DTYPE_ORDER else 9 for x in model.inputs.values()), default=0),
         has_large_inputs(model),
-        (config.cuda, config.dynamic, not config.decompose, config.target != "cpu", config.fused),
-        (len(config.all_passes()), config.opt, config.opset != DEFAULT_OPSET, not config.fold),
+        choice.weight(config),
         ROUTES.index(config.route),
         elements,
         sum(len(tensor_source(tensor)) for tensor in tensors) if elements < 20_000 else math.inf,
@@ -108,21 +111,24 @@ class Problem:
         self.model, self.config, self.outcome = model, config, outcome
         self.identity = outcome
         self.values: Values = evaluate(model)
-        self._may_write = writes_to_inputs(model)
+        self._may_write = dialect_of(model).writes_to_inputs(model)
         self._complexity = complexity(model, config)
+
+    @cached_property
+    def routes(self) -> tuple[str, ...]:
+        return subject_of(self.model).routes
 
     def valid(self, make: Callable[[], Model]) -> tuple[Model, Values] | None:
         """An edited model and its values, unless the reference rejects it. That needs no compiler."""
-        try:
+        with dropping("not a valid candidate", Rejected):
             model = make()
             values = evaluate(model)
             if not (model.inputs and model.operators and model.outputs) or picks_from_a_tensor(model, values):
                 return None
             if not all(isinstance(values[name], torch.Tensor) and values[name].numel() for name in model.outputs):
                 return None
-            return None if not self._may_write and writes_to_inputs(model) else (model, values)
-        except Exception:
-            return None
+            return None if not self._may_write and dialect_of(model).writes_to_inputs(model) else (model, values)
+        return None
 
     def consider(
         self,
@@ -138,13 +144,15 @@ class Problem:
         is_early = self.identity.symptom == Symptom.RAISED and self.identity.stage not in (CODEGEN, RUNTIME)
         shallow = is_early and not (accept or self.identity.is_corruption)
         for attempt in range(self.attempts):
-            outcome = self.prober.test(candidate[0], config, again=attempt > 0, shallow=shallow)
+            outcome = self.prober.test(candidate[0], config, Probe(shallow=shallow), again=attempt > 0)
             alike = same_failure(self.identity, outcome)
             if accept(outcome) if accept else alike:
+                is_smaller = len(candidate[0].operators) < len(self.model.operators)
                 self.model, self.values = candidate
                 self.config, self.outcome, self._complexity = config, outcome, cost
                 self.identity = self.identity if alike else outcome
-                self.prober.report(f"{outcome.verdict}: down to {len(self.model.operators)} operators")
+                if is_smaller:
+                    self.prober.report(f"{outcome.verdict}: down to {len(self.model.operators)} operators")
                 return True
         return False
 

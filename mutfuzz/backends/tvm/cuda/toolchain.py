@@ -12,7 +12,6 @@ from typing import Any
 
 import tvm
 import tvm_ffi
-from tvm import relax
 from tvm.support import nvcc
 
 from mutfuzz.errors import MutfuzzError, brief
@@ -45,13 +44,6 @@ def architecture() -> str:
 
 def can_run(target: Any) -> bool:
     return bool(tvm.cuda().exist) and str(target.attrs["arch"]) == architecture()
-
-
-def unfused_scheduling() -> list[Any]:
-    """The GPU pipeline up to its schedules, without folding or fusion. Unscheduled kernels cannot launch."""
-    pipeline = relax.backend.cuda.pipeline
-    legalize, *_, schedule = pipeline.legalize_passes(None)
-    return [*pipeline.library_dispatch_passes(None), legalize, schedule]
 
 
 @functools.cache
@@ -98,7 +90,7 @@ def require_compiler(arch: str) -> None:
     except MutfuzzError:
         raise
     except Exception as error:
-        raise MutfuzzError(f"--target cuda: {compiler_name()} cannot compile for {arch}: {brief(error)}") from None
+        raise MutfuzzError(f"--target cuda: {compiler_name()} cannot compile for {arch}: {brief(error)}") from error
 
 
 def sources(module: Any) -> Iterator[str]:

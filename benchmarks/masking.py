@@ -1,0 +1,83 @@
+"""Whether the mutants that a campaign masks would have failed for the known reason.
+
+A campaign runs from an empty corpus. Then a sample of its masked mutants is made again, tested whole, and minimized
+with no knowledge at all. A mutant counts as right if that gives the id of a finding that it was masked for.
+"""
+
+import argparse
+import pickle
+import random
+import shutil
+import warnings
+from collections import Counter
+
+import torch
+
+from benchmarks.common import OUT
+from mutfuzz.campaign.coordinator import run_campaign
+from mutfuzz.campaign.pool import LocalPool
+from mutfuzz.campaign.settings import Settings
+from mutfuzz.campaign.tasks import Result, Task, Tested
+from mutfuzz.config import ROUTES
+from mutfuzz.corpus.store import Corpus
+from mutfuzz.inputs.crashfile import Crash
+from mutfuzz.mutate.mutant import Mutator
+from mutfuzz.runner.sandbox import Sandbox
+from mutfuzz.triage.minimize import Minimizer
+from mutfuzz.triage.reduce.problem import Prober
+
+FOLDER = OUT / "masking"
+MASKED = FOLDER / "masked.pickle"
+
+
+def campaign(settings: Settings) -> None:
+    masked: list[Tested] = []
+
+    class Recording(LocalPool):
+        def collect(self, seconds: float) -> list[tuple[Task, Result | None]]:
+            ended = super().collect(seconds)
+            masked.extend(tested for _, result in ended if result for tested in result.tested if tested.masked)
+            return ended
+
+    shutil.rmtree(FOLDER, ignore_errors=True)
+    status = run_campaign(settings, print, make_pool=lambda _, setup, __: Recording(setup, 2))
+    MASKED.write_bytes(pickle.dumps(masked))
+    print(status.model_dump_json(exclude={"new"}))
+
+
+def check(settings: Settings, count: int) -> None:
+    masked = pickle.loads(MASKED.read_bytes())
+    mutator, corpus, tally = Mutator(settings.seeds()), Corpus(settings.corpus), Counter[str]()
+    with Sandbox(ROUTES) as sandbox:
+        for tested in random.Random(0).sample(masked, min(count, len(masked))):
+            model, prober = mutator.make(tested.recipe).model, Prober(sandbox)
+            # Told that every id is known, but nothing of any pattern, it reduces each failure and stores none.
+            sizes = {name: 0.0 for finding in corpus.outlines() for name in (finding.id, *finding.merged)}
+            minimizer = Minimizer(prober, lambda _: None, sizes)
+            minimizer.run(Crash(model), tested.config)
+            outcome = prober.test(model, tested.config)
+            reasons = {finding.id for finding in corpus.find_all(minimizer.hits)}
+            is_right = reasons & {finding.id for finding in corpus.find_all(tested.masked)}
+            tally["fails for the known reason" if is_right else f"{outcome.verdict} otherwise"] += 1
+            if not is_right:
+                print(sorted(tested.masked), sorted(reasons), outcome.verdict, outcome.message[:100], flush=True)
+    print(f"{tally.total()} of {len(masked)} masked mutants: {dict(tally)}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=["campaign", "check"])
+    parser.add_argument("--minutes", type=float, default=10)
+    parser.add_argument("--sample", type=int, default=100)
+    chosen = parser.parse_args()
+    warnings.simplefilter("ignore")
+    torch.set_num_threads(1)
+    settings = Settings(time=60 * chosen.minutes, seed=1, workdir=FOLDER, corpus=FOLDER / "corpus")
+    if chosen.only != "check":
+        campaign(settings)
+    if chosen.only != "campaign":
+        check(settings, chosen.sample)
+
+
+if __name__ == "__main__":
+    main()

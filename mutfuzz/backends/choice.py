@@ -1,0 +1,148 @@
+"""What users ask for, and what else follows from the declarations of the options."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from mutfuzz.backends import registry
+from mutfuzz.backends.registry import backend_of
+from mutfuzz.config import DEFAULT_BACKEND, ROUTES, Config
+from mutfuzz.errors import MutfuzzError, unknown
+from mutfuzz.options import Option
+
+
+def keys() -> list[str]:
+    """The names that `Choice.of` takes."""
+    return ["backend", "route", *registry.all_options()]
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The values that the user named, by option. What is missing is left to the command."""
+
+    values: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, **given: Any) -> "Choice":
+        """Each option takes a value or a list of them. None and an empty list choose nothing."""
+        options, values = registry.all_options(), {}
+        for name, value in given.items():
+            if name not in keys():
+                raise MutfuzzError(unknown("option", name, keys()))
+            items = tuple(value) if isinstance(value, Sequence) and not isinstance(value, str) else (value,)
+            if value is not None and items:
+                values[name] = _alternatives(options[name], items) if name in options else items
+        for route in values.get("route", ()):
+            if route not in ROUTES:
+                raise MutfuzzError(f"--route: {unknown('route', route, ROUTES)}")
+        choice = cls(values)
+        for name in choice.backends:
+            if name not in registry.available():
+                raise MutfuzzError(f"--backend: {unknown('backend', name, registry.available())}")
+            if "target" in values:
+                values["target"] = tuple(map(registry.named(name).space.parse_target, values["target"]))
+        return cls({name: items for name, items in values.items() if items})
+
+    def __getitem__(self, name: str) -> tuple[Any, ...]:
+        return self.values.get(name, ())
+
+    @property
+    def backends(self) -> tuple[str, ...]:
+        return self["backend"] or (registry.default().name,)
+
+    def configs(self, routes: Sequence[str], opts: Sequence[int]) -> list[Config]:
+        """Every combination, with `routes` and `opts` where the user named none."""
+        starts = (Config(route, opt, backend=name) for name in self.backends for route in routes for opt in opts)
+        return list(dict.fromkeys(config for start in starts for config in self._variants(start)))
+
+    def instead_of(self, stored: Config) -> list[Config]:
+        """The configuration that a model failed in, changed as the user asks."""
+        keeps_backend = not self["backend"] and stored.backend != DEFAULT_BACKEND
+        configs: list[Config] = []
+        for name in (stored.backend,) if keeps_backend else self.backends:
+            start = stored if name == stored.backend else Config(stored.route, stored.opt, backend=name)
+            configs += self._variants(checked(start))
+        return list(dict.fromkeys(configs))
+
+    def _variants(self, start: Config) -> Iterator[Config]:
+        options = [option for option in reversed(backend_of(start).options) if self[option.name]]
+        for route, *values in itertools.product(self["route"] or [start.route], *(self[o.name] for o in options)):
+            config = start.but(route=route)
+            for option, value in zip(options, values, strict=True):
+                config = config.with_value(option, start[option] if option.adds and not value else value)
+            yield config
+
+
+def _alternatives(option: Option[Any], items: tuple[Any, ...]) -> tuple[Any, ...]:
+    if isinstance(option.default, tuple):
+        return (option.checked(items),)
+    if option.adds:
+        return (False, True) if any(map(option.checked, items)) else ()
+    return tuple(map(option.checked, items))
+
+
+def checked(config: Config) -> Config:
+    """A stored configuration, once its backend has found nothing wrong with it."""
+    backend = backend_of(config)
+    options = {option.name: option for option in backend.options}
+    for name, value in config.options:
+        if name not in options:
+            raise MutfuzzError(f"{unknown('option', name, options)}; was this stored by a newer mutfuzz?")
+        options[name].checked(value)
+    backend.space.parse_target(config.target)
+    return config
+
+
+def _speed_options(config: Config) -> list[Option[Any]]:
+    return [option for option in backend_of(config).options if option.quick is not None]
+
+
+def quick(config: Config) -> Config:
+    """The same, but compiled in the least time."""
+    for option in _speed_options(config):
+        config = config.with_value(option, option.quick)
+    return config
+
+
+def as_users_do(config: Config) -> Config:
+    for option in _speed_options(config):
+        if config[option] == option.quick:
+            config = config.with_value(option, option.default)
+    return config
+
+
+def needs(config: Config) -> frozenset[str]:
+    """What sets a configuration apart from the plainest and quickest one of its importer."""
+    backend = backend_of(config)
+    words = backend.space.needs(config) | ({config.route} - {config.frontend})
+    for option in backend.options:
+        if option.quick is not None and config[option] != option.quick:
+            words.add(option.name)
+        elif option.need and config[option] != option.default:
+            words.add(option.need(config[option]))
+    return frozenset(words)
+
+
+def simpler(config: Config) -> Iterator[Config]:
+    """With one option plainer."""
+    backend = backend_of(config)
+    for option in backend.options:
+        if option.quick is not None:
+            yield config.with_value(option, option.quick)
+        elif option.need:
+            yield config.with_value(option, option.default)
+    yield from backend.space.simpler(config)
+
+
+def weight(config: Config) -> tuple[object, ...]:
+    """Less for everything that `simpler` gives."""
+    backend = backend_of(config)
+    slow = sum(config[option] != option.quick for option in _speed_options(config))
+    unusual = sum(bool(option.need) and config[option] != option.default for option in backend.options)
+    return config.cuda, config.target != "cpu", unusual, backend.space.weight(config), slow
+
+
+def flags(config: Config, stored: Config | None = None) -> str:
+    """The flags that repeat a test, also of a model that has `stored` another configuration."""
+    return config.flags(stored, backend_of(config).options)

@@ -1,0 +1,71 @@
+"""Following one compilation, step by step."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from mutfuzz.verdict import CODEGEN, REFERENCE, Component
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    component: Component
+    optional: bool = False  # an optimization: the model compiles without it
+
+
+@dataclass(frozen=True)
+class IllFormed:
+    """The module was well-formed before this step, and is not after it."""
+
+    step: Step
+
+
+@dataclass(frozen=True)
+class Probe:
+    """What is asked of a test besides its verdict."""
+
+    coverage: bool = False  # collect what it reaches in the compiler
+    shallow: bool = False  # stop before code generation
+    trace: bool = False  # report every `Step` and `IllFormed` as progress
+    skipped: frozenset[str] = frozenset()  # optional steps to leave out
+
+    @property
+    def dissects(self) -> bool:
+        """Whether no step may be taken from a cache."""
+        return self.trace or bool(self.skipped)
+
+
+class DeepEnough(Exception):
+    """A shallow test has come as far as it is meant to."""
+
+
+@dataclass
+class Monitor:
+    """Stages are announced as they begin, so that a death can be placed."""
+
+    announce: Callable[[str], None] = lambda stage: None
+    progress: Callable[[Any], None] = lambda value: None
+    probe: Probe = field(default_factory=Probe)
+    stage: str = REFERENCE
+    features: set[str] = field(default_factory=set)
+    seconds: dict[str, float] = field(default_factory=dict)
+    _since: float = field(default_factory=time.process_time)
+
+    def enter(self, stage: str) -> None:
+        if self.probe.shallow and stage == CODEGEN:
+            raise DeepEnough
+        now = time.process_time()
+        self.seconds[self.stage] = self.seconds.get(self.stage, 0.0) + now - self._since
+        self.stage, self._since = stage, now
+        self.announce(stage)
+
+    def begin(self, step: Step) -> bool:
+        """Call before each step, and run it only if the answer is yes."""
+        if step.optional and step.name in self.probe.skipped:
+            return False
+        self.enter(step.name)
+        if self.probe.trace:
+            self.progress(step)
+        return True

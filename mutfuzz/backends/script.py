@@ -1,0 +1,103 @@
+"""A stand-alone script that shows a failure: the dialect's model, the route's export, and the backend's compilation.
+
+It prints expected and actual values, and exits non-zero for as long as the defect is there.
+"""
+
+import re
+from dataclasses import dataclass
+
+import torch
+
+from mutfuzz import telemetry
+from mutfuzz.backends.registry import backend_of
+from mutfuzz.config import Config
+from mutfuzz.dialects.any import dialect_of, subject_of
+from mutfuzz.dialects.axes import Axes
+from mutfuzz.dialects.base import Prologue
+from mutfuzz.model.graph import Model
+from mutfuzz.routes import script as route_script
+from mutfuzz.verdict import Outcome, Symptom, Verdict
+
+# Each import, with a pattern for the text that calls for it.
+_STANDARD_IMPORTS = {
+    f"import {name}": rf"\b{name}\." for name in ("base64", "faulthandler", "io", "os", "re", "resource", "sys", "zlib")
+}
+_SHARED_IMPORTS = {
+    "import onnx": r"(?<![.\w])onnx\.",
+    "import onnxruntime": r"\bonnxruntime\.",
+    "import torch": r"\btorch\.",
+    "import torch.nn.functional as F": r"\bF\.",
+    "from onnx import helper": r"\bhelper\.",
+    "from torch import nn": r"\bnn\.Module",
+    "from torch._export.converter import TS2EPConverter": "TS2EPConverter",
+}
+_HALF_EPSILON = torch.finfo(torch.float16).eps
+
+
+@dataclass(frozen=True)
+class Draft:
+    """What a backend needs to know to write its part."""
+
+    model: Model
+    config: Config
+    outcome: Outcome
+    prologue: Prologue
+    axes: Axes
+    used: tuple[int, ...]  # positions of the inputs that the exporter kept
+
+    @property
+    def graph(self) -> str:
+        """An expression for the exported graph."""
+        return route_script.GRAPHS[self.config.frontend]
+
+
+def script(model: Model, config: Config, outcome: Outcome, used: tuple[int, ...], seconds: float, memory: int) -> str:
+    """`seconds` and `memory` keep a script from taking the machine down, if that is the defect."""
+    prologue, scripts = dialect_of(model).prologue(model), backend_of(config).scripts
+    axes = subject_of(model).axes if config.dynamic else [{} for _ in model.inputs]
+    export = route_script.export(model, prologue, config, axes)
+    if outcome.verdict == Verdict.EXPORTER_BUG:
+        work = [export, route_script.run_exported(model, prologue, config, used)]
+    else:
+        first, *others = scripts.compile_and_run(Draft(model, config, outcome, prologue, axes, used))
+        work = [export + first, *others]
+    work[-1] += ["print('actual:', actual)", *_assertion(model, config, outcome)]
+    before, after = _guards(outcome, seconds, memory)
+    body = "\n\n".join("\n".join(part) for part in (before, *prologue.paragraphs, *work, after) if part)
+    groups = [_imports(group, body) for group in (_STANDARD_IMPORTS, {**_SHARED_IMPORTS, **scripts.IMPORTS})]
+    gap = "\n\n\n" if body.startswith("class") else "\n\n"
+    return telemetry.turned_off_in("\n\n".join(filter(None, groups)) + gap + body + "\n")
+
+
+def _imports(group: dict[str, str], body: str) -> str:
+    """In the order in which isort wants them."""
+    used = (line for line, use in group.items() if re.search(use, body))
+    return "\n".join(sorted(used, key=lambda line: (line.startswith("from"), line.split()[1])))
+
+
+def _guards(outcome: Outcome, seconds: float, memory: int) -> tuple[list[str], list[str]]:
+    if outcome.symptom == Symptom.HUNG:
+        start = f"faulthandler.dump_traceback_later({seconds:.0f}, exit=True)  # the compiler hangs"
+        return [start], ["faulthandler.cancel_dump_traceback_later()"]
+    if outcome.symptom == Symptom.MEMORY:
+        limit = "resource.setrlimit(resource.RLIMIT_DATA, ({}, resource.RLIM_INFINITY))"
+        return [f"{limit.format(2 * memory)}  # the compiler exhausts memory"], [limit.format("resource.RLIM_INFINITY")]
+    return [], []
+
+
+def _assertion(model: Model, config: Config, outcome: Outcome) -> list[str]:
+    metrics = outcome.metrics
+    is_mixed = backend_of(config).space.precision(config) >= _HALF_EPSILON
+    options = ", equal_nan=True" if metrics.get("nan_disagreements") or not metrics else ""
+    options += ", check_dtype=False" if is_mixed else ""
+    if outcome.symptom != Symptom.VALUES:  # no error was measured, so allow for any rounding once this runs
+        is_coarse = is_mixed or any(tensor.dtype in (torch.float16, torch.bfloat16) for tensor in model.tensors())
+        limit = 0.05 if is_coarse else 0.001
+        return [f"torch.testing.assert_close(actual, expected, rtol={limit}, atol={limit}{options})"]
+    pick = f"[{outcome.output}]" if len(model.outputs) > 1 else ""
+    if not (metrics["mismatches"] or metrics["inf_disagreements"] or metrics["nan_disagreements"]):
+        error = f"(actual{pick}.double() - expected{pick}).square().mean().sqrt()"
+        return [f"assert {error} <= {metrics['rms_tolerance']:.2g}, 'Tensor-likes are not close!'"]
+    return [
+        f"torch.testing.assert_close(actual{pick}, expected{pick}, rtol=0, atol={metrics['tolerance']:.2g}{options})"
+    ]

@@ -1,0 +1,179 @@
+"""Looking inside TVM for the step at fault, where leaving steps out cannot tell."""
+
+import logging
+import os
+import pickle
+import signal
+import tempfile
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+from tvm import relax
+
+from mutfuzz.backends.base import Witness
+from mutfuzz.backends.monitor import Monitor
+from mutfuzz.backends.tvm import compiler, errors, prefixes, steps, targets
+from mutfuzz.backends.tvm.importers import imported
+from mutfuzz.backends.tvm.interpreter import Interpreter, bindings_of, dtype_of, operator_of
+from mutfuzz.backends.tvm.semantics import ELEMENTWISE, OutOfBounds
+from mutfuzz.config import Config
+from mutfuzz.errors import Rejected, brief, rejecting
+from mutfuzz.evidence import Blame, Trigger
+from mutfuzz.log import dropping
+from mutfuzz.model.values import tensors_in
+from mutfuzz.raised import Raised
+from mutfuzz.routes.exported import Exported
+from mutfuzz.verdict import Component, Outcome, Symptom, Verdict
+
+_log = logging.getLogger(__name__)
+_SECONDS_A_TRY = 20
+_NEAR = 1e-2  # the relative distance up to which two wrong results are the same one
+# Operators so common that a pass which fails on several of them was given a bad operand.
+_ORDINARY_READERS = (relax.op.negative, relax.op.sum, relax.op.permute_dims, lambda x: relax.op.add(x, x))
+
+
+def _on_importer(reason: str) -> Blame:
+    return Blame(stage=steps.IMPORT.name, component=Component.IMPORTER, reason=reason)
+
+
+def _on_operator(name: str | None, reason: str) -> Blame:
+    return Blame(stage=steps.LEGALIZE.name, component=Component.OPERATOR, culprit=name, reason=reason)
+
+
+def examine(exported: Exported, config: Config, witness: Witness) -> Blame | None:
+    mod = imported(exported, config)
+    if mismatch := _wrong_type(mod["main"].ret_ty, witness.expected):
+        return _on_importer(f"the imported function returns {mismatch}")
+    if witness.actual is None:
+        return _unfinished(mod, config)
+    try:
+        with rejecting():
+            interpreter = Interpreter(mod["main"], exported.select(exported.inputs))
+            meant = interpreter.run()
+    except Rejected as error:
+        if isinstance(error.__cause__, OutOfBounds):
+            return _on_importer("the imported graph indexes out of bounds")
+        _log.debug("the imported graph cannot be interpreted: %s", error)
+        return None
+    if witness.is_right(meant):
+        culprit = _first_wrong_kernel(mod, interpreter, exported, config)
+        return _on_operator(culprit, "the imported graph is right when it is interpreted, and its kernels are not")
+    if _are_near(meant, witness.actual):
+        return _on_importer("the imported graph gives the same wrong result when it is interpreted")
+    return None
+
+
+def _tensor_types(kind: Any) -> Iterator[Any]:
+    if hasattr(kind, "fields"):
+        for field in kind.fields:
+            yield from _tensor_types(field)
+    elif isinstance(kind, relax.TensorType):
+        yield kind
+
+
+def _wrong_type(returned: Any, expected: list[Tensor]) -> str | None:
+    kinds = list(_tensor_types(returned))
+    for kind, tensor in zip(kinds, expected, strict=True) if len(kinds) == len(expected) else ():
+        sizes = [getattr(size, "value", None) for size in getattr(kind.shape, "values", ())]
+        is_other_size = any(size not in (None, length) for size, length in zip(sizes, tensor.shape, strict=False))
+        if kind.ndim not in (-1, tensor.dim()) or is_other_size:
+            return "another shape"
+        if dtype_of(kind) not in (None, tensor.dtype):
+            return "another dtype"
+    return None
+
+
+def _unfinished(mod: Any, config: Config) -> Blame | None:
+    """For a module that does not compile: the first operator that is left without a kernel, and why."""
+    with dropping("legalization itself fails", Rejected), rejecting():
+        with targets.target_of(config):
+            for step in (relax.backend.DispatchSortScan(), relax.transform.LegalizeOps()):
+                mod = step(mod)
+        for binding in bindings_of(mod["main"]):
+            name = operator_of(binding)
+            if name and not name.startswith("relax.call_") and binding.value.op.has_attr("FLegalize"):
+                operands = (kind for argument in binding.value.args for kind in _tensor_types(argument.ty))
+                if any(kind.shape is None for kind in operands):
+                    return _on_importer(f"the importer gives {name} an operand of unknown shape")
+                return _on_operator(name, "the operator is left without a kernel")
+    return None
+
+
+def _are_near(first: list[Tensor], second: list[Tensor]) -> bool:
+    def is_near(a: Tensor, b: Tensor) -> bool:
+        if a.shape != b.shape:
+            return False
+        scale = float(a.double().nan_to_num(0, 0, 0).abs().max()) if a.numel() else 0.0
+        return torch.allclose(a.double(), b.double(), rtol=0, atol=_NEAR * scale, equal_nan=True)
+
+    return len(first) == len(second) and all(map(is_near, first, second))
+
+
+def _first_wrong_kernel(mod: Any, interpreter: Interpreter, exported: Exported, config: Config) -> str | None:
+    calls = list(prefixes.operators(mod))
+    if len(calls) == 1:
+        return calls[0][0]
+    meant = [interpreter.values[b.var] for b in bindings_of(interpreter.function) if operator_of(b)]
+    with dropping("a part of the graph does not compile", Rejected), rejecting():
+        for (name, binding), value in zip(calls, meant, strict=True):
+            part = compiler.optimize(prefixes.ending_in(mod, binding), config, Monitor())
+            computed = compiler.link(part, exported, config, Monitor()).run(exported.inputs)
+            if tensors_in(value) and not _are_near(tensors_in(value)[:1], computed[:1]):
+                return name
+    return None
+
+
+def trigger(exported: Exported, config: Config, stage: str) -> Trigger | None:
+    mod = imported(exported, config)
+
+    def attempt(binding: Any, reader: Any = None) -> Outcome | None:
+        """How `stage` fails on the graph up to there, if it does."""
+        monitor = Monitor()
+        try:
+            part = compiler.optimize(prefixes.ending_in(mod, binding, reader), config, monitor)
+            if stage == steps.GENERATE.name:
+                compiler.link(part, exported, config, monitor)
+        except Exception as error:  # noqa: BLE001 (it is the answer)
+            _log.debug("a part of the graph fails in %s: %s", monitor.stage, brief(error))
+            return errors.read(Raised.of(error)) if monitor.stage == stage else None
+        return None
+
+    calls = list(prefixes.operators(mod))
+    for i, (name, binding) in enumerate(calls):
+        is_last = i == len(calls) - 1
+        if not is_last and (early := _apart(attempt, binding)):
+            return Trigger(
+                operator=name,
+                is_elementwise=_is_elementwise(name),
+                site=early.site,
+                wording=early.wording,
+                hints=early.hints,
+            )
+        if is_last:
+            operands = relax.analysis.all_vars(binding.value)
+            for source, producer in (call for call in calls[:i] if any(call[1].var.same_as(x) for x in operands)):
+                if sum(bool(_apart(attempt, producer, reader)) for reader in _ORDINARY_READERS) > 1:
+                    return Trigger(operator=source, breaks_readers=True)
+            return Trigger(operator=name, is_elementwise=_is_elementwise(name))
+    return None
+
+
+def _is_elementwise(operator: str) -> bool:
+    return operator.removeprefix("relax.") in ELEMENTWISE
+
+
+def _apart(attempt: Callable[..., Outcome | None], *arguments: Any) -> Outcome | None:
+    """In a process of its own: a pass that has failed once may have damaged memory."""
+    with tempfile.TemporaryFile() as answer:
+        if not (child := os.fork()):
+            try:
+                signal.alarm(_SECONDS_A_TRY)
+                os.write(answer.fileno(), pickle.dumps(attempt(*arguments)))
+            finally:
+                os._exit(0)
+        os.waitpid(child, 0)
+        answer.seek(0)
+        data = answer.read()
+    return pickle.loads(data) if data else Outcome(Verdict.CRASH, symptom=Symptom.DIED)  # type: ignore[no-any-return]

@@ -1,0 +1,35 @@
+"""TVM's three ways into Relax."""
+
+import functools
+from typing import Any
+
+import tvm
+from tvm.relax.frontend.onnx import from_onnx
+from tvm.relax.frontend.torch import from_exported_program, from_fx
+
+from mutfuzz.config import Config
+from mutfuzz.dialects.onnx.graph import graph_inputs
+from mutfuzz.model.literals import dtype_name
+from mutfuzz.routes.exported import Exported
+
+
+def _from_proto(exported: Exported, config: Config) -> Any:
+    inputs = zip(graph_inputs(exported.graph), exported.select(exported.inputs), strict=True)
+    shapes = {value.name: list(x.shape) for value, x in inputs}
+    return from_onnx(exported.graph, shape_dict=None if config.dynamic else shapes)
+
+
+def _from_trace(exported: Exported, config: Config) -> Any:
+    symbol = functools.cache(lambda name: tvm.tirx.Var(name, "int64"))
+    info = []
+    for x, free in zip(exported.inputs, exported.axes or [{}] * len(exported.inputs), strict=True):
+        info.append(([symbol(free[a]) if a in free else n for a, n in enumerate(x.shape)], dtype_name(x)))
+    return from_fx(exported.graph, info)
+
+
+def _from_program(exported: Exported, config: Config) -> Any:
+    return from_exported_program(exported.graph, run_ep_decomposition=False)  # the exporter has done that
+
+
+def imported(exported: Exported, config: Config) -> Any:
+    return {"onnx": _from_proto, "fx": _from_trace, "export": _from_program}[config.frontend](exported, config)

@@ -1,0 +1,161 @@
+"""TVM's configurations: levels, passes, targets and its own options."""
+
+import json
+import random
+from collections.abc import Iterator
+from typing import Any
+
+from mutfuzz.backends.base import Variation
+from mutfuzz.config import Config
+from mutfuzz.errors import MutfuzzError, unknown
+from mutfuzz.options import Option
+
+LLVM_OPT = Option("llvm_opt", 3, "LLVM's optimization level.", values=range(4), quick=0)
+ASSERTS = Option("asserts", True, "Let kernels check their arguments.", quick=False)
+OPTIONS = (LLVM_OPT, ASSERTS)
+
+LEVELS = {
+    0: "default",
+    1: "default, after clean-up passes",
+    2: "the target's own (fused)",
+    3: "fused, after graph rewrites",
+    4: "fused, after graph rewrites and fast math",
+}
+_FUSED_FROM = 2
+# The passes that each level adds ahead of the pipeline, in the order in which they run.
+_LEVEL_PASSES = (
+    (1, "CanonicalizeBindings"),
+    (1, "EliminateCommonSubexpr"),
+    (3, "FoldBatchnormToConv2D"),
+    (3, "CombineParallelMatmul"),
+    (3, "ConvertLayout"),
+    (4, "FastMathTransform"),
+    (1, "FoldConstant"),
+    (1, "DeadCodeElimination"),
+    (3, "DataflowUseInplaceCalls"),
+)
+# Passes that are documented to come after another.
+_NEEDS_BEFORE = {
+    "AnnotateTIROpPattern": "LegalizeOps",
+    "FuseOps": "AnnotateTIROpPattern",
+    "FuseTIR": "FuseOps",
+    "RewriteDataflowReshape": "LegalizeOps",
+}
+# Passes that change how the model is called or what it computes, or lower it for the virtual machine.
+_NO_PIPELINE_AFTER = frozenset(
+    "AttachGlobalSymbol BundleModelParams CallTIRRewrite ComputePrimValue DecomposeOpsForTraining KillAfterLastUse "
+    "LazyGetInput LazySetOutput LazyTransformParams LiftTransformParams LowerAllocTensor LowerRuntimeBuiltin "
+    "RemovePurityChecking RewriteCUDAGraph StaticPlanBlockMemory VMBuiltinLower VMShapeLower".split()
+)
+# Passes that lower precision on purpose: to float16, and by 8 ULPs of float32.
+_EPSILONS = {"ToMixedPrecision": 2.0**-10, "FastMathTransform": 8 * 2.0**-23}
+
+LEVEL_SHARES = {0: 6.0, 1: 0.5, 2: 2.0, 3: 1.0, 4: 1.0}
+# Each way in has converters of its own.
+WAY_SHARES = {
+    ("export", True): 2.5,
+    ("export", False): 2.5,
+    ("onnx", True): 3.5,
+    ("fx", True): 3.5,
+    ("onnx-dynamo", True): 1.0,
+    ("torchscript", True): 0.25,
+    ("torchscript", False): 0.05,
+}
+# Passes with no precondition that a freshly imported module could break, so any order of them is fair.
+_FREE_PASSES = {"ConvertLayout": 3} | dict.fromkeys(
+    "AdjustMatmulOrder CanonicalizeBindings CombineParallelMatmul DataflowUseInplaceCalls DeadCodeElimination "
+    "DecomposeOpsForInference EliminateCommonSubexpr ExpandMatmulOfSum FastMathTransform FoldBatchnormToConv2D "
+    "FoldConstant FuseTransposeMatmul RemoveRedundantReshape ReorderPermuteDimsAfterConcat ReorderTakeAfterMatmul "
+    "ToMixedPrecision TopologicalSort".split(),
+    1,
+)
+_PROCESSORS = [json.dumps({"kind": "llvm", "mcpu": name}) for name in ("nehalem", "haswell", "skylake-avx512")]
+
+
+def _some_passes(rng: random.Random) -> tuple[str, ...]:
+    drawn = rng.choices(list(_FREE_PASSES), list(_FREE_PASSES.values()), k=rng.choice([1, 2, 3, 5]))
+    return tuple(dict.fromkeys(drawn))
+
+
+# Who names a pipeline gets exactly that one.
+VARIATIONS = (
+    Variation(Config.passes, 0.15, _some_passes, unless=("opt",)),
+    Variation(Config.dynamic, 0.05, lambda _: True, unless=("opt", "passes", "route")),
+    Variation(Config.target, 0.02, lambda rng: rng.choice(_PROCESSORS), unless=("opt", "passes"), as_users_do=True),
+    Variation(Config.opset, 0.15, lambda rng: rng.choice((11, 13, 14, 17, 20))),
+    Variation(Config.fold, 0.1, lambda _: False),
+    Variation(LLVM_OPT, 0.02, lambda _: LLVM_OPT.default, as_users_do=True),
+)
+
+
+def parse_target(text: str) -> str:
+    if text in ("cpu", "cuda"):
+        return text
+    if not text.lstrip().startswith("{"):
+        raise MutfuzzError(f"--target: {unknown('target', text, ['cpu', 'cuda'])}, or a TVM target as JSON")
+    try:
+        spec = json.loads(text)
+    except ValueError as error:
+        raise MutfuzzError(f"--target: {text!r} is not JSON: {error}") from None
+    if spec.get("kind") not in ("llvm", "cuda"):
+        raise MutfuzzError(f"--target: {unknown('kind', spec.get('kind'), ['llvm', 'cuda'])}")
+    return json.dumps(spec, sort_keys=True)
+
+
+def target_spec(config: Config) -> dict[str, Any]:
+    named = {"cpu": {"kind": "llvm"}, "cuda": {"kind": "cuda"}}
+    return named.get(config.target) or dict(json.loads(config.target))
+
+
+def llvm_spec(config: Config) -> dict[str, Any]:
+    """The target of all code that runs on the CPU."""
+    level = {} if config[LLVM_OPT] == LLVM_OPT.default else {"opt-level": config[LLVM_OPT]}
+    return {"kind": "llvm", **level, **({} if config.cuda else target_spec(config))}
+
+
+def is_fused(config: Config) -> bool:
+    return config.opt >= _FUSED_FROM
+
+
+def passes(config: Config) -> tuple[str, ...]:
+    """Every pass ahead of the pipeline: the extra ones, then the level's."""
+    return (*config.passes, *(name for level, name in _LEVEL_PASSES if level <= config.opt))
+
+
+def optimizations(config: Config) -> tuple[str, ...]:
+    return (*passes(config), "FuseOps") if is_fused(config) else passes(config)
+
+
+def needs(config: Config) -> set[str]:
+    words = set(passes(config))
+    if is_fused(config):
+        words.add("fused")
+    if config.target != "cpu":
+        words.add("cuda" if config.cuda else config.target)
+    return words
+
+
+def simpler(config: Config) -> Iterator[Config]:
+    names = passes(config)
+    for opt in (0, _FUSED_FROM) if is_fused(config) else (0,):
+        yield config.but(opt=opt, passes=())
+        yield from (config.but(opt=opt, passes=(name,)) for name in dict.fromkeys(names))
+        yield config.but(opt=opt, passes=names)
+    yield from (config.but(passes=config.passes[:i] + config.passes[i + 1 :]) for i in range(len(config.passes)))
+
+
+def weight(config: Config) -> tuple[int, ...]:
+    return is_fused(config), len(passes(config)), config.opt
+
+
+def misuse(config: Config) -> str | None:
+    for i, name in enumerate(config.passes):
+        if name in _NO_PIPELINE_AFTER:
+            return f"{name} cannot run ahead of a pipeline"
+        if name in _NEEDS_BEFORE and _NEEDS_BEFORE[name] not in config.passes[:i]:
+            return f"{name} needs {_NEEDS_BEFORE[name]} before it"
+    return None
+
+
+def precision(config: Config) -> float:
+    return max((_EPSILONS.get(name, 0.0) for name in passes(config)), default=0.0)

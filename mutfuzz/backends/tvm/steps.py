@@ -1,0 +1,66 @@
+"""The steps of a compilation. Each is written once, as the Python that is both run and printed into a repro."""
+
+from dataclasses import dataclass
+
+from mutfuzz.backends.monitor import Step
+from mutfuzz.backends.tvm import space
+from mutfuzz.config import Config
+from mutfuzz.errors import MutfuzzError
+from mutfuzz.verdict import CODEGEN, IMPORTER, RUNTIME, Component
+
+IMPORT = Step(IMPORTER, Component.IMPORTER)
+LEGALIZE = Step("LegalizeOps", Component.OPERATOR)
+SCHEDULE = Step("ApplyDefaultSchedule", Component.SCHEDULE)
+GENERATE = Step(CODEGEN, Component.CODEGEN)
+PROCESSOR = Step("LLVM's code for this processor", Component.CODEGEN, optional=True)
+LLVM_OPTIMIZER = Step("LLVM's optimizer", Component.CODEGEN, optional=True)
+RUN = Step(RUNTIME, Component.RUNTIME)
+
+_ARGUMENTS = {"ConvertLayout": "{'relax.nn.conv2d': ['NHWC', 'OHWI']}"}
+_DISPATCHES = ("DispatchSampling", "DispatchSortScan")  # they give some operators their kernels
+# Of the passes that the stock pipelines run, those that a module compiles without.
+_OPTIONAL_GRAPH_PASSES = ("FoldConstant", "FuseOps", "RewriteDataflowReshape", "StaticPlanBlockMemory")
+_OPTIONAL_TIR_PASSES = frozenset(
+    "NarrowDataType LoopPartition StorageRewrite HoistIfThenElse UnrollLoop RenormalizeSplitPattern "
+    "CommonSubexprElim".split()
+)
+
+
+@dataclass(frozen=True)
+class Transform:
+    step: Step
+    source: str  # an expression for the pass, in terms of `relax` and `target`
+
+
+def named_pass(name: str) -> Transform:
+    if not name.isidentifier():
+        raise MutfuzzError(f"--pass: {name!r} is not the name of a pass")
+    return Transform(Step(name, Component.PASS, optional=True), f"relax.transform.{name}({_ARGUMENTS.get(name, '')})")
+
+
+def ahead_of_pipeline(config: Config) -> list[Transform]:
+    transforms = [named_pass(name) for name in space.passes(config)]
+    if config.cuda and not space.is_fused(config):  # unscheduled kernels cannot launch
+        transforms += [Transform(Step(name, Component.OPERATOR), f"relax.backend.{name}()") for name in _DISPATCHES]
+        transforms.append(Transform(LEGALIZE, "relax.transform.LegalizeOps()"))
+        transforms.append(Transform(SCHEDULE, "relax.backend.cuda.pipeline.legalize_passes(target)[-1]"))
+    return transforms
+
+
+def pipeline(config: Config) -> str:
+    return "relax.get_default_pipeline(target)" if space.is_fused(config) else "relax.get_pipeline('default')"
+
+
+def of_pipeline(name: str) -> Step | None:
+    """The step for a pass that a stock Relax pipeline announces; none for a mere sequence of passes."""
+    if not name[0].isupper():
+        return None
+    if name in (LEGALIZE.name, *_DISPATCHES):
+        return Step(name, Component.OPERATOR)
+    return SCHEDULE if name == SCHEDULE.name else Step(name, Component.PASS, name in _OPTIONAL_GRAPH_PASSES)
+
+
+def of_lowering(name: str) -> Step | None:
+    """The same for a TIR pipeline, whose passes are named like `tirx.UnrollLoop`."""
+    package, _, short = name.partition(".")
+    return Step(name, Component.LOWERING, short in _OPTIONAL_TIR_PASSES) if package in ("tirx", "s_tir") else None

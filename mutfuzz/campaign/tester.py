@@ -1,0 +1,108 @@
+"""One test of one mutant: steering around known defects, and telling a new failure from a known one."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import replace
+
+from mutfuzz.backends.monitor import Probe
+from mutfuzz.campaign.tasks import Plan, Tested
+from mutfuzz.config import Config
+from mutfuzz.inputs import crashfile
+from mutfuzz.inputs.crashfile import Crash
+from mutfuzz.model.edit import fingerprint
+from mutfuzz.model.graph import Model, Node, leaves
+from mutfuzz.mutate.mutant import Mutant
+from mutfuzz.runner.sandbox import Sandbox
+from mutfuzz.triage.masking.lessons import Known, Sighting
+from mutfuzz.triage.masking.suspects import Lineup, Suspect
+from mutfuzz.triage.minimize import is_clear
+from mutfuzz.triage.reduce.problem import Prober
+from mutfuzz.verdict import Outcome, Verdict
+
+_COVERAGE = Probe(coverage=True)
+
+
+def _argument_classes(model: Model, frontend: str) -> set[str]:
+    def kind(value: object) -> str:
+        if isinstance(value, str | bool):
+            return str(value)
+        is_negative = any(isinstance(leaf, int | float) and leaf < 0 for leaf in leaves(value))
+        return f"{type(value).__name__}-" if is_negative else type(value).__name__
+
+    pairs = (
+        (node, key, value) for node in model.operators for key, value in (*enumerate(node.args), *node.kwargs.items())
+    )
+    return {f"argument:{frontend}:{node.op}:{key}:{kind(value)}" for node, key, value in pairs}
+
+
+def _findings(suspects: Sequence[Suspect]) -> frozenset[str]:
+    return frozenset(suspect.known.pattern.finding for suspect in suspects)
+
+
+def _use(model: Model, config: Config, node: Node) -> tuple[object, ...]:
+    """What decides whether an exporter and an importer take an operator at all."""
+    dtypes = frozenset(x.dtype for x in model.inputs.values())
+    return config.backend, config.route, config.decompose, config.dynamic, dtypes, node.op
+
+
+class Tester:
+    def __init__(self, sandbox: Sandbox) -> None:
+        self.sandbox = sandbox
+        self._reported: set[str] = set()
+        self._proven: set[tuple[object, ...]] = set()  # uses that were part of a test that passed
+
+    def test(
+        self, mutant: Mutant, plan: Plan, config: Config, knowns: Sequence[Known]
+    ) -> tuple[Tested, Outcome | None]:
+        lineup = Lineup(mutant.model, config, knowns)
+        tested = Tested(plan.recipe, config, None)
+        if (doomed := self._doomed(lineup)) and plan.avoid:
+            tested = replace(tested, masked=_findings(doomed))
+            if not (rest := lineup.without(doomed)):
+                return tested, None
+            lineup = Lineup(rest, config, knowns)
+        elif doomed:
+            tested = replace(tested, spared=_findings(doomed))
+        model = lineup.model
+        outcome = self.sandbox.test(model, config, _COVERAGE)
+        digest = hashlib.sha256(f"{fingerprint(model, with_values=False)}{config}".encode()).digest()
+        tested = replace(
+            tested,
+            verdict=outcome.verdict,
+            key=int.from_bytes(digest[:8], signed=True),
+            operators=len(model.operators),
+            features=frozenset(_argument_classes(model, config.frontend)),
+            message=outcome.message,
+        )
+        return self._explained(tested, lineup, outcome, knowns, mutant.history), outcome
+
+    def _doomed(self, lineup: Lineup) -> list[Suspect]:
+        """The operators that are sure to fail the test, unless one that has never passed might end it first."""
+        certain = [suspect for suspect in lineup.suspects if suspect.is_certain]
+        others = set(lineup.model.operators) - {suspect.node for suspect in certain}
+        return certain if all(_use(lineup.model, lineup.config, node) in self._proven for node in others) else []
+
+    def _explained(
+        self, tested: Tested, lineup: Lineup, outcome: Outcome, knowns: Sequence[Known], history: tuple[str, ...]
+    ) -> Tested:
+        """Take known defects out one by one, until the rest passes or fails for a reason that is new."""
+        config, prober, crash = lineup.config, Prober(self.sandbox), None
+        features, known, sightings = tested.features | outcome.features, set[str](), list[Sighting]()
+        while is_clear(outcome):
+            if not (guilty := lineup.guilty(outcome, prober)):
+                crash = crashfile.dumps(Crash(lineup.model, config, history))
+                break
+            rest, failure = lineup.without(guilty), outcome.failure
+            outcome = prober.test(rest, config, _COVERAGE) if rest else Outcome(Verdict.NOT_RUN)
+            if outcome.failure != failure or outcome.verdict != Verdict.CRASH:  # else they were not the cause
+                known |= _findings(guilty)
+                sightings += [suspect.sighting(failed=True) for suspect in guilty]
+            if rest:
+                lineup, features = Lineup(rest, config, knowns), features | outcome.features
+        if outcome.verdict == Verdict.PASS:
+            self._proven.update(_use(lineup.model, config, node) for node in lineup.model.operators)
+            sightings += [suspect.sighting(failed=False) for suspect in lineup.suspects]
+        features -= self._reported
+        self._reported |= features
+        tested = replace(tested, is_all_known=bool(known) and outcome.verdict == Verdict.NOT_RUN)
+        return replace(tested, features=features, known=frozenset(known), sightings=tuple(sightings), crash=crash)

@@ -1,0 +1,41 @@
+"""What a campaign needs to know of a finding."""
+
+import math
+from dataclasses import replace
+
+from mutfuzz.backends import choice, registry
+from mutfuzz.finding import Finding, Outline, Pattern
+from mutfuzz.raised import Raised
+from mutfuzz.verdict import Outcome, Symptom, Verdict
+
+
+def outcome_of(finding: Finding) -> Outcome:
+    """Its failure, read again from the stored message."""
+    if finding.symptom != Symptom.RAISED:
+        return Outcome(finding.verdict, finding.stage, finding.symptom, finding.message)
+    error = registry.named(finding.backend).errors.read(Raised.from_message(finding.message))
+    if form := finding.evidence and finding.evidence.written:
+        error = replace(error, wording=form.wording, hints=form.hints)
+    return replace(error, verdict=finding.verdict, stage=finding.stage, site=finding.site)
+
+
+def _completed(pattern: Pattern, finding: Finding) -> Pattern:
+    """A pattern of format 1 does not say how its defect fails, nor that it needs CUDA."""
+    if pattern.failure or finding.backend not in registry.available():
+        return pattern
+    needs = pattern.needs | (choice.needs(finding.config) & {"cuda"})
+    changes = {"failure": outcome_of(finding).failure, "needs": needs, "needs_company": finding.nodes > 1}
+    return pattern.model_copy(update=changes)
+
+
+def outline(finding: Finding) -> Outline:
+    return Outline(
+        finding.id,
+        tuple(finding.merged),
+        finding.nodes if finding.minimized else math.inf,
+        tuple(_completed(pattern, finding) for pattern in finding.patterns) if finding.minimized else (),
+        finding.backend,
+        finding.environment.get(finding.backend, ""),
+        finding.status == "fixed",
+        tuple(version for version, verdict in finding.versions.items() if verdict == Verdict.PASS),
+    )

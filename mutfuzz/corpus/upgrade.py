@@ -1,0 +1,46 @@
+"""Bringing stored findings up to the present rules of blame and identity. Every earlier id keeps resolving."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from mutfuzz.backends import choice
+from mutfuzz.corpus.store import FILES, Corpus
+from mutfuzz.errors import MutfuzzError, brief
+from mutfuzz.finding import Entry, Finding
+from mutfuzz.inputs import crashfile
+from mutfuzz.runner.sandbox import Sandbox
+from mutfuzz.triage.identify import rules
+from mutfuzz.triage.minimize import Minimizer
+from mutfuzz.triage.reduce.problem import Prober
+
+
+def upgrade(corpus: Corpus, sandbox: Sandbox) -> Iterator[tuple[str, str | None]]:
+    """Each finding's id and its new one, which is None if it lacks evidence and does not fail here."""
+    for old in corpus.findings():
+        entry = _renamed(old) if old.evidence else _triaged_again(old, sandbox)
+        if entry and (entry.finding.id != old.id or not old.evidence):
+            own = {"merged": [], "history": old.history, "found": old.found, "versions": old.versions}
+            files = entry.files | {"crash.pt": Path(old.path, "crash.pt").read_bytes()}
+            new, _ = corpus.add(Entry(entry.finding.model_copy(update=own), files))
+            yield old.id, (new if new.id == old.id else corpus.merge(new.id, old.id)).id
+        else:
+            yield old.id, old.id if entry else None
+
+
+def _renamed(old: Finding) -> Entry:
+    assert old.evidence
+    name = rules.id_of(old.evidence)
+    patterns = [pattern.model_copy(update={"finding": name}) for pattern in old.patterns]
+    finding = old.model_copy(update={"id": name, "signature": rules.signature(old.evidence), "patterns": patterns})
+    return Entry(finding, {file: Path(old.path, file).read_bytes() for file in FILES[1:]})
+
+
+def _triaged_again(old: Finding, sandbox: Sandbox) -> Entry | None:
+    path = Path(old.path, "minimal.pt")
+    try:
+        crash = crashfile.loads(path.read_bytes())
+    except Exception as error:
+        raise MutfuzzError(f"{path}: cannot be loaded: {brief(error)}") from error
+    entries: list[Entry] = []
+    Minimizer(Prober(sandbox), entries.append).run(crash, choice.checked(old.config))
+    return next((entry for entry in entries if entry.finding.verdict == old.verdict), None)

@@ -1,0 +1,45 @@
+"""Graphs of any dialect. Code outside this package and `routes` goes through here."""
+
+from collections.abc import Collection
+
+from mutfuzz.dialects.base import Dialect, Subject
+from mutfuzz.dialects.onnx.dialect import Onnx
+from mutfuzz.dialects.torch.dialect import Torch
+from mutfuzz.errors import MutfuzzError
+from mutfuzz.model import edit
+from mutfuzz.model.graph import Model, Values
+
+_TORCH, _ONNX = Torch(), Onnx()
+
+
+def dialect_of(model: Model) -> Dialect:
+    return _ONNX if model.opsets else _TORCH
+
+
+def evaluate(model: Model) -> Values:
+    return dialect_of(model).evaluate(model)
+
+
+def refit(model: Model, changed: Collection[str] = ()) -> Model:
+    return dialect_of(model).refit(model, changed)
+
+
+def window(model: Model, names: Collection[str], values: Values, *, expose: bool = False) -> Model:
+    dialect = dialect_of(model)
+    sizes = {node.name for node in model.nodes if dialect.is_size(values[node.name])}
+    return edit.window(model, names, values, expose, sizes)
+
+
+def subject_of(model: Model) -> Subject:
+    subject = dialect_of(model).subject(model)
+    subject.graph = model
+    return subject
+
+
+def adopt(pair: object, label: str) -> Subject:
+    """A user's network, alone or with its example inputs."""
+    net, inputs = pair if isinstance(pair, tuple | list) and len(pair) == 2 else (pair, ())
+    for dialect in (_TORCH, _ONNX):
+        if subject := dialect.adopt(net, inputs, label):
+            return subject
+    raise MutfuzzError(f"{label} must give (module, tensors) or (onnx.ModelProto, {{name: array}})")

@@ -1,0 +1,175 @@
+"""What a dialect supplies. Every method that runs a model raises `Rejected` if the dialect's runtime refuses it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import torch
+from torch import Tensor
+
+from mutfuzz.config import Config
+from mutfuzz.dialects.axes import Axes, free_axes
+from mutfuzz.model.graph import Model, Node, Ref, Values
+
+Declared = list[tuple[tuple[int | None, ...], torch.dtype]]  # for each input; None is a symbolic size
+
+
+@dataclass(frozen=True)
+class Exact:
+    """A run with as little rounding as the dialect can manage, and what came up on the way."""
+
+    outputs: list[Tensor]
+    undefined: bool = False  # a NaN, an overflow or an out-of-range cast
+    largest: float = 0.0  # of all intermediate values
+    epsilon: float = 0.0  # of the coarsest type that the model uses
+    quantized: bool = False
+
+
+@dataclass(frozen=True)
+class Prologue:
+    """The start of a script, which builds a model and leaves its right result in `expected`."""
+
+    paragraphs: list[list[str]]
+    tensors: list[str]  # for each input, an expression for it as a tensor
+    arrays: list[str]  # and as a NumPy array
+
+
+@dataclass(eq=False)
+class Subject(ABC):
+    """A model in the form that exporters take. A user's is tested as it came; its graph is made only on demand."""
+
+    reference: ClassVar[str]  # what runs it
+
+    net: Any
+    inputs: tuple[Tensor, ...]
+    notes: list[str] = field(default_factory=list)
+    config: Config | None = None  # the one that a `crash.pt` failed in
+    history: tuple[str, ...] = ()
+
+    def on(self, inputs: Sequence[Tensor]) -> Self:
+        """The same network with other inputs."""
+        return type(self)(self.net, tuple(inputs))
+
+    @cached_property
+    def graph(self) -> Model:
+        return self._capture()
+
+    @cached_property
+    def axes(self) -> Axes:
+        return free_axes(self._runner_for, self.inputs)
+
+    @abstractmethod
+    def _capture(self) -> Model: ...
+
+    def _runner_for(self, axes: Axes) -> Callable[[Sequence[Tensor]], list[Tensor]]:
+        """Runs the network on inputs whose sizes vary along these axes."""
+        return self.run
+
+    @abstractmethod
+    def run(self, inputs: Sequence[Tensor]) -> list[Tensor]: ...
+
+    @abstractmethod
+    def exact(self, outputs: list[Tensor]) -> Exact:
+        """`outputs` are those of the plain run."""
+
+    @abstractmethod
+    def jittered(self, epsilon: float) -> Iterator[list[Tensor]]:
+        """The outputs of runs that round differently, with ULPs no finer than `epsilon`."""
+
+    @abstractmethod
+    def faulty_layer(self) -> tuple[str, object] | None:
+        """The first layer that raises or makes a NaN, with its epsilon if it has one."""
+
+    @abstractmethod
+    def prepare(self, label: str) -> None:
+        """Make a user's network ready for inference, and note what that took."""
+
+    @property
+    @abstractmethod
+    def routes(self) -> tuple[str, ...]:
+        """The routes that it can take, but for those that would only repeat another."""
+
+    @property
+    @abstractmethod
+    def declared(self) -> Declared:
+        """The inputs that the file itself asks for; none if it does not say."""
+
+    @property
+    @abstractmethod
+    def has_fixed_shapes(self) -> bool:
+        """Whether `declared` is binding, and no mere example."""
+
+    @property
+    def input_names(self) -> list[str]:
+        return []
+
+    @property
+    def input_count(self) -> int:
+        return len(self.declared)
+
+    @property
+    def float_type(self) -> torch.dtype:
+        return torch.float32
+
+
+class Dialect(ABC):
+    """Running, editing and rendering the graphs of one language."""
+
+    name: ClassVar[str]
+    catalog: ClassVar[Mapping[str, Sequence[Any]]] = {}  # what mutation may bring in, by family
+    elementwise: ClassVar[frozenset[str]]  # families
+
+    @abstractmethod
+    def validate(self, node: Node) -> None:
+        """Raise ValueError for a node that could be anything but one call of an operator on plain data."""
+
+    @abstractmethod
+    def evaluate(self, model: Model) -> Values:
+        """Every value, as it was when it was produced."""
+
+    @abstractmethod
+    def subject(self, model: Model) -> Subject: ...
+
+    @abstractmethod
+    def adopt(self, net: object, inputs: object, label: str) -> Subject | None:
+        """A user's network with its example inputs, if it is of this dialect."""
+
+    @abstractmethod
+    def prologue(self, model: Model) -> Prologue: ...
+
+    @abstractmethod
+    def listing(self, model: Model) -> list[str]:
+        """The graph for people, a line for each node."""
+
+    @abstractmethod
+    def stand_ins(self, name: str, sources: list[Ref], in_place: bool) -> Iterator[Node]:
+        """The plainest operators that read one of `sources`, and last of all one that reads two."""
+
+    @abstractmethod
+    def simpler_calls(self, node: Node) -> Iterator[tuple[Node, str]]:
+        """Simplifications that only this dialect has, each with words such as "without its last input"."""
+
+    def refit(self, model: Model, changed: Collection[str] = ()) -> Model:
+        """Fit weights to the values that reach them, after the inputs or the nodes in `changed` were edited."""
+        return model
+
+    def is_size(self, tensor: object) -> bool:
+        """Whether a value that flows between nodes holds sizes or axes, which importers need to know."""
+        return False
+
+    def writes_to_inputs(self, model: Model) -> bool:
+        return False
+
+    def parameters(self, node: Node) -> list[str]:
+        """The names of a node's arguments in order, if the required ones are given by position alone."""
+        return []
+
+    def nested(self, node: Node) -> list[str]:
+        """The families of the operators in a node's subgraphs."""
+        return []
+
+    def unwrapped(self, model: Model, values: Values) -> Iterator[Model]:
+        """Models in which one subgraph stands in the place of the operator that held it."""
+        return iter(())

@@ -1,0 +1,72 @@
+"""ONNX as a dialect."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import onnx
+import torch
+
+from mutfuzz.dialects.base import Dialect, Prologue, Subject
+from mutfuzz.dialects.onnx import graph, render, subgraphs
+from mutfuzz.dialects.onnx.subject import OnnxSubject
+from mutfuzz.dialects.torch.catalog import ELEMENTWISE
+from mutfuzz.errors import MutfuzzError
+from mutfuzz.model.graph import PICK, Model, Node, Ref, Values
+from mutfuzz.model.plain import check_plain
+from mutfuzz.model.text import describe
+from mutfuzz.model.values import as_tensors
+
+
+class Onnx(Dialect):
+    name = "onnx"
+    elementwise = ELEMENTWISE | {"equal", "greater", "greaterorequal", "less", "lessorequal"}
+
+    def validate(self, node: Node) -> None:
+        if node.op != PICK and not node.op.startswith("onnx."):
+            raise ValueError(f"{node.op!r} is not an operator of this kind of model")
+        check_plain(node, [node.op.removeprefix("onnx.")])
+
+    def evaluate(self, model: Model) -> Values:
+        return graph.evaluate(model)
+
+    def subject(self, model: Model) -> Subject:
+        return OnnxSubject(graph.to_onnx(model), tuple(model.inputs.values()))
+
+    def adopt(self, net: object, inputs: object, label: str) -> Subject | None:
+        if not isinstance(net, onnx.ModelProto):
+            return None
+        if isinstance(inputs, dict):
+            names = [value.name for value in graph.graph_inputs(net)]
+            if missing := [name for name in names if name not in inputs]:
+                raise MutfuzzError(f"{label} gives no array for the input {missing[0]!r}")
+            inputs = [inputs[name] for name in names]
+        tensors = as_tensors(inputs)
+        return None if tensors is None else OnnxSubject(net, tensors)
+
+    def is_size(self, tensor: object) -> bool:
+        return isinstance(tensor, torch.Tensor) and tensor.dtype == torch.int64
+
+    def stand_ins(self, name: str, sources: list[Ref], in_place: bool) -> Iterator[Node]:
+        yield from (Node(name, "onnx.Neg", (source,), stand_in=True) for source in sources)
+        yield Node(name, "onnx.Add", (sources[0], sources[-1]), stand_in=True)
+
+    def simpler_calls(self, node: Node) -> Iterator[tuple[Node, str]]:
+        if len(node.args) > 1:
+            yield replace(node, args=node.args[:-1]), "without its last input"
+
+    def nested(self, node: Node) -> list[str]:
+        return sorted(set().union(*map(subgraphs.families_in, subgraphs.subgraphs(node).values())))
+
+    def unwrapped(self, model: Model, values: Values) -> Iterator[Model]:
+        return subgraphs.unwrapped(model, values)
+
+    def listing(self, model: Model) -> list[str]:
+        return [describe(node) for node in model.operators]
+
+    def prologue(self, model: Model) -> Prologue:
+        """Leaves the graph in `proto`."""
+        run = "onnxruntime.InferenceSession(proto.SerializeToString()).run(None, feed)"
+        expected = f"[torch.tensor(y) for y in {run}]" if len(model.outputs) > 1 else f"torch.tensor({run}[0])"
+        lines = [*render.source(model), f"expected = {expected}", "print('expected:', expected, flush=True)"]
+        arrays = [f"feed[{name!r}]" for name in model.inputs]
+        return Prologue([lines], [f"torch.tensor({array})" for array in arrays], arrays)

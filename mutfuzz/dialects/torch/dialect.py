@@ -1,0 +1,101 @@
+"""PyTorch as a dialect: layers, functions, methods and ATen operators."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import nn
+
+from mutfuzz.dialects.base import Dialect, Prologue, Subject
+from mutfuzz.dialects.torch import execute, fit, ops
+from mutfuzz.dialects.torch.catalog import ELEMENTWISE, FAMILIES
+from mutfuzz.dialects.torch.render import Source
+from mutfuzz.dialects.torch.subject import TorchSubject
+from mutfuzz.model.graph import Model, Node, Ref, Values
+from mutfuzz.model.literals import tensor_source
+from mutfuzz.model.text import describe, literal
+from mutfuzz.model.values import as_tensors
+
+
+class Torch(Dialect):
+    name = "torch"
+    catalog = FAMILIES
+    elementwise = ELEMENTWISE
+
+    def validate(self, node: Node) -> None:
+        ops.validate(node)
+
+    def evaluate(self, model: Model) -> Values:
+        return execute.evaluate(model)
+
+    def subject(self, model: Model) -> Subject:
+        return TorchSubject(execute.build(model), tuple(model.inputs.values()))
+
+    def adopt(self, net: object, inputs: object, label: str) -> Subject | None:
+        tensors = as_tensors(inputs)
+        return TorchSubject(net, tensors) if isinstance(net, nn.Module) and tensors is not None else None
+
+    def refit(self, model: Model, changed: Collection[str] = ()) -> Model:
+        return fit.refit(model, changed)
+
+    def writes_to_inputs(self, model: Model) -> bool:
+        return execute.writes_to_inputs(model)
+
+    def parameters(self, node: Node) -> list[str]:
+        return list(ops.defaults(node.op)) if node.op.startswith("aten.") else []
+
+    def stand_ins(self, name: str, sources: list[Ref], in_place: bool) -> Iterator[Node]:
+        for source in sources:
+            if in_place:
+                yield Node(name, "nn.ReLU", (source,), {"inplace": True}, stand_in=True)
+            yield Node(name, "torch.neg", (source,), stand_in=True)
+        yield Node(name, "operator.add", (sources[0], sources[-1]), stand_in=True)
+
+    def simpler_calls(self, node: Node) -> Iterator[tuple[Node, str]]:
+        if node.op != "operator.getitem":
+            return
+        items = node.args[1] if isinstance(node.args[1], tuple) else (node.args[1],)
+        for i, item in enumerate(items):
+            simpler: list[tuple[Any, ...]] = [(), (slice(None),)]
+            if isinstance(item, slice):
+                start, stop, step = item.start, item.stop, item.step
+                simpler += [(slice(None, stop, step),), (slice(start, None, step),), (slice(start, stop),)]
+            for new in simpler:
+                if new != (item,) and (index := (*items[:i], *new, *items[i + 1 :])):
+                    yield replace(node, args=(node.args[0], index)), f"without the index {literal(item)}"
+
+    def listing(self, model: Model) -> list[str]:
+        source = Source(model)
+
+        def call(node: Node) -> str:
+            text = source.call(node)
+            return text.replace(f"self.{source.names[node.name]}", describe(node), 1) if node.is_layer else text
+
+        return [f"{source.variables[node.name]} = {call(node)}" for node in model.nodes]
+
+    def prologue(self, model: Model) -> Prologue:
+        """Leaves the module in `model`."""
+        source = Source(model)
+        lines = ["torch.set_grad_enabled(False)", "model = Model().eval()"]
+        for node in model.nodes:
+            for key, tensor in _changed_state(node).items():
+                lines.append(f"model.{source.names[node.name]}.{key}.data = {tensor_source(tensor)}")
+        names = [source.names[name] for name in model.inputs]
+        lines += [f"{name} = {tensor_source(x)}" for name, x in zip(names, model.inputs.values(), strict=True)]
+        may_write = any(node.in_place for node in model.nodes)
+        tensors = [f"{name}.clone()" for name in names] if may_write else names
+        lines += [f"expected = model({', '.join(tensors)})", "print('expected:', expected, flush=True)"]
+        return Prologue([[*source.definition(), ""], lines], tensors, [f"{name}.numpy()" for name in names])
+
+
+def _changed_state(node: Node) -> dict[str, torch.Tensor]:
+    """The weights that a layer's constructor would not give it."""
+    initial = execute.construct(node).state_dict() if node.state else {}
+
+    def is_initial(fresh: torch.Tensor, tensor: torch.Tensor) -> bool:
+        may_be_random = fresh.numel() == 1 and node.family not in ("batchnorm", "prelu")
+        is_uniform = len(fresh.unique()) == 1 and not may_be_random
+        return is_uniform and fresh.dtype == tensor.dtype and torch.equal(fresh, tensor)
+
+    return {k: v for k, v in node.state.items() if k != "num_batches_tracked" and not is_initial(initial[k], v)}

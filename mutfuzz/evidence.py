@@ -1,0 +1,79 @@
+"""What triage measured about a failure. It is stored with the finding, whose id is a pure function of it."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, PlainSerializer
+
+from mutfuzz.verdict import Component, Hint, Symptom, Verdict
+
+Words = Annotated[frozenset[str], PlainSerializer(sorted, when_used="json")]
+Hints = Annotated[frozenset[Hint], PlainSerializer(sorted, when_used="json")]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Blame(Record):
+    stage: str  # the name of a step
+    component: Component
+    culprit: str | None = None  # the pass, rule, converter or operator
+    reason: str = ""  # what showed that
+
+
+class Trigger(Record):
+    """The compiler's own operator at which a step first fails."""
+
+    operator: str
+    is_elementwise: bool = False
+    breaks_readers: bool = False  # it passes itself, and then ordinary operators fail on its result
+    # The error that the step raises if the graph ends there, where that is not the last operator:
+    site: str = ""
+    wording: str = ""
+    hints: Hints = frozenset()
+
+
+class Call(Record):
+    """One operator of a reduced graph."""
+
+    family: str
+    is_stand_in: bool = False  # any operator would do
+    is_elementwise: bool = False
+    is_layer: bool = False
+    in_place: bool = False
+    has_operands: bool = True
+    mixes_dtypes: bool = False
+    has_fraction: bool = False  # among its scalar arguments
+    keywords: Words = frozenset()  # all that it is given
+    essential: Words = frozenset()  # arguments without which it does not fail
+    parameters: Words = frozenset()  # of an operator whose required arguments cannot be left out: their names
+    switched_on: Words = frozenset()  # those of them that are True
+    selectors: Words = frozenset()  # such as `mode=cubic`
+    conditions: Words = frozenset()  # of its input: a dtype other than float32, and `large`
+    nested: tuple[str, ...] = ()  # the families in its subgraphs
+
+
+class Form(Record):
+    """A failure and the reduced graph that shows it, in one dialect's terms."""
+
+    verdict: Verdict
+    symptom: Symptom
+    surfaced: str  # the stage in which it shows
+    site: str = ""
+    wording: str = ""
+    hints: Hints = frozenset()
+    lacks: str = ""
+    needs: Words = frozenset()  # of the configuration
+    calls: tuple[Call, ...]
+    has_float_inputs: bool = True
+
+
+class Evidence(Record):
+    backend: str
+    frontend: str
+    has_passes: bool = False
+    is_plain_cpu: bool = True
+    written: Form  # as the user would write it
+    lowered: Form | None = None  # as the importer meets it, reduced again; only where a rule asks for it
+    trigger: Trigger | None = None
+    unreduced: str = ""  # the graph's fingerprint, if reduction did not finish

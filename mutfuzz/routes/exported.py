@@ -1,0 +1,93 @@
+"""A model as it leaves an exporter."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import onnx
+from torch import Tensor
+
+from mutfuzz.dialects.axes import Axes
+from mutfuzz.dialects.onnx.graph import from_onnx
+from mutfuzz.dialects.onnx.subject import OnnxSubject
+from mutfuzz.dialects.torch.capture import record
+from mutfuzz.errors import rejecting
+from mutfuzz.model.graph import Model
+from mutfuzz.model.values import snapshot, tensors_in
+
+Runner = Callable[[Sequence[Tensor]], list[Tensor]]
+
+
+@dataclass(frozen=True)
+class Exported(ABC):
+    graph: Any
+    inputs: tuple[Tensor, ...]
+    used: tuple[int, ...]  # positions of the inputs that the graph kept
+    axes: Axes | None = None  # for a graph that carries no shapes itself
+    is_original: bool = False  # no exporter has touched it
+
+    def select(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+        return [inputs[i] for i in self.used]
+
+    @abstractmethod
+    def run(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+        """What the graph computes without the compiler. Raises Rejected."""
+
+    def runners(self) -> list[Runner]:
+        """`run`, and any second opinion. If one of them gets the right result, the graph is right."""
+        return [self.run]
+
+    def flaw(self) -> str | None:
+        """How the graph breaks the rules of its format, if it does."""
+        return None
+
+    def lowered(self) -> Model | None:
+        """The graph in the importer's own operators, if those are not the user's. Raises Rejected."""
+        return None
+
+
+class Traced(Exported):
+    """A `torch.fx.GraphModule`."""
+
+    @rejecting()
+    def run(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+        return tensors_in(self.graph(*snapshot(self.select(inputs))))
+
+
+class Program(Exported):
+    """A `torch.export.ExportedProgram`."""
+
+    @rejecting()
+    def run(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+        return tensors_in(self.graph.module()(*snapshot(self.select(inputs))))
+
+    @rejecting()
+    def lowered(self) -> Model:
+        return record(self.graph.module(), tuple(self.select(self.inputs)))
+
+
+class Proto(Exported):
+    """An `onnx.ModelProto`."""
+
+    def run(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+        return OnnxSubject(self.graph, ()).run(self.select(inputs))
+
+    @rejecting()
+    def _run_by_specification(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+        from onnx.reference import ReferenceEvaluator
+
+        return OnnxSubject(self.graph, ()).run(self.select(inputs), ReferenceEvaluator(self.graph))
+
+    def runners(self) -> list[Runner]:
+        return [self.run, self._run_by_specification]
+
+    def flaw(self) -> str | None:
+        try:
+            onnx.checker.check_model(self.graph, full_check=True)
+        except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
+            return f"the exported file is not valid ONNX: {str(error).strip().splitlines()[0]}"
+        return None
+
+    def lowered(self) -> Model | None:
+        return None if self.is_original else from_onnx(self.graph, self.select(self.inputs))

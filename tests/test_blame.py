@@ -1,0 +1,134 @@
+"""Blame, identity and options on real TVM."""
+
+import shlex
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+import torch
+from torch import nn
+
+import mutfuzz
+from mutfuzz.backends import choice
+from mutfuzz.backends.monitor import Probe, Step
+from mutfuzz.backends.script import script
+from mutfuzz.config import Config
+from mutfuzz.dialects.any import adopt
+from mutfuzz.inputs import crashfile
+from mutfuzz.inputs.crashfile import Crash
+from mutfuzz.model.graph import Model, Node, Ref
+from mutfuzz.verdict import Outcome, Verdict
+from tests.helpers import CASES, MUTFUZZ, graph, real_defect, reduce
+
+LAYOUT = ("ConvertLayout",)
+
+
+@real_defect
+@pytest.mark.parametrize(
+    ("case", "route", "passes", "component", "culprit"),
+    [
+        ("selu_scale", "export", (), "importer", None),
+        ("nearest_resize_7_to_4", "export", (), "importer", None),
+        ("last_token_select", "export", (), "importer", None),
+        ("chunk_gate", "onnx", (), "importer", None),
+        ("groupnorm_large_mean", "export", (), "operator", "relax.nn.group_norm"),
+        ("half_global_avgpool", "export", (), "operator", "relax.mean"),
+        ("layout_conv_then_transposed_conv", "export", LAYOUT, "pass", "ConvertLayout"),
+    ],
+)
+def test_the_component_is_measured(warm, tmp_path, case, route, passes, component, culprit):
+    (finding,) = mutfuzz.minimize(CASES / f"{case}.py", route=route, opt=0, passes=passes, corpus=tmp_path).findings
+    assert (finding.component, finding.culprit) == (component, culprit)
+    assert not finding.reason.startswith("inferred")
+
+
+@pytest.mark.parametrize("opt", [0, 4])
+def test_a_healthy_model_is_right_whichever_optional_steps_are_left_out(sandbox, opt):
+    model, config = graph(nn.Conv2d(4, 4, 3), nn.BatchNorm2d(4), nn.Flatten(), nn.Softmax(1)), Config("onnx", opt)
+    events = []
+    assert sandbox.test(model, config, Probe(trace=True), progress=events.append).verdict == "pass"
+    assert all(isinstance(event, Step) for event in events)
+    optional = list(dict.fromkeys(step.name for step in events if step.optional))
+    assert {"StaticPlanBlockMemory", "tirx.UnrollLoop", "LLVM's optimizer"} <= set(optional)
+    for kept in range(0, len(optional), 2):
+        assert sandbox.test(model, config, Probe(skipped=frozenset(optional[kept:]))).verdict == "pass", optional[kept]
+
+
+def ids(sandbox, *cases):
+    return [finding.id for model, config in cases for finding in reduce(sandbox, model, config)[0]]
+
+
+@real_defect
+def test_the_reader_that_trips_in_a_pass_does_not_split_the_finding(sandbox):
+    first, second = ids(
+        sandbox,
+        (graph(lambda x: x.minimum(x * 2)), Config("onnx", passes=LAYOUT)),
+        (graph(lambda x: torch.stack([x, x]).relu(), shape=(3, 3)), Config(passes=LAYOUT, decompose=False)),
+    )
+    assert first == second
+
+
+def branch(body, opset=18):
+    text = f"""<ir_version: 8, opset_import: ["" : {opset}]>
+    g (bool c, float[1,1,7,7] x) => (float[1,1,?,?] y) <int64[4] sizes = {{1,1,3,7}}> {{
+      y = If(c) <then_branch = t () => (float[1,1,?,?] a) {{ n = Neg(x) a = {body} }},
+                 else_branch = e () => (float[1,1,?,?] b) {{ b = Relu(x) }}>
+    }}"""
+    feed = {"c": np.array(True), "x": np.random.default_rng(0).standard_normal((1, 1, 7, 7), np.float32)}
+    return adopt((onnx.parser.parse_model(text), feed), "model").graph
+
+
+@real_defect
+def test_two_defects_inside_an_if_are_two_findings_without_it(sandbox):
+    bodies = (
+        'MaxPool<kernel_shape=[3,3], strides=[2,2], auto_pad="SAME_LOWER">(n)',
+        'Resize<mode="linear", antialias=1>(n, , , sizes)',
+    )
+    found = [reduce(sandbox, branch(body), Config("onnx"))[0] for body in bodies]
+    assert [[finding.ops for finding in findings] for findings in found] == [[["MaxPool"]], [["Resize"]]]
+
+
+@pytest.mark.parametrize("route", ["onnx", "onnx-dynamo"])
+def test_a_script_leaves_out_the_input_that_the_exporter_dropped(sandbox, route):
+    nodes = Node("ones", "torch.ones_like", (Ref("a"),)), Node("y", "operator.add", (Ref("b"), Ref("ones")))
+    model, config = Model({"a": torch.rand(3), "b": torch.rand(3)}, nodes, ("y",)), Config(route)
+    used = sandbox.call("used_inputs", model, config)
+    assert used == (1,) or route == "onnx-dynamo"
+    for outcome in (Outcome(Verdict.CRASH), Outcome(Verdict.EXPORTER_BUG)):
+        printed, raised = sandbox.call("script", script(model, config, outcome, used, 60, 1 << 30))
+        assert ("actual:" in printed, raised) == (True, None)
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        Config("onnx", 3, opset=13, fold=False, passes=("FoldConstant", "TopologicalSort")),
+        choice.quick(Config("torchscript", decompose=False, target='{"kind": "llvm", "mcpu": "nehalem"}')),
+    ],
+)
+def test_the_printed_flags_repeat_the_test(cli, warm, monkeypatch, config):
+    tested = []
+    monkeypatch.setattr("mutfuzz.cli.models._print_check", lambda result: tested.extend(result.results))
+    stored = Config("export", decompose=False, dynamic=False)
+    for own in (None, stored):
+        Path("model.pt").write_bytes(crashfile.dumps(Crash(graph(nn.Tanh()), own)))
+        cli("check", "model.pt", *shlex.split(choice.flags(config, own)))
+    cli("check", "model.pt", *shlex.split(choice.flags(Config(), stored)))
+    assert [result.config for result in tested] == [config, config, Config()]
+
+
+def test_verbose_shows_what_every_process_drops(tmp_path):
+    Path(tmp_path, "m.pt").write_bytes(crashfile.dumps(Crash(graph(torch.erfinv))))
+    command = [*MUTFUZZ, "check", tmp_path / "m.pt", "--route", "fx", "--opt", "0", "--verbose"]
+    assert (
+        "mutfuzz.runner.trial: the compiler raised in importer"
+        in subprocess.run(command, capture_output=True, text=True, check=False).stderr
+    )
+
+
+def test_a_stored_record_cannot_have_a_module_imported(tmp_path, warm):
+    (tmp_path / "crash.pt").write_bytes(crashfile.dumps(Crash(graph(nn.ReLU()), Config(backend="antigravity"))))
+    with pytest.raises(mutfuzz.MutfuzzError, match=r"unknown backend 'antigravity'.*MUTFUZZ_BACKEND"):
+        mutfuzz.check(tmp_path / "crash.pt")

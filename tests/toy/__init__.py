@@ -1,0 +1,7 @@
+"""A whole backend outside mutfuzz: a compiler with a fault in every step, which no release of TVM can mend."""
+
+from mutfuzz.backends.base import About, Tracker
+
+_ISSUE = '{% extends "issue.md" %}{% block end %}### Toy versions\n\n{{ self.environment() }}{% endblock %}'
+
+ABOUT = About("Toy", "pytest", ("tests.toy.machine",), Tracker("toy/toy", lambda finding: "[toy]", _ISSUE))

@@ -1,0 +1,16 @@
+from mutfuzz.evidence import Blame, Trigger
+from mutfuzz.model.values import tensors_in
+from mutfuzz.verdict import Component
+from tests.toy import machine
+
+
+def examine(exported, config, witness):
+    imported = machine.build(exported.graph, ["importer"])
+    if not witness.is_right(tensors_in(imported(*exported.inputs))):
+        return Blame(stage="importer", component=Component.IMPORTER, reason="the imported graph is wrong")
+    return None
+
+
+def trigger(exported, config, stage):
+    *_, last, _ = exported.graph.graph.nodes
+    return Trigger(operator=machine.name_of(exported.graph, last))
