@@ -93,7 +93,7 @@ def _unfinished(mod: Any, config: Config) -> Blame | None:
                 mod = step(mod)
         for binding in bindings_of(mod["main"]):
             name = operator_of(binding)
-            if name and not name.startswith("relax.call_") and binding.value.op.has_attr("FLegalize"):
+            if name and not name.startswith("relax.call_") and binding.value.op.get_attr("FLegalize"):
                 operands = (kind for argument in binding.value.args for kind in _tensor_types(argument.ty))
                 if any(kind.shape is None for kind in operands):
                     return _on_importer(f"the importer gives {name} an operand of unknown shape")
@@ -176,4 +176,4 @@ def _apart(attempt: Callable[..., Outcome | None], *arguments: Any) -> Outcome |
         os.waitpid(child, 0)
         answer.seek(0)
         data = answer.read()
-    return pickle.loads(data) if data else Outcome(Verdict.CRASH, symptom=Symptom.DIED)  # type: ignore[no-any-return]
+    return pickle.loads(data) if data else Outcome(Verdict.CRASH, symptom=Symptom.DIED)
