@@ -3,14 +3,12 @@
 import pickle
 import runpy
 import sys
-import zipfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.export.passes import move_to_device_pass
 
 from mutfuzz.dialects.any import adopt, subject_of
 from mutfuzz.dialects.base import Declared, Subject
@@ -18,6 +16,7 @@ from mutfuzz.dialects.onnx import file as onnx_file
 from mutfuzz.errors import MutfuzzError, brief, unknown
 from mutfuzz.inputs import crashfile, files
 from mutfuzz.inputs.data import read_inputs
+from mutfuzz.inputs.program import load_program
 from mutfuzz.inputs.source import ModelSource
 from mutfuzz.log import dropping
 from mutfuzz.model.limits import check_nodes, check_shape
@@ -138,20 +137,5 @@ def _from_pickle(path: Path, content: Any) -> Subject:
 
 
 def _from_program(path: Path, trust: bool) -> Subject:
-    """`torch.export.load` unpickles some entries without restriction, so they are vetted first."""
-    with zipfile.ZipFile(path) as archive:
-        for name in () if trust else archive.namelist():
-            is_config = name.endswith("_config.json") and b'"use_pickle":true' in b"".join(archive.read(name).split())
-            is_unsafe = is_config or "/aotinductor/" in name
-            if name.endswith((".pt", ".pkl")) and archive.getinfo(name).file_size:
-                try:
-                    with archive.open(name) as entry:
-                        torch.load(entry, map_location="cpu", weights_only=True)
-                except pickle.UnpicklingError:
-                    is_unsafe = True
-            if is_unsafe:
-                raise MutfuzzError(f"{path}: {name} holds pickled code; if you trust the file, pass --trust-pickle")
-    with path.open("rb") as file:
-        program = move_to_device_pass(torch.export.load(file), "cpu")
-    check_nodes(path, len(program.graph.nodes))
+    program = load_program(path, trust)
     return adopt((program.module(), program.example_inputs[0] if program.example_inputs else ()), str(path))
