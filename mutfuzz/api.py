@@ -20,7 +20,7 @@ from mutfuzz.diagnose.results import CheckResult
 from mutfuzz.diagnose.session import Progress, Session
 from mutfuzz.errors import MutfuzzError
 from mutfuzz.finding import Entry, Finding
-from mutfuzz.inputs.source import DataSource, ModelSource, parse_shape
+from mutfuzz.inputs.source import DataSource, ModelSource, file_and_function, parse_shape
 from mutfuzz.routes import USUAL_ROUTES
 from mutfuzz.runner.sandbox import Limits, Sandbox
 from mutfuzz.units import parse_duration, parse_size
@@ -119,7 +119,9 @@ def check(
     source = _model_source(model, input, shape, trust_pickle)
     dataset = _data_source(data, input, batch_size=batch_size, resize=resize, mean=mean, std=std)
     seconds = parse_duration(timeout, "--timeout")
-    if save and Path(save).resolve() in {Path(p).resolve() for p in (source.path, input, data) if p}:
+    if save and Path(save).resolve() in {
+        file_and_function(str(p), "")[0].resolve() for p in (source.path, input, data) if p
+    }:
         raise MutfuzzError(f"{save}: --save would overwrite an input file")
     if save and not Path(save).resolve().parent.is_dir():
         raise MutfuzzError(f"{save}: its folder does not exist")

@@ -21,7 +21,7 @@ def rejecting() -> Iterator[None]:
         yield
     except (Rejected, MutfuzzError):
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise Rejected(brief(error)) from error
 
 

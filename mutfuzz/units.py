@@ -4,22 +4,47 @@ import re
 
 from mutfuzz.errors import MutfuzzError
 
+_SECONDS = {
+    name: float(seconds)
+    for seconds, names in (
+        (1, "s sec secs second seconds"),
+        (60, "m min mins minute minutes"),
+        (3600, "h hr hrs hour hours"),
+        (86400, "d day days"),
+    )
+    for name in names.split()
+}
+_BYTES = {"b": 1.0} | {p + end: 1024.0**n for n, p in enumerate("kmgt", 1) for end in ("", "b", "i", "ib")}
+_NUMBER = r"\d+(?:\.\d+)?"
+_LEAST_MEMORY = 100 << 20  # Python with PyTorch alone takes more
+
 
 def _amount(key: str, text: str | float, units: dict[str, float], example: str) -> float:
-    compact = str(text).lower().replace(" ", "")
-    parts = re.findall(r"(\d+(?:\.\d+)?)([a-z]*)", compact)
-    if "".join(map("".join, parts)) == compact and all(unit in units for _, unit in parts):
-        total = sum(float(number) * units[unit] for number, unit in parts)
-        if total > 0:
-            return total
+    """A plain number, or numbers that each have a unit: in `1h30`, the 30 could be minutes or seconds."""
+    words, total = str(text).lower().strip(), 0.0
+    if re.fullmatch(_NUMBER, words):
+        total = float(words)
+    elif re.fullmatch(rf"({_NUMBER}\s*({'|'.join(units)})\s*)+", words):
+        total = sum(float(number) * units[unit] for number, unit in re.findall(rf"({_NUMBER})\s*([a-z]+)", words))
+    if total > 0:
+        return total
     raise MutfuzzError(f"{key}: cannot read {text!r}; write a positive amount such as {example}")
 
 
 def parse_duration(text: str | float, key: str = "--time") -> float:
-    units: dict[str, float] = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
-    return _amount(key, text, units, "90s, 10m, 1h30m or 7d")
+    if clock := re.fullmatch(r"(\d+):(\d\d)(?::(\d\d))?", str(text).strip()):
+        first, second, third = clock.groups()
+        if third is None:
+            raise MutfuzzError(f"{key}: {text} is ambiguous; write {first}h{second}m or {first}m{second}s")
+        text = f"{first}h{second}m{third}s"
+    return _amount(key, text, _SECONDS, "90s, 10m, 1h30m or 7d")
 
 
-def parse_size(text: str | float, key: str) -> int:
-    units = {p + suffix: 1024.0**n for n, p in enumerate("kmgt", 1) for suffix in ("", "b", "ib")}
-    return int(_amount(key, text, {"": 1, "b": 1, **units}, "500MB or 4GB"))
+def parse_size(text: str | float, key: str, least: int = _LEAST_MEMORY) -> int:
+    """A plain number is bytes. One below `least` was meant in some other unit, and is refused."""
+    size = _amount(key, text, _BYTES, "500MB or 4GB")
+    if size < least and re.fullmatch(_NUMBER, str(text).strip()):
+        raise MutfuzzError(
+            f"{key}: {text} has no unit, and is too little as bytes; add one, as in {text}MB or {text}GB"
+        )
+    return int(size)

@@ -1,7 +1,9 @@
 """Reading the YAML files that users write, with errors that name the file, the key and the fix."""
 
 import contextlib
-from collections.abc import Iterator
+import os
+import re
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,19 +15,61 @@ from mutfuzz.errors import MutfuzzError, unknown
 Schema = TypeVar("Schema", bound=BaseModel)
 
 
+_TAG = "tag:yaml.org,2002:"
+_NUMBERS = {
+    "int": r"[-+]?(\d[\d_]*|0x[\da-fA-F]+)$",
+    "float": r"[-+]?(\d[\d_]*\.?\d*|\.\d+)([eE][-+]?\d+)?$|[-+]?\.(inf|Inf|INF)$",
+}
+
+
 class _Loader(yaml.SafeLoader):
+    """Numbers are read as in flags. In PyYAML's YAML 1.1, `0042` is octal, `1:30` is 90, and `1e-5` is text."""
+
+    def resolve(self, kind: type[yaml.Node], value: str, implicit: tuple[bool, bool]) -> str:
+        tag: str = super().resolve(kind, value, implicit)  # type: ignore[no-untyped-call]
+        if kind is not yaml.ScalarNode or not implicit[0]:
+            return tag
+        if number := next((name for name, pattern in _NUMBERS.items() if re.match(pattern, value)), None):
+            return _TAG + number
+        return _TAG + "str" if tag.removeprefix(_TAG) in (*_NUMBERS, "timestamp", "value") else tag
+
+    def construct_integer(self, node: yaml.ScalarNode) -> int:
+        return int(node.value.replace("_", ""), 16 if "x" in node.value else 10)
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         """PyYAML would let the last of two equal keys win in silence."""
-        keys = [key.value for key, _ in node.value]
+        keys = [_spelling(key.value) for key, _ in node.value]
         for i, (key, _) in enumerate(node.value):
-            if key.value in keys[:i]:
+            if keys[i] in keys[:i]:
                 raise yaml.MarkedYAMLError(problem=f"key {key.value!r} is given twice", problem_mark=key.start_mark)
         return super().construct_mapping(node, deep)
 
 
-def read_mapping(path: Path) -> dict[str, Any]:
+_Loader.add_constructor(_TAG + "int", _Loader.construct_integer)
+
+
+def _spelling(key: object) -> str:
+    return str(key).replace("-", "_")
+
+
+def _expand_paths(root: yaml.Node, keys: Collection[str]) -> None:
+    """A path stays text even if it looks like a number, and `~` and `$NAME` mean what they do in a shell."""
+    values = [value for key, value in root.value if key.value in keys] if isinstance(root, yaml.MappingNode) else []
+    for value in values:
+        for node in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+            if isinstance(node, yaml.ScalarNode) and node.tag != _TAG + "null":
+                node.tag, node.value = _TAG + "str", os.path.expanduser(os.path.expandvars(node.value))
+                if unset := re.search(r"\$\{?[A-Za-z_]\w*\}?", node.value):
+                    raise yaml.MarkedYAMLError(problem=f"{unset[0]} is not set", problem_mark=node.start_mark)
+
+
+def read_mapping(path: Path, paths: Collection[str] = ()) -> dict[str, Any]:
+    """The keys that have a value, with `_` for `-`. `paths` are those that name files."""
     try:
-        content = yaml.load(path.read_bytes(), _Loader)
+        loader, content = _Loader(path.read_bytes()), None
+        if root := loader.get_single_node():
+            _expand_paths(root, paths)
+            content = loader.construct_document(root)
     except OSError as error:
         raise MutfuzzError(f"{path}: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:
@@ -35,7 +79,7 @@ def read_mapping(path: Path) -> dict[str, Any]:
         raise MutfuzzError(f"{path}: not YAML text; save it as UTF-8") from None
     if not isinstance(content, dict):
         raise MutfuzzError(f"{path}: {'the file is empty; ' * (content is None)}expected lines of `key: value`")
-    return {str(key): value for key, value in content.items()}
+    return {_spelling(key): value for key, value in content.items() if value is not None}
 
 
 @contextlib.contextmanager

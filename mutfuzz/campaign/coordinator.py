@@ -73,8 +73,11 @@ class Coordinator:
             ended = self.pool.collect(0.2)
             status.seconds, status.workers = before + time.monotonic() - start, self.pool.size
             status.cpu_seconds, cpu = status.cpu_seconds + time.process_time() - cpu, time.process_time()
-            for task, result in ended:
-                self._finish(task, result)
+            try:
+                for task, result in ended:
+                    self._finish(task, result)
+            finally:
+                self.ledger.state.commit()
             if time.monotonic() - released > _RELEASE_SECONDS:
                 released = time.monotonic()
                 release_free_memory()

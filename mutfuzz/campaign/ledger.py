@@ -51,11 +51,14 @@ class Ledger:
                 state.drop_caches()
                 self.status.coverage = 0
             self.status.environment = now
-        if saved := state.get("search"):
-            search.restore(saved)
-        self.pending = state.pending()
-        self._learnt = [Pattern.model_validate_json(text) for text in state.patterns()]
-        self._lessons = Lessons.restore(state.lessons())
+        with state.parsing():
+            if saved := state.get("search"):
+                search.restore(saved)
+            self.pending = state.pending()
+            for origin in self.pending.values():  # so that damage shows now
+                load_recipe(origin["recipe"]), Config.read(origin["config"])
+            self._learnt = [Pattern.model_validate_json(text) for text in state.patterns()]
+            self._lessons = Lessons.restore(state.lessons())
         self._known: dict[str, Known] = {}  # by the key of its pattern
         self._sizes: dict[str, float] = {}
         self._stamp: int | None = None
@@ -79,10 +82,11 @@ class Ledger:
                 self._known[sighting.key], self._knowledge = now, b""
 
     def book(self, task: Task, result: Result | None) -> None:
+        """The caller commits. That waits for the disk, so it does it once for all the tasks that have ended."""
         status = self.status
         if isinstance(task, Minimize) and result:
             self._store(task, result)
-        with self.state.transaction():
+        with self.state.changing():
             if result is None:
                 status.worker_restarts += 1
             else:
@@ -136,11 +140,11 @@ class Ledger:
             finding, is_new = self.corpus.add(entry)
             if is_new:
                 self.new.append(finding.id)
-                self._say(f"new finding {finding.id}: {finding.title}")
                 with self.state.transaction():
                     self.status.findings += self.state.meet(finding.id, True, self.status.seconds)
                     self.status.last_finding_at = self.status.seconds
                     self.save(force=True)
+                self._say(f"new finding {finding.id}: {finding.title}")  # last, since printing can fail
 
     def _conclude(self, task: Minimize, result: Result) -> None:
         origin: dict[str, Any] = self.pending[task.pending]

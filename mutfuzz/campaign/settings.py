@@ -1,10 +1,11 @@
 """What a campaign is asked to do, from flags, a YAML file or Python."""
 
 import json
+import os
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, InstanceOf, PositiveInt
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, InstanceOf, PositiveInt
 
 from mutfuzz.backends import choice
 from mutfuzz.backends.choice import Choice
@@ -25,6 +26,7 @@ def _many(value: Any) -> Any:
 
 
 Many = BeforeValidator(_many)
+Folder = Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(path)))]
 
 
 class Settings(BaseModel):
@@ -37,8 +39,8 @@ class Settings(BaseModel):
     jobs: PositiveInt | None = None
     seed: int | None = None
     model: Annotated[list[str], Many] = []
-    corpus: Path = Path(DEFAULT_CORPUS)
-    workdir: Path = Path(DEFAULT_WORKDIR)
+    corpus: Folder = Path(DEFAULT_CORPUS)
+    workdir: Folder = Path(DEFAULT_WORKDIR)
     scheduler: str | None = None
     fail_on_new: bool = False
     choice: InstanceOf[Choice] = Choice()  # the configurations, whose keys stand beside these
@@ -59,7 +61,7 @@ def load_settings(file: str | Path | None, options: dict[str, Any]) -> Settings:
     """The file's settings, overridden by the options that are set."""
     content = {}
     if file:
-        content = {key.replace("-", "_"): value for key, value in read_mapping(Path(file)).items() if value is not None}
+        content = read_mapping(Path(file), paths=("model", "corpus", "workdir", "images"))
         if "pass" in content:
             content["passes"] = content.pop("pass")
         _validated(content, file)

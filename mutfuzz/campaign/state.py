@@ -10,12 +10,13 @@ from typing import Any
 from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
-from mutfuzz.errors import MutfuzzError
+from mutfuzz.errors import MutfuzzError, brief
 
 VERSION = 2
 FILE = "state.sqlite"
 _MOST_KEYS = 20_000_000  # about 300 MB; past that, some old tests may count again
 _MOST_MESSAGES = 2000
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)  # the last is a missing table, for one
 _SCHEMA = """
 BEGIN;
 CREATE TABLE documents (name TEXT PRIMARY KEY, json TEXT NOT NULL);
@@ -94,24 +95,43 @@ class State:
         self._lock = FileLock(workdir / "lock", timeout=1) if write else None
         if not write and not self.path.exists():
             raise MutfuzzError(f"{workdir}: no campaign here; `mutfuzz fuzz` starts one")
-        with self._clear_errors():
+        with contextlib.ExitStack() as undo, self._clear_errors():
             if self._lock:
                 workdir.mkdir(parents=True, exist_ok=True)
-                self._lock.acquire()
-            self._db = sqlite3.connect(self.path, timeout=30)
-            version = self._db.execute("PRAGMA user_version").fetchone()[0]
+                undo.enter_context(self._lock)
+            self._db = undo.enter_context(contextlib.closing(sqlite3.connect(self.path, timeout=30)))
             if write:
-                self._db.executescript(
-                    "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA journal_size_limit=67108864;"
-                    "PRAGMA cache_size=-256"  # kB; the system caches the file anyway
-                )
-                for step in range(version + 1, VERSION + 1):
-                    self._db.executescript(_MIGRATIONS[step])
-            elif not version:
+                self._bring_up_to_date()
+            elif not self._version():
                 raise MutfuzzError(f"{workdir}: the campaign has not begun yet")
+            self._held = undo.pop_all()
+
+    def close(self) -> None:
+        self._held.close()
+
+    def _version(self) -> int:
+        ((version,),) = self._rows("PRAGMA user_version")
         if version > VERSION:
-            self.close()
             raise MutfuzzError(f"{self.path}: format version {version} needs a newer mutfuzz")
+        return int(version)
+
+    def _bring_up_to_date(self) -> None:
+        """A rollback journal, since WAL needs shared memory, which NFS lacks.
+
+        Earlier releases used WAL. Under an exclusive lock SQLite can read it, and leave it, without shared memory.
+        """
+        self._db.executescript("PRAGMA locking_mode=EXCLUSIVE; PRAGMA cache_size=-256")  # kB; the system caches too
+        self._version()
+        if (verdict := self._rows("PRAGMA quick_check(1)")[0][0]) != "ok":
+            raise self._damaged(verdict.splitlines()[-1])
+        self._db.executescript("PRAGMA journal_mode=TRUNCATE; PRAGMA synchronous=NORMAL; PRAGMA locking_mode=NORMAL")
+        for step in range(self._version() + 1, VERSION + 1):  # this read gives the lock up
+            self._db.executescript(_MIGRATIONS[step])
+
+    def _damaged(self, cause: str) -> MutfuzzError:
+        return MutfuzzError(
+            f"{self.path}: the file is damaged ({cause}). Move it away to start afresh; the corpus is not affected"
+        )
 
     @contextlib.contextmanager
     def _clear_errors(self) -> Iterator[None]:
@@ -119,35 +139,62 @@ class State:
             yield
         except Timeout:
             raise MutfuzzError(f"{self.workdir}: another campaign is running here; pass another --workdir") from None
-        except (OSError, sqlite3.OperationalError) as error:
+        except (OSError, sqlite3.DatabaseError) as error:
+            code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) & 0xFF  # without its extension
+            if isinstance(error, sqlite3.DatabaseError) and code in _DAMAGE:
+                raise self._damaged(str(error)[:200]) from None
             cause = getattr(error, "strerror", None) or str(error).replace(
                 "disk I/O error", "I/O error; is the disk full?"
             )
-            raise MutfuzzError(f"{self.path}: cannot write: {cause}. What was stored so far is intact") from None
-        except sqlite3.DatabaseError as error:
-            raise MutfuzzError(
-                f"{self.path}: {error}. Move it away to start afresh; the corpus is not affected"
-            ) from None
+            action = "write" if self._lock else "read"
+            raise MutfuzzError(f"{self.path}: cannot {action}: {cause}. What was stored so far is intact") from None
+
+    @contextlib.contextmanager
+    def parsing(self) -> Iterator[None]:
+        """Around code that makes objects of what was stored. SQLite does not notice damage inside a value."""
+        try:
+            yield
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            raise self._damaged(brief(error)) from error
+
+    @contextlib.contextmanager
+    def changing(self) -> Iterator[None]:
+        """The changes wait for the end of the next `transaction`. An error takes back all that are waiting."""
+        with self._clear_errors():
+            try:
+                yield
+            except BaseException:
+                self._db.rollback()
+                raise
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[None]:
-        with self._clear_errors(), self._db:
+        with self.changing():
             yield
+        self.commit()
 
-    def close(self) -> None:
-        self._db.close()
-        if self._lock:
-            self._lock.release()
+    def commit(self) -> None:
+        with self.changing():
+            self._db.commit()
+
+    def _rows(self, query: str, *values: object) -> list[Any]:
+        with self._clear_errors():
+            return self._db.execute(query, values).fetchall()
+
+    def _documents(self, query: str, *values: object) -> dict[Any, Any]:
+        """For a query of a key and its JSON."""
+        with self.parsing():
+            return {key: json.loads(text) for key, text in self._rows(query, *values)}
 
     def get(self, name: str) -> Any:
-        row = self._db.execute("SELECT json FROM documents WHERE name = ?", (name,)).fetchone()
-        return json.loads(row[0]) if row else None
+        return self._documents("SELECT name, json FROM documents WHERE name = ?", name).get(name)
 
     def put(self, name: str, document: Any) -> None:
         self._db.execute("REPLACE INTO documents VALUES (?, ?)", (name, json.dumps(document)))
 
     def status(self) -> Status:
-        return Status.model_validate(self.get("status") or {})
+        with self.parsing():
+            return Status.model_validate(self.get("status") or {})
 
     def drop_caches(self) -> None:
         """Forget what held only for other versions of the compiler or PyTorch."""
@@ -167,17 +214,17 @@ class State:
         ]
 
     def features(self) -> list[str]:
-        return [row[0] for row in self._db.execute("SELECT name FROM features")]
+        return [row[0] for row in self._rows("SELECT name FROM features")]
 
     def add_pending(self, origin: Any, crash: bytes) -> None:
         self._db.execute("INSERT INTO pending VALUES (NULL, ?, 0, ?)", (json.dumps(origin), crash))
 
     def pending(self) -> dict[int, Any]:
         """Where each failure came from, oldest first."""
-        return {row[0]: json.loads(row[1]) for row in self._db.execute("SELECT id, origin FROM pending ORDER BY id")}
+        return self._documents("SELECT id, origin FROM pending ORDER BY id")
 
     def crash(self, pending: int) -> bytes:
-        return bytes(self._db.execute("SELECT crash FROM pending WHERE id = ?", (pending,)).fetchone()[0])
+        return bytes(self._rows("SELECT crash FROM pending WHERE id = ?", pending)[0][0])
 
     def count_attempt(self, pending: int) -> int:
         self._db.execute("UPDATE pending SET attempts = attempts + 1 WHERE id = ?", (pending,))
@@ -190,13 +237,13 @@ class State:
         self._db.execute("INSERT OR IGNORE INTO patterns VALUES (?)", (text,))
 
     def patterns(self) -> list[str]:
-        return [row[0] for row in self._db.execute("SELECT json FROM patterns")]
+        return [row[0] for row in self._rows("SELECT json FROM patterns")]
 
     def put_lesson(self, pattern: str, examples: Any) -> None:
         self._db.execute("REPLACE INTO lessons VALUES (?, ?)", (pattern, json.dumps(examples)))
 
     def lessons(self) -> dict[str, Any]:
-        return {pattern: json.loads(text) for pattern, text in self._db.execute("SELECT * FROM lessons")}
+        return self._documents("SELECT pattern, json FROM lessons")
 
     def meet(self, finding: str, is_new: bool, seconds: float) -> bool:
         """Count a sighting. True if it is this campaign's first of that finding."""
@@ -207,7 +254,7 @@ class State:
 
     def found(self) -> dict[str, float]:
         """When each new finding was stored."""
-        return dict(self._db.execute("SELECT id, seconds FROM findings WHERE is_new ORDER BY seconds"))
+        return dict(self._rows("SELECT id, seconds FROM findings WHERE is_new ORDER BY seconds"))
 
     def tally_unsupported(self, key: str, route: str, message: str) -> None:
         if not self._db.execute("UPDATE unsupported SET count = count + 1 WHERE key = ?", (key,)).rowcount:
@@ -215,11 +262,11 @@ class State:
             self._db.execute(insert, (key, route, message, _MOST_MESSAGES))
 
     def unsupported(self) -> list[tuple[str, str, int]]:
-        return self._db.execute("SELECT route, message, count FROM unsupported ORDER BY count DESC").fetchall()
+        return self._rows("SELECT route, message, count FROM unsupported ORDER BY count DESC")
 
     def mark(self, status: Status) -> None:
         row = (status.seconds, status.tests, status.findings, status.coverage)
         self._db.execute("INSERT INTO timeline VALUES (?, ?, ?, ?)", row)
 
     def timeline(self) -> list[tuple[float, int, int, int]]:
-        return self._db.execute("SELECT * FROM timeline ORDER BY seconds").fetchall()
+        return self._rows("SELECT * FROM timeline ORDER BY seconds")

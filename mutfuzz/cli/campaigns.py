@@ -2,6 +2,8 @@
 
 import contextlib
 import shlex
+import signal
+import sys
 import time as clock
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -13,7 +15,7 @@ from rich.text import Text
 
 from mutfuzz.cli import options as o
 from mutfuzz.cli.findings import print_findings
-from mutfuzz.cli.output import duration, err, out, print_json, progress, say
+from mutfuzz.cli.output import duration, err, is_unread, out, print_json, progress, say
 from mutfuzz.corpus.store import Corpus, write_file
 from mutfuzz.units import parse_size
 
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
     from mutfuzz.campaign.state import Status
 
 _LOG_SECONDS = 30
+_LEAST_BUNDLE = 10_000  # bytes; one case takes more
 Seeds = Annotated[
     list[str] | None, typer.Option("--model", help="A seed, a torchvision or timm name, or a file; repeatable.")
 ]
@@ -45,8 +48,8 @@ def _lines(s: "Status") -> list[str]:
 
 
 @contextlib.contextmanager
-def _screen() -> Iterator[Callable[["Status"], None]]:
-    """Live figures on a terminal, plain lines in a log."""
+def _screen(is_endless: bool) -> Iterator[Callable[["Status"], None]]:
+    """Live figures on a terminal, plain lines in a log. An endless campaign stops when that log's pipe closes."""
     if err.is_terminal:
         with Live(Text("starting the workers"), console=err, transient=True, refresh_per_second=2) as live:
             yield lambda status: live.update(
@@ -60,6 +63,8 @@ def _screen() -> Iterator[Callable[["Status"], None]]:
         if clock.monotonic() - last >= _LOG_SECONDS:
             last = clock.monotonic()
             say(" | ".join(" ".join(line.split()) for line in _lines(status)))
+        if is_endless and is_unread(sys.stderr):
+            signal.raise_signal(signal.SIGTERM)
 
     say("starting the workers")
     yield log
@@ -97,7 +102,7 @@ def fuzz(
     from mutfuzz.campaign.settings import DEFAULT_CORPUS, load_settings
 
     settings = load_settings(config, options)
-    with _screen() as watch:
+    with _screen(not (settings.time or settings.tests)) as watch:
         result = run_campaign(settings, say, watch)
     if as_json:
         print_json({**result.model_dump(mode="json", exclude={"new"}), "new": [f.summary() for f in result.new]})
@@ -166,7 +171,11 @@ def bundle_create(
     settings = load_settings(None, flags | {"target": configuration["target"] or ["cuda"]})
     with progress() as update:
         made = bundle.create(
-            file, settings, cases or [], parse_size(max_size, "--max-size"), lambda text: update(text, 0, None)
+            file,
+            settings,
+            cases or [],
+            parse_size(max_size, "--max-size", _LEAST_BUNDLE),
+            lambda text: update(text, 0, None),
         )
     if as_json:
         print_json(made)

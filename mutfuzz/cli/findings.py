@@ -115,7 +115,7 @@ def replay(
     store = Corpus(corpus, say)
     if not corpus.is_dir():
         raise MutfuzzError(f"{corpus}: no such corpus")
-    findings = [store.get(name) for name in ids] if ids else store.findings()
+    findings, damaged = _replayable(store, ids or [])
     results: dict[str, list[Replayed]] = {}
     with contextlib.ExitStack() as stack, progress() as update:
         environments = [stack.enter_context(Environment(path)) for path in python or [""]]
@@ -151,7 +151,24 @@ def replay(
             out.print(
                 f"{version}: {', '.join(f'{count} {change}' for change, count in changes.items()) or 'no findings'}"
             )
+    if damaged:
+        raise MutfuzzError(f"{corpus}: damaged, and so not replayed: {', '.join(damaged)}")
     raise typer.Exit(int(any(r.verdict.is_finding for rows in results.values() for r in rows)))
+
+
+def _replayable(store: Corpus, ids: Sequence[str]) -> tuple[list[Finding], list[str]]:
+    """The findings whose scripts can be run, and the ids of those that are damaged."""
+    from mutfuzz.corpus.replay import script_damage
+
+    findings = [store.get(name) for name in ids] if ids else store.findings()
+    whole, damaged = [], [] if ids else store.damaged()
+    for finding in findings:
+        if damage := script_damage(finding):
+            say(f"{finding.path}: damaged finding, skipped ({damage})")
+            damaged.append(finding.id)
+        else:
+            whole.append(finding)
+    return whole, damaged
 
 
 def upgrade(corpus: o.CorpusDir = Path("corpus"), as_json: o.Json = False) -> None:

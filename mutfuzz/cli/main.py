@@ -12,7 +12,7 @@ from mutfuzz import log
 from mutfuzz.backends.versions import version
 from mutfuzz.cli import campaigns, exports, findings, models
 from mutfuzz.cli.options import Command, Verbose, with_shared_flags
-from mutfuzz.cli.output import say
+from mutfuzz.cli.output import outlive_readers, say
 from mutfuzz.errors import MutfuzzError
 
 
@@ -63,6 +63,7 @@ def _app() -> typer.Typer:
 
 def main() -> None:
     warnings.simplefilter("ignore")  # PyTorch warns about the exporters that are being tested on purpose
+    outlive_readers()
     try:
         _app()(prog_name="mutfuzz")
     except (MutfuzzError, OSError) as error:

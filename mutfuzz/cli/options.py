@@ -33,7 +33,10 @@ Shapes = Annotated[
     Option("--shape", help="A random input such as 1,3,224,224; once for each input.", rich_help_panel=_INPUT),
 ]
 Data = Annotated[
-    Path | None, Option(help="A data set: tensors, .npy, .npz or a folder of images.", rich_help_panel=_INPUT)
+    Path | None,
+    Option(
+        help="Saved tensors or a Dataset, .npy, .npz, a folder of images, or file.py:function.", rich_help_panel=_INPUT
+    ),
 ]
 BatchSize = Annotated[
     int | None, Option(min=1, help="Samples in a batch, if the model leaves that open.", rich_help_panel=_INPUT)

@@ -1,10 +1,12 @@
 """Printing. Results go to stdout; progress and errors go to stderr. No text is ever read as markup."""
 
 import contextlib
+import io
 import json
+import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, TextIO
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
@@ -13,6 +15,35 @@ from rich.table import Table
 out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
 _LOG_SECONDS = 10
+
+
+class _Pipe(io.FileIO):
+    is_unread = False
+
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except BrokenPipeError:
+            self.is_unread = True
+            return len(data)
+
+
+def outlive_readers() -> None:
+    """After `| head` has gone, the rest is not printed. The work is still finished, and gives its own exit status."""
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name)
+        if stream and stream is getattr(sys, f"__{name}__"):
+            pipe = _Pipe(stream.fileno(), "w", closefd=False)
+            setattr(
+                sys,
+                name,
+                io.TextIOWrapper(io.BufferedWriter(pipe), stream.encoding, "backslashreplace", line_buffering=True),
+            )
+
+
+def is_unread(stream: TextIO) -> bool:
+    pipe = getattr(getattr(stream, "buffer", None), "raw", None)
+    return isinstance(pipe, _Pipe) and pipe.is_unread
 
 
 def say(text: str) -> None:

@@ -1,5 +1,6 @@
 """Rerunning findings' scripts, in this environment or in others."""
 
+import ast
 import json
 import os
 import re
@@ -15,7 +16,7 @@ from pydantic import BaseModel, Field
 from mutfuzz.backends import registry
 from mutfuzz.backends.registry import Backend
 from mutfuzz.corpus.outline import outcome_of
-from mutfuzz.errors import MutfuzzError, without_paths
+from mutfuzz.errors import MutfuzzError, brief, without_paths
 from mutfuzz.finding import NO_DEVICE_STATUS, Finding
 from mutfuzz.raised import Raised
 from mutfuzz.runner.channel import one_thread
@@ -32,6 +33,18 @@ class Replayed(BaseModel):
     message: str = ""
     regression: bool = False  # an older version of this replay passes
     output: str = Field("", exclude=True)
+
+
+def script_damage(finding: Finding) -> str | None:
+    """Why its script can show nothing. One that was cut off before its comparison would pass for a fixed defect."""
+    try:
+        script = ast.parse(Path(finding.path, "repro.py").read_bytes())
+    except (OSError, SyntaxError, ValueError) as error:
+        return f"repro.py is damaged: {brief(error)}"
+    for node in ast.walk(script):
+        if isinstance(node, ast.Assert) or (isinstance(node, ast.Call) and "assert" in ast.unparse(node.func)):
+            return None
+    return f"repro.py is {'cut off: it asserts nothing' if script.body else 'empty'}"
 
 
 class _Driver:
@@ -93,6 +106,8 @@ class Environment:
 
     def replay(self, finding: Finding) -> Replayed:
         """A failure that comes and goes gets several tries to show itself."""
+        if damage := script_damage(finding):
+            raise MutfuzzError(f"{finding.path}: {damage}")
         driver = self._driver(finding.backend)
         for _ in range(2 if finding.repeats[0] == finding.repeats[1] else 8):
             reply = driver.run(Path(finding.path, "repro.py"))

@@ -83,6 +83,10 @@ class Corpus:
     def findings(self) -> list[Finding]:
         return [finding for folder in self._folders().values() if (finding := self._read(folder))]
 
+    def damaged(self) -> list[str]:
+        """The folders that could not be read as findings, of those that were tried."""
+        return [name for name, (_, found) in self._outlines.items() if found is None]
+
     def outlines(self) -> list[Outline]:
         """Only the folders that have changed are read again."""
         found = []

@@ -29,6 +29,13 @@ def compiler_of(result: Result) -> str:
 
 
 def explain(session: Session, results: list[Result], layers: list[Layer], saved: str | None) -> Diagnosis:
+    diagnosis = _diagnosis(session, results, layers, saved)
+    if any(result.accuracy and result.accuracy.labels_from_one for result in results):
+        diagnosis.text += " The labels seem to start at 1, but the model's classes start at 0: subtract 1 from each."
+    return diagnosis
+
+
+def _diagnosis(session: Session, results: list[Result], layers: list[Layer], saved: str | None) -> Diagnosis:
     result, layer = focus(results), session.facts["faulty_layer"]
     compiler = compiler_of(result)
     if result.verdict == Verdict.INVALID:
@@ -116,7 +123,7 @@ def _next_command(session: Session, config: Config, saved: str | None) -> str:
     model, words = session.model, ["mutfuzz", "minimize", saved or session.model.path]
     if saved:
         return f"{shlex.join(words)} {choice.flags(config)}"
-    words += ["--data", session.data.path] if session.data else ["--input", model.input] if model.input else []
+    words += session.data.flags() if session.data else ["--input", model.input] if model.input else []
     words += [word for shape in model.shapes for word in ("--shape", ",".join(map(str, shape)))]
     words += ["--trust-pickle"] if model.trust_pickle else []
     return f"{shlex.join(words)} {choice.flags(config, session.facts['config'])}"

@@ -10,8 +10,9 @@ from torch import Tensor
 
 from mutfuzz.dialects.base import Subject
 from mutfuzz.errors import MutfuzzError, Rejected, brief
-from mutfuzz.inputs.data import Dataset, open_data
+from mutfuzz.inputs.data import open_data
 from mutfuzz.inputs.load import conform
+from mutfuzz.inputs.samples import Dataset, Samples, Wanted, check_alike
 from mutfuzz.inputs.source import DataSource, ModelSource
 
 _DEFAULT_BATCH = 8
@@ -31,17 +32,22 @@ def is_about_shape(message: str) -> bool:
 class Feed:
     data: Dataset
     batch: int
-    prepare: Callable[[tuple[Tensor, ...]], tuple[Tensor, ...]]
+    prepare: Callable[[Samples, int], tuple[Tensor, ...]]  # also takes the index of the first sample
+
+    def _filled(self, samples: Samples, start: int) -> tuple[Tensor, ...]:
+        """A short batch is filled up with its own samples, since the executable has one size."""
+        return self.prepare(Samples(tuple(x[torch.arange(self.batch) % len(x)] for x in samples.inputs)), start)
 
     def at(self, start: int, count: int | None = None) -> tuple[Tensor, ...]:
-        """A full batch. A short one is filled up with its own samples, since the executable has one size."""
-        inputs = self.data.read(start, min(start + (count or self.batch), self.data.size))
-        return self.prepare(tuple(x[torch.arange(self.batch) % len(x)] for x in inputs))
+        """A full batch."""
+        return self._filled(self.data.read(start, start + (count or self.batch)), start)
 
     def batches(self) -> Iterator[tuple[int, int, tuple[Tensor, ...]]]:
         """The first sample's index, the number of real samples, and the inputs."""
-        for start in range(0, self.data.size, self.batch):
-            yield start, min(self.batch, self.data.size - start), self.at(start)
+        start = 0
+        while samples := self.data.read(start, start + self.batch):
+            yield start, len(samples), self._filled(samples, start)
+            start += self.batch
 
 
 @torch.no_grad()
@@ -49,12 +55,17 @@ def open_feed(subject: Subject, model: ModelSource, source: DataSource) -> Feed:
     """Find the layout in which the model takes the data, and note what had to be done to it."""
     wanted = subject.declared
     shapes: Sequence[Sequence[int | None]] = model.shapes or [shape for shape, _ in wanted]
-    data = open_data(source, subject.input_names, shapes, subject.input_count, model.trust_pickle)
+    data = open_data(source, Wanted(subject.input_count, subject.input_names, shapes), model.trust_pickle)
     own_batch = shapes[0][0] if shapes and shapes[0] else None
-    batch = source.batch_size or own_batch or min(_DEFAULT_BATCH, data.size)
+    first = data.read(0, source.batch_size or own_batch or _DEFAULT_BATCH)
+    if not first:
+        raise MutfuzzError(f"{source.path}: the data set is empty")
+    batch = source.batch_size or own_batch or len(first)
+    subject.notes += data.notes
 
-    def prepare(layout: Callable[[Tensor], Tensor], inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-        return conform([layout(inputs[0]), *inputs[1:]], subject, source.path)
+    def prepare(layout: Callable[[Tensor], Tensor], samples: Samples, start: int) -> tuple[Tensor, ...]:
+        check_alike(first, samples, source.path, start)
+        return conform([layout(samples.inputs[0]), *samples.inputs[1:]], subject, source.path)
 
     problems: list[Exception] = []
     for note, layout in _LAYOUTS.items():
@@ -71,10 +82,10 @@ def open_feed(subject: Subject, model: ModelSource, source: DataSource) -> Feed:
             continue
         if note:
             subject.notes.append(note)
-        if data.read(0, 1)[0].dtype == torch.uint8 and inputs[0].is_floating_point():
+        if first.inputs[0].dtype == torch.uint8 and inputs[0].is_floating_point():
             subject.notes.append("The data is uint8. It was cast as it is, with no scaling or normalization.")
         return feed
     if isinstance(problems[0], MutfuzzError):
         raise problems[0]
-    shape = tuple(data.read(0, 1)[0].shape[1:])
+    shape = tuple(first.inputs[0].shape[1:])
     raise MutfuzzError(f"{source.path}: wrong shape: the model rejects samples of {shape} ({brief(problems[0])})")

@@ -30,6 +30,7 @@ class Accuracy(BaseModel):
     near_ties: int  # of those
     top5_disagreements: int  # samples whose five top classes changed
     classes: int
+    labels_from_one: bool = False  # they seem to count from 1, where the model's classes count from 0
     changed: list[ChangedSample]  # the first hundred
 
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
+from mutfuzz.diagnose.labels import LabelRange
 from mutfuzz.diagnose.results import Accuracy, ChangedSample
-from mutfuzz.inputs.data import Dataset
+from mutfuzz.inputs.samples import Dataset
 
 _LISTED = 100
 
@@ -24,6 +25,7 @@ class Tally:
     samples: int = 0
     classes: int = 0
     hits: list[int] = field(default_factory=lambda: [0] * 4)  # top-1 and top-5: the reference's, then the compiler's
+    labels: LabelRange = field(default_factory=LabelRange)
     disagreements: int = 0
     near_ties: int = 0
     top5_disagreements: int = 0
@@ -32,8 +34,9 @@ class Tally:
     def add(self, start: int, expected: Tensor, actual: Tensor, tolerance: float) -> None:
         self.samples, self.classes = self.samples + len(expected), expected.shape[1]
         tops = [scores.sort(dim=1, descending=True, stable=True).indices[:, :5] for scores in (expected, actual)]
-        labels = None if self.data.labels is None else self.data.labels[start : start + len(expected)]
+        labels = self.data.read(start, start + len(expected)).labels
         if labels is not None:
+            self.labels.add(labels, tops[0][:, 0])
             counts = [int((top[:, :k] == labels[:, None]).sum()) for top in tops for k in (1, 5)]
             self.hits = [old + new for old, new in zip(self.hits, counts, strict=True)]
         self.top5_disagreements += int((tops[0].sort().values != tops[1].sort().values).any(1).sum())
@@ -54,7 +57,7 @@ class Tally:
     def accuracy(self) -> Accuracy | None:
         if not self.samples:
             return None
-        shares = [None if self.data.labels is None else hits / self.samples for hits in self.hits]
+        shares = [hits / self.samples if self.labels.count == self.samples else None for hits in self.hits]
         return Accuracy(
             samples=self.samples,
             **dict(zip(("reference_top1", "reference_top5", "top1", "top5"), shares, strict=True)),
@@ -62,5 +65,6 @@ class Tally:
             near_ties=self.near_ties,
             top5_disagreements=self.top5_disagreements,
             classes=self.classes,
+            labels_from_one=self.labels.start_at_one(self.classes),
             changed=self.changed,
         )

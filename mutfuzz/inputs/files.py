@@ -11,6 +11,7 @@ import torch
 from torch import nn
 
 from mutfuzz.errors import MutfuzzError, brief
+from mutfuzz.inputs.usercode import unattended
 
 MAX_FILE_BYTES = 16 << 30
 
@@ -82,12 +83,14 @@ def load_pickle(path: Path, trust: bool) -> Any:
     allowed: list[Any] = []
     while True:
         try:
-            with torch.serialization.safe_globals(allowed):
+            with torch.serialization.safe_globals(allowed), unattended(path):
                 return torch.load(path, map_location="cpu", weights_only=not trust, mmap=zipfile.is_zipfile(path))
+        except MutfuzzError:
+            raise
         except (AttributeError, ImportError) as error:
             raise MutfuzzError(
                 f"{path}: the pickle needs a class that is missing here ({error}). Put its module on "
-                "PYTHONPATH, or pass a file.py whose build() returns (module, inputs)"
+                "PYTHONPATH, or pass a file.py whose function builds the model or the data"
             ) from None
         except Exception as error:
             if trust or not isinstance(error, pickle.UnpicklingError):

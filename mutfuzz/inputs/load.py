@@ -1,8 +1,6 @@
 """Every MODEL form, as a subject with inputs."""
 
 import pickle
-import runpy
-import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,11 +11,11 @@ from torch import Tensor, nn
 from mutfuzz.dialects.any import adopt, subject_of
 from mutfuzz.dialects.base import Declared, Subject
 from mutfuzz.dialects.onnx import file as onnx_file
-from mutfuzz.errors import MutfuzzError, brief, unknown
-from mutfuzz.inputs import crashfile, files
+from mutfuzz.errors import MutfuzzError, brief
+from mutfuzz.inputs import crashfile, files, usercode
 from mutfuzz.inputs.data import read_inputs
 from mutfuzz.inputs.program import load_program
-from mutfuzz.inputs.source import ModelSource
+from mutfuzz.inputs.source import ModelSource, file_and_function
 from mutfuzz.log import dropping
 from mutfuzz.model.limits import check_nodes, check_shape
 
@@ -73,10 +71,7 @@ def conform(inputs: Sequence[Tensor], subject: Subject, label: str) -> tuple[Ten
 
 
 def _open(source: ModelSource) -> Subject:
-    name, function = source.path, "build"
-    if ":" in name and not Path(name).exists():
-        name, function = name.rsplit(":", 1)
-    path = Path(name)
+    path, function = file_and_function(source.path, "build")
     kind = files.sniff(path)
     try:
         if kind == "torch":
@@ -106,12 +101,9 @@ def _from_script(path: Path) -> Subject:
 
 
 def _from_python(path: Path, function: str) -> Subject:
-    sys.path.insert(0, str(path.resolve().parent))
-    scope = runpy.run_path(str(path), run_name="mutfuzz_model")
-    if not callable(scope.get(function)):
-        names = [key for key, value in scope.items() if getattr(value, "__module__", "") == "mutfuzz_model"]
-        raise MutfuzzError(f"{path}: {unknown('function', function, names)}")
-    return adopt(scope[function](), f"{path}: {function}()")
+    build = usercode.function_of(path, function)
+    with usercode.running(path):
+        return adopt(build(), f"{path}: {function}()")
 
 
 def _from_pickle(path: Path, content: Any) -> Subject:

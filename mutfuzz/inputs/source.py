@@ -1,6 +1,7 @@
 """Where a user's model and its inputs come from."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from mutfuzz.errors import MutfuzzError
 
@@ -21,6 +22,22 @@ class DataSource:
     resize: int | None = None
     mean: tuple[float, ...] = (0.485, 0.456, 0.406)
     std: tuple[float, ...] = (0.229, 0.224, 0.225)
+
+    def flags(self) -> list[str]:
+        """The words of a command line that reads the same data in the same way."""
+        words, plain = ["--data", self.path], DataSource(self.path)
+        for name in ("batch_size", "resize", "mean", "std"):
+            if (value := getattr(self, name)) != getattr(plain, name):
+                text = ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
+                words += [f"--{name.replace('_', '-')}", text]
+        return words
+
+
+def file_and_function(text: str, default: str) -> tuple[Path, str]:
+    """The two parts of `file.py:function`. A file may have a colon in its own name."""
+    if ":" in text and not Path(text).exists():
+        text, default = text.rsplit(":", 1)
+    return Path(text), default
 
 
 def parse_shape(text: str) -> tuple[int, ...]:

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, field_validator
 
+from mutfuzz.inputs.source import parse_shape
 from mutfuzz.yamlfile import read_mapping, validated
 
 # Each mutation with how often it is drawn before the search has learnt anything.
@@ -45,6 +46,11 @@ class SeedSpec(BaseModel):
     images: str | None = None
     trust_pickle: bool = False
 
+    @field_validator("shape", mode="before")
+    @classmethod
+    def _as_the_flag(cls, shape: object) -> object:
+        return parse_shape(shape) if isinstance(shape, str) else shape
+
 
 @dataclass(frozen=True, slots=True)
 class Step:
@@ -71,5 +77,5 @@ def seed_spec(name: str) -> SeedSpec:
     """A seed by its name, its YAML file, its model file, or a torchvision or timm name."""
     path = builtin_seeds().get(name, Path(name))
     if path.suffix.lower() in (".yaml", ".yml"):
-        return validated(SeedSpec, read_mapping(path), path)
+        return validated(SeedSpec, read_mapping(path, paths=("model", "images")), path)
     return SeedSpec(model=name)

@@ -14,6 +14,7 @@ from mutfuzz.dialects.torch.fit import calibrate
 from mutfuzz.errors import MutfuzzError, Rejected, brief, unknown
 from mutfuzz.inputs.data import open_data
 from mutfuzz.inputs.load import load
+from mutfuzz.inputs.samples import Wanted
 from mutfuzz.inputs.source import DataSource, ModelSource
 from mutfuzz.model.graph import Model, Node, Ref, Values
 from mutfuzz.mutate.recipe import SeedSpec
@@ -60,8 +61,8 @@ def _network(spec: SeedSpec) -> nn.Module:
 def _pictures(spec: SeedSpec, shape: tuple[int, ...], count: int) -> Tensor:
     """Real images if there are any; else noise with coarse structure, which survives pooling."""
     if spec.images:
-        data = open_data(DataSource(spec.images), (), [shape], 1, False)
-        return data.read(0, count)[0][torch.arange(count) % min(count, data.size)]
+        (images,) = open_data(DataSource(spec.images), Wanted(1, shapes=[shape]), False).read(0, count).inputs
+        return images[torch.arange(count) % len(images)]
     fine = torch.randn(count, *shape[1:])
     return (
         fine

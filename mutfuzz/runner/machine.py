@@ -9,6 +9,8 @@ from pathlib import Path
 
 import psutil
 
+from mutfuzz.log import dropping
+
 _MEMORY_PER_JOB = 3 << 30  # the seeds, the warm compiler, and room for a test
 
 
@@ -21,11 +23,35 @@ def _limit(*files: Path) -> float:
     return math.inf
 
 
-def default_jobs(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
+def _groups(mount: Path, membership: Path, controller: str) -> list[Path]:
+    """The folders whose limits bind this process: its own cgroup's and those above it, in version 1 and 2.
+
+    In a container the top of a mount may be the process's own group. The folders below it are then missing.
+    """
+    own = {"": "/", controller: "/"}  # version 2 names no controller
+    with dropping("no cgroup is known", OSError):
+        for line in membership.read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            own |= dict.fromkeys(controllers.split(","), path)
+    folders = []
+    for name in ("", controller):
+        group = Path(own[name].lstrip("/"))
+        folders += [mount / name / folder for folder in (group, *group.parents) if ".." not in folder.parts]
+    return folders
+
+
+def default_jobs(cgroup: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> int:
     """One job for each core that may be used, as far as memory allows."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    quota = min(_limit(cgroup / "cpu.max"), _limit(cgroup / "cpu/cpu.cfs_quota_us", cgroup / "cpu/cpu.cfs_period_us"))
-    memory = min(_limit(cgroup / "memory.max"), _limit(cgroup / "memory/memory.limit_in_bytes"))
+    quota = min(
+        min(_limit(group / "cpu.max"), _limit(group / "cpu.cfs_quota_us", group / "cpu.cfs_period_us"))
+        for group in _groups(cgroup, membership, "cpu")
+    )
+    memory = min(
+        _limit(group / name)
+        for group in _groups(cgroup, membership, "memory")
+        for name in ("memory.max", "memory.high", "memory.limit_in_bytes")
+    )
     return max(1, int(min(cores, quota, min(memory, psutil.virtual_memory().total) / _MEMORY_PER_JOB)))
 
 

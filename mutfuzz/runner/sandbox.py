@@ -21,7 +21,7 @@ import psutil
 from mutfuzz.backends.monitor import Probe
 from mutfuzz.config import Config
 from mutfuzz.errors import MutfuzzError, without_paths
-from mutfuzz.runner import channel
+from mutfuzz.runner import channel, interrupts
 from mutfuzz.verdict import EXPORTER, REFERENCE, RUNTIME, Outcome, Symptom, Verdict
 
 if TYPE_CHECKING:
@@ -110,11 +110,13 @@ class Sandbox:
                 f"PyTorch or the compiler is not installed properly: {self._problem}. Run `mutfuzz doctor`"
             )
         ours, theirs = socket.socketpair()
-        with theirs:
+        with theirs, interrupts.deferred():  # an answer left unread would be taken for the next one
             send_handle(self._control, theirs.fileno(), self._zygote.pid)
+            self._child = psutil.Process(channel.receive(self._control)), Connection(ours.detach())
         self._jobs = 0
-        return psutil.Process(channel.receive(self._control)), Connection(ours.detach())
+        return self._child
 
+    @interrupts.deferred()
     def refresh(self) -> int | None:
         """End the child, so that the next job runs in a fresh process. Returns how it ended."""
         if self._child is None:
@@ -135,7 +137,7 @@ class Sandbox:
         """Run `module:function`, or a function of `jobs`. `seconds` limits the time between progress reports."""
         if self._child and (self._jobs >= _JOBS_PER_CHILD or self._child[1].poll()):
             self.refresh()
-        process, connection = self._child = self._child or self._fork()
+        process, connection = self._child or self._fork()
         self._jobs += 1
         self._log.truncate(0)
         self._stage.write(REFERENCE)

@@ -78,6 +78,7 @@ def main() -> None:
         if not child:
             try:
                 control.close()
+                os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # a model that reads the parent's pipe would wait for ever
                 _serve(Connection(descriptor), stage)
             finally:
                 os._exit(1)

@@ -11,6 +11,7 @@ from mutfuzz.dialects.any import evaluate
 from mutfuzz.finding import ANY_OPERATOR, Entry, Pattern
 from mutfuzz.inputs.crashfile import Crash
 from mutfuzz.model.graph import Model
+from mutfuzz.runner import interrupts
 from mutfuzz.runner.sandbox import OutOfTime
 from mutfuzz.triage import confirm, record
 from mutfuzz.triage.identify.gather import Identity, identify
@@ -143,7 +144,7 @@ class Minimizer:
         return None
 
     def _reduce(self, problem: Problem, crash: Crash) -> tuple[Fate, Identity]:
-        identity = None
+        identity = confirmed = None
         try:
             passes.run(problem, passes.ESSENCE)
             identity = identify(problem)
@@ -158,12 +159,13 @@ class Minimizer:
                 return Fate.UNCONFIRMED, identity
             entry = record.write_up(problem, identity, confirmed, crash, minimized=True)
         except (OutOfTime, KeyboardInterrupt):
-            if confirmed := confirm.in_haste(problem):
+            if confirmed := confirmed or confirm.in_haste(problem):
                 identity = identity or identify(problem, settled=False)
                 self.emit(record.write_up(problem, identity, confirmed, crash, minimized=False))
             raise
         self._emitted.add(identity.id)
-        self.emit(entry)
+        with interrupts.deferred():
+            self.emit(entry)
         return Fate.STORED, identity
 
     def _is_news(self, identity: Identity, problem: Problem) -> bool:
