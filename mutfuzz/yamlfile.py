@@ -16,6 +16,7 @@ Schema = TypeVar("Schema", bound=BaseModel)
 
 
 _TAG = "tag:yaml.org,2002:"
+_PASTED_SPACES = re.compile(r"^[ \xa0-]+|[:,]\xa0+", re.MULTILINE)  # web pages have no-break spaces there
 _NUMBERS = {
     "int": r"[-+]?(\d[\d_]*|0x[\da-fA-F]+)$",
     "float": r"[-+]?(\d[\d_]*\.?\d*|\.\d+)([eE][-+]?\d+)?$|[-+]?\.(inf|Inf|INF)$",
@@ -67,6 +68,7 @@ def read_mapping(path: Path, paths: Collection[str] = ()) -> dict[str, Any]:
     """The keys that have a value, with `_` for `-`. `paths` are those that name files."""
     try:
         loader, content = _Loader(path.read_bytes()), None
+        loader.buffer = _PASTED_SPACES.sub(lambda found: found[0].replace("\xa0", " "), loader.buffer)
         if root := loader.get_single_node():
             _expand_paths(root, paths)
             content = loader.construct_document(root)

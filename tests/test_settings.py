@@ -71,7 +71,7 @@ def test_python_and_flags_take_plain_bytes_and_a_home_folder(file):
 
 
 def test_a_seed_file(file):
-    text = "model: ~/net.py\nshape: 1,3,064,64\nchannels-last: yes\nimages:\narguments: {eps: 1e-5, depth: 010}"
-    spec = seed_spec(str(file(text)))
+    text = "model: ~/net.py\nshape:\xa01,3,064,64\nchannels-last: yes\nimages:\narguments: {eps: 1e-5, depth: 010}"
+    spec = seed_spec(str(file(text + "\nquantize: '8'")))
     assert (spec.model, spec.shape, spec.channels_last) == ("/home/someone/net.py", (1, 3, 64, 64), True)
-    assert spec.arguments == {"eps": 1e-5, "depth": 10}
+    assert (spec.arguments, spec.quantize) == ({"eps": 1e-5, "depth": 10}, 8)

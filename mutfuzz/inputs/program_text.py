@@ -12,6 +12,8 @@ import unicodedata
 from collections.abc import Callable
 from typing import Any
 
+from torch._export.serde.schema import ArgumentKind
+from torch.fx import GraphModule
 from torch.utils import _pytree as pytree
 
 from mutfuzz.dialects.torch.ops import resolve
@@ -21,12 +23,22 @@ _OPERATORS = re.compile(
     | math\.(ceil|floor|trunc)
     | torch\._?sym_(not|int|float|ite|max|min|sqrt|sum)
     | torch\._functorch\.predispatch\.(_(add|remove)_batch_dim|_vmap_(in|de)crement_nesting|lazy_load_decompositions)
-    | torch\.ops\.higher_order\.(cond|while_loop|map_impl|scan|associative_scan|flex_attention|invoke_subgraph
-        |wrap_with_set_grad_enabled|wrap_with_autocast)
     | torch\.ops\.(prims|quantized_decomposed)\.[a-z]\w*\.[A-Za-z]\w*
     | torch\.ops\.torchvision\.(nms|deform_conv2d|(ps_)?roi_(align|pool))\.default""",
     re.VERBOSE | re.ASCII,
 )
+# Control flow calls the arguments at these positions, so each must be a graph and not some value that can be called.
+_BRANCHES = {
+    f"torch.ops.higher_order.{name}": positions
+    for name, positions in {
+        **dict.fromkeys(("map_impl", "scan", "associative_scan", "invoke_subgraph"), (0,)),
+        "cond": (1, 2),
+        "while_loop": (0, 1),
+        "wrap_with_set_grad_enabled": (1,),
+        "wrap_with_autocast": (4,),
+    }.items()
+}
+_RESERVED = ("self", "torch", "getattr", "pytree", "fx_pytree")  # by the generated code; no value may hide them
 _SIZE_WORDS = frozenset(
     """Symbol Integer Rational Float Add Mul Pow Max Min Abs Mod floor ceiling oo int_oo true false
     Eq Ne Lt Le Gt Ge Equality Unequality LessThan StrictLessThan GreaterThan StrictGreaterThan And Or Not
@@ -58,7 +70,7 @@ class Unsafe(Exception):
 
 
 def _is_name(text: str) -> bool:
-    return not text or text.isidentifier()
+    return not text or (text.isidentifier() and unicodedata.normalize("NFKC", text) not in _RESERVED)
 
 
 def _is_quotable(text: str) -> bool:
@@ -72,7 +84,7 @@ def _is_attribute_path(text: str) -> bool:
 
 def _is_operator(text: str) -> bool:
     if not text.startswith("torch.ops.aten."):
-        return bool(_OPERATORS.fullmatch(text))
+        return text in _BRANCHES or bool(_OPERATORS.fullmatch(text))
     try:
         resolve(text.removeprefix("torch.ops."))
     except ValueError:
@@ -123,10 +135,11 @@ def _is_guard(text: str) -> bool:
 
 # By key: what a string is, and whether it is allowed.
 _RULES: dict[str, tuple[str, Callable[[str], object]]] = {
-    **dict.fromkeys(("target", "as_operator"), ("operator", _is_operator)),
     **dict.fromkeys(("parameter_name", "buffer_name", "tensor_constant_name", "fqn"), ("name", _is_attribute_path)),
     **dict.fromkeys(("as_float", "as_floats", "as_float_lists", "real", "imag"), ("number", _NUMBER.fullmatch)),
     **dict.fromkeys(("as_string", "as_strings"), ("constant input", _is_quotable)),
+    "target": ("operator", _is_operator),
+    "as_operator": ("operator as an argument", lambda _: False),
     "expr_str": ("size", _is_size),
     "guards_code": ("guard", _is_guard),
     "path_name": ("object", re.compile(r"(weight|tensor)_\d+").fullmatch),
@@ -147,6 +160,8 @@ def vetted(value: Any, keys: tuple[str, ...] = ()) -> Any:
             raise Unsafe(f"{keys[-1]} holds pickled code")
         if keys[-1:] in (("device",), ("as_device",)) and value.get("type", "meta") != "meta":
             return {"type": "cpu", "index": None}
+        if isinstance(target := value.get("target"), str) and target in _BRANCHES:
+            _check_branches(target, value["inputs"])
         for key in value:
             _require(_is_attribute_path(key), "name", key)
         return {key: vetted(item, (*keys, key)) for key, item in value.items()}
@@ -154,12 +169,21 @@ def vetted(value: Any, keys: tuple[str, ...] = ()) -> Any:
         return value
     if keys[-1] in ("as_string", "as_strings") and keys[-4:-1] == _OPERATOR_ARGUMENT:
         return value
+    if keys[-3:] == ("nodes", "inputs", "name") and value == "self":  # ATen's word for a first argument
+        return value
     if keys[-1] in ("in_spec", "out_spec"):
         protocol, tree = json.loads(value)
         return json.dumps([protocol, _vetted_tree(tree, is_input=keys[-1] == "in_spec")])
     what, is_allowed = _RULES.get(keys[-1], ("name", _is_name))
     _require(is_allowed(value), what, value)
     return value
+
+
+def _check_branches(target: str, inputs: list[dict[str, Any]]) -> None:
+    positional = [item["arg"] for item in inputs if not item["name"] or item.get("kind") == ArgumentKind.POSITIONAL]
+    for position in _BRANCHES[target]:
+        name = positional[position].get("as_graph", {}).get("name", "") if position < len(positional) else ""
+        _require(name.isascii() and name and not hasattr(GraphModule, name), f"branch of {target}", name or position)
 
 
 def _vetted_tree(tree: dict[str, Any], is_input: bool) -> dict[str, Any]:

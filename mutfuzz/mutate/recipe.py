@@ -51,6 +51,11 @@ class SeedSpec(BaseModel):
     def _as_the_flag(cls, shape: object) -> object:
         return parse_shape(shape) if isinstance(shape, str) else shape
 
+    @field_validator("quantize", mode="before")
+    @classmethod
+    def _also_in_quotes(cls, bits: object) -> object:
+        return int(bits) if isinstance(bits, str) and bits.isdecimal() else bits
+
 
 @dataclass(frozen=True, slots=True)
 class Step:
