@@ -62,21 +62,28 @@ def _model_source(model: Any, input: PathLike | None, shape: Many[Shape], trust_
     given = os.fspath(input) if input else None
     if isinstance(model, str | os.PathLike):
         return ModelSource(os.fspath(model), given, shapes, trust_pickle)
+    return ModelSource("model", given, shapes, trust_pickle, _pickled(model, "model"))
+
+
+def _pickled(value: Any, what: str) -> bytes:
     import cloudpickle
 
     try:
-        return ModelSource("model", given, shapes, trust_pickle, cloudpickle.dumps(model))
+        return bytes(cloudpickle.dumps(value))
     except Exception as error:
         raise MutfuzzError(
-            f"the model cannot be sent to a worker process; save it and pass the path ({error})"
+            f"the {what} cannot be sent to a worker process; save it and pass the path ({error})"
         ) from error
 
 
-def _data_source(data: PathLike | None, input: PathLike | None, **options: Any) -> DataSource | None:
-    if data and input:
+def _data_source(data: Any, input: PathLike | None, **options: Any) -> DataSource | None:
+    is_path = isinstance(data, str | os.PathLike)
+    if data is None or (is_path and not data):
+        return None
+    if input:
         raise MutfuzzError("--data and --input exclude each other")
     given: dict[str, Any] = {key: tuple(v) if isinstance(v, list) else v for key, v in options.items() if v is not None}
-    return DataSource(os.fspath(data), **given) if data else None
+    return DataSource(os.fspath(data), **given) if is_path else DataSource("data", live=_pickled(data, "data"), **given)
 
 
 def _configs(session: Session, choice: Choice) -> list[Config]:
@@ -97,7 +104,7 @@ def check(
     *,
     input: PathLike | None = None,
     shape: Many[Shape] = (),
-    data: PathLike | None = None,
+    data: Any = None,
     batch_size: int | None = None,
     resize: int | None = None,
     mean: Sequence[float] | None = None,
@@ -120,7 +127,7 @@ def check(
     dataset = _data_source(data, input, batch_size=batch_size, resize=resize, mean=mean, std=std)
     seconds = parse_duration(timeout, "--timeout")
     if save and Path(save).resolve() in {
-        file_and_function(str(p), "")[0].resolve() for p in (source.path, input, data) if p
+        file_and_function(str(p), "")[0].resolve() for p in (source.path, input, dataset and dataset.path) if p
     }:
         raise MutfuzzError(f"{save}: --save would overwrite an input file")
     if save and not Path(save).resolve().parent.is_dir():
@@ -158,7 +165,7 @@ def minimize(
     time: str | float | None = None,
     input: PathLike | None = None,
     shape: Many[Shape] = (),
-    data: PathLike | None = None,
+    data: Any = None,
     batch_size: int | None = None,
     resize: int | None = None,
     mean: Sequence[float] | None = None,

@@ -44,7 +44,5 @@ def parse_size(text: str | float, key: str, least: int = _LEAST_MEMORY) -> int:
     """A plain number is bytes. One below `least` was meant in some other unit, and is refused."""
     size = _amount(key, text, _BYTES, "500MB or 4GB")
     if size < least and re.fullmatch(_NUMBER, str(text).strip()):
-        raise MutfuzzError(
-            f"{key}: {text} has no unit, and is too little as bytes; add one, as in {text}MB or {text}GB"
-        )
+        raise MutfuzzError(f"{key}: {text} has no unit, and is too little as bytes; add one, as in 500MB or 4GB")
     return int(size)

@@ -154,6 +154,19 @@ class Stream(IterableDataset):
         return ((x.numpy(), int(y)) for x, y in zip(X, Y, strict=True))
 
 
+class Once(IterableDataset):
+    def __init__(self):
+        self.rows = iter(list(zip(X, Y, strict=True)))
+
+    def __iter__(self):
+        return self.rows
+
+
+class Doubling(DataLoader):
+    def __iter__(self):
+        return ((2 * x, y) for x, y in super().__iter__())
+
+
 def as_dict(rows):
     return {"pixel_values": torch.stack([x for x, _ in rows]), "labels": torch.stack([y for _, y in rows])}
 
@@ -171,6 +184,7 @@ PAIRS = TensorDataset(X, Y)
         DataLoader(PAIRS, batch_size=None),
         DataLoader(PAIRS, batch_sampler=[range(3), range(3, 12)]),
         DataLoader(PAIRS + PAIRS, batch_size=3, sampler=SubsetRandomSampler(range(12, 24))),
+        Doubling(TensorDataset(X / 2, Y), batch_size=3),
         list(DataLoader(PAIRS, batch_size=3)),
         list(DataLoader(PAIRS, batch_size=1)),
         [{"id": i, "image": x.tolist(), "label": int(y), "file": "a.png"} for i, (x, y) in enumerate(PAIRS)],
@@ -183,6 +197,12 @@ def test_any_data_set_or_loader_gives_each_sample_once(content, wanted):
     saved(content)
     (images,), labels, _ = read(wanted)
     assert (torch.equal(images, X), labels) == (True, Y.tolist())
+
+
+@pytest.mark.parametrize("wrap", [lambda data: data, DataLoader])
+def test_python_takes_a_data_set_itself_also_one_that_allows_a_single_pass(wrap, warm):
+    result = mutfuzz.check(classifier()[0], data=wrap(Once()), route="onnx", opt=[0, 1])
+    assert [r.accuracy.samples for r in result.results] == [12, 12]
 
 
 def test_the_keys_of_a_batch_are_matched_to_the_models_inputs():

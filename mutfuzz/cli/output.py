@@ -21,11 +21,14 @@ class _Pipe(io.FileIO):
     is_unread = False
 
     def write(self, data: Any) -> int:
-        try:
-            return super().write(data)
-        except BrokenPipeError:
-            self.is_unread = True
-            return len(data)
+        if not self.is_unread:
+            try:
+                return super().write(data)
+            except OSError as error:
+                self.is_unread = True  # else Python would fail on the same bytes again as it exits
+                if not isinstance(error, BrokenPipeError):
+                    raise
+        return len(data)
 
 
 def outlive_readers() -> None:

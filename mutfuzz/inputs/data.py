@@ -1,8 +1,10 @@
 """Every DATA form, as a data set that is read a batch at a time."""
 
+import pickle
 import zipfile
 import zlib
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -47,12 +49,12 @@ def read_inputs(path: Path, names: Sequence[str], trust: bool) -> tuple[Tensor, 
 
 def open_data(source: DataSource, wanted: Wanted, trust: bool) -> Dataset:
     path, function = file_and_function(source.path, "data")
-    if path.is_dir():
+    if source.live is None and path.is_dir():
         from mutfuzz.inputs.folders import image_folder  # torchvision is slow to import
 
         return image_folder(source, wanted)
     notes: list[str] = []
-    make = _maker(path, function, trust)
+    make = partial(pickle.loads, source.live) if source.live else _maker(path, function, trust)
     content = _chosen_split(make(), path, notes)
     is_rows = isinstance(content, list | tuple) and all(isinstance(row, tuple | list | Mapping) for row in content)
     if is_rows or not isinstance(content, Tensor | np.ndarray | Mapping | tuple | list):

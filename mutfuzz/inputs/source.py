@@ -17,11 +17,12 @@ class ModelSource:
 
 @dataclass(frozen=True)
 class DataSource:
-    path: str
+    path: str  # a file, a folder or `file.py:function`; only a label when `live` is given
     batch_size: int | None = None
     resize: int | None = None
     mean: tuple[float, ...] = (0.485, 0.456, 0.406)
     std: tuple[float, ...] = (0.229, 0.224, 0.225)
+    live: bytes | None = None  # a pickled data set from the caller's own process
 
     def flags(self) -> list[str]:
         """The words of a command line that reads the same data in the same way."""

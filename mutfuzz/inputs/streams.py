@@ -55,30 +55,30 @@ class Reader:
         self._preprocessing = Preprocessing(source, wanted, notes)
 
     def open(self, content: Any, anew: Callable[[], Any]) -> Dataset:
-        """`anew` makes the content again, for one that can be gone through only once."""
-        if isinstance(content, DataLoader):
-            return self._loader(content)
-        if isinstance(content, Iterator):
-            return self._streamed(anew)
+        """`anew` makes the content again for each further pass, since a stream may allow only one."""
+        copies = itertools.chain([content], (anew() for _ in itertools.count()))
+        if isinstance(content, DataLoader) and type(content).__iter__ is DataLoader.__iter__:
+            return self._loader(content, copies)
         if _is_indexed(content):
             with seeded(self._path):
                 return self._indexed(content, range(len(content)))
         if isinstance(content, Iterable) or hasattr(content, "__getitem__"):
-            return self._streamed(lambda: content)
+            return self._streamed(lambda: next(copies))
         raise MutfuzzError(f"{self._path}: expected tensors, a Dataset or a DataLoader, found {type(content).__name__}")
 
-    def _loader(self, loader: DataLoader[Any]) -> Dataset:
+    def _loader(self, loader: DataLoader[Any], copies: Iterator[DataLoader[Any]]) -> Dataset:
         """Its samples and its `collate_fn`, without its shuffling, its workers and its `drop_last`."""
         options: dict[str, Any] = {"batch_size": loader.batch_size, "collate_fn": loader.collate_fn}
-        if not isinstance(loader.dataset, IterableDataset):
-            with seeded(self._path):
-                if loader.batch_size is None and loader.batch_sampler is not None:
-                    options |= {"batch_size": 1, "batch_sampler": list(loader.batch_sampler)}
-                else:
-                    options["sampler"] = sorted(loader.sampler)
-            if loader.batch_size and loader.collate_fn is default_collate:
-                return self._indexed(loader.dataset, options["sampler"], are_batches=False)
         are_batches = True if loader.batch_sampler is not None else None
+        if isinstance(loader.dataset, IterableDataset):
+            return self._streamed(lambda: DataLoader(next(copies).dataset, **options), are_batches)
+        with seeded(self._path):
+            if loader.batch_size is None and loader.batch_sampler is not None:
+                options |= {"batch_size": 1, "batch_sampler": list(loader.batch_sampler)}
+            else:
+                options["sampler"] = sorted(loader.sampler)
+        if loader.batch_size and loader.collate_fn is default_collate:
+            return self._indexed(loader.dataset, options["sampler"], are_batches=False)
         return self._streamed(lambda: DataLoader(loader.dataset, **options), are_batches)
 
     def _indexed(self, content: Any, indices: Sequence[Any], are_batches: bool | None = None) -> Dataset:
