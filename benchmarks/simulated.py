@@ -11,8 +11,6 @@ from mutfuzz.verdict import Verdict
 class SimulatedPool:
     """Tasks and results are pickled, as they would be on their way."""
 
-    has_gpu = False
-
     def __init__(self, size: int = 2) -> None:
         self.size = size
         self._tasks: list[Task] = []

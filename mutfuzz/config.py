@@ -32,6 +32,13 @@ class Config:
     opt = Option("opt", 0, "0 unfused, 1 clean-up, 2 fused, 3 rewrites, 4 fast math.", values=range(5))
     passes = Option[tuple[str, ...]]("passes", (), "One more graph pass, by its name.", flag="--pass")
     target = Option("target", "cpu", "cpu, cuda, or one of the compiler's targets as JSON.")
+    device = Option(
+        "device",
+        "auto",
+        "Where CUDA kernels run: auto (a GPU, else emulated, else nowhere), gpu, emulated or none.",
+        names=("auto", "gpu", "emulated", "none"),
+        is_local=True,
+    )
     dynamic = Option(
         "dynamic",
         False,
@@ -77,6 +84,11 @@ class Config:
         return Config(self.route, backend=self.backend, **changed)
 
     @property
+    def portable(self) -> "Config":
+        """Without what is only about this machine."""
+        return self.but(**{option.name: option.default for option in SHARED if option.is_local})
+
+    @property
     def frontend(self) -> str:
         return FRONTENDS[self.route]
 
@@ -98,8 +110,8 @@ class Config:
 
     def record(self) -> dict[str, Any]:
         """As it is stored: flat, and with every shared option."""
-        shared = {option.name: self[option] for option in SHARED}
-        return {"backend": self.backend, "route": self.route, **shared, **dict(self.options)}
+        shared = {option.name: self[option] for option in SHARED if not option.is_local}
+        return {"backend": self.backend, "route": self.route, **shared, **dict(self.portable.options)}
 
     @classmethod
     def read(cls, record: "Mapping[str, Any] | Config") -> "Config":

@@ -63,6 +63,7 @@ class Form(Record):
     wording: str = ""
     hints: Hints = frozenset()
     lacks: str = ""
+    rule: str = ""
     needs: Words = frozenset()  # of the configuration
     calls: tuple[Call, ...]
     has_float_inputs: bool = True
@@ -76,4 +77,5 @@ class Evidence(Record):
     written: Form  # as the user would write it
     lowered: Form | None = None  # as the importer meets it, reduced again; only where a rule asks for it
     trigger: Trigger | None = None
+    kernels_blame: Blame | None = None  # only if CUDA kernels fail as they run
     unreduced: str = ""  # the graph's fingerprint, if reduction did not finish

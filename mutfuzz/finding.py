@@ -2,13 +2,13 @@
 
 import hashlib
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator, computed_field, model_validator
 
 from mutfuzz.config import DEFAULT_BACKEND, Config
 from mutfuzz.evidence import Evidence, Words
-from mutfuzz.verdict import Component, Symptom, Verdict
+from mutfuzz.verdict import RUNTIME, Component, Device, Symptom, Verdict
 
 VERSION = 2
 ANY_OPERATOR = "*"
@@ -65,6 +65,7 @@ class Finding(BaseModel):
     path: str = ""  # the folder; not stored
 
     config: StoredConfig  # that of the repro
+    device: Device = Device.CPU  # that showed it
     stage: str
     component: Component
     culprit: str | None = None
@@ -78,6 +79,7 @@ class Finding(BaseModel):
     patterns: list[Pattern] = []
     matrix: list[Cell] = []
     cuda_only: bool = False
+    kernel: str | None = None  # the faulty CUDA source, if it is short
     first_divergence: str | None = None
     nearest_pass: str | None = None
     repeats: tuple[int, int]  # failed so many times of so many, each in a fresh process
@@ -95,6 +97,7 @@ class Finding(BaseModel):
     submitting: str | None = None  # the repository that a request went to whose reply never came
     merged: list[str] = []  # ids that now mean this finding
     versions: dict[str, str] = {}  # replay's verdict by the compiler's version
+    gpus: dict[str, str] = {}  # the verdict of each GPU that has run an emulator's finding, by its name
 
     @model_validator(mode="before")
     @classmethod
@@ -103,6 +106,19 @@ class Finding(BaseModel):
             stage = document.get("stage")
             document = {**document, "component": stage if stage in list(Component) else Component.PASS}
         return document
+
+    @model_validator(mode="after")
+    def _with_a_device(self) -> Self:
+        """Before there was an emulator, kernels that ran had run on a GPU."""
+        if self.config.cuda and self.device == Device.CPU:
+            self.device = Device.GPU if self.needs_a_device else Device.NONE
+        return self
+
+    @property
+    def needs_a_device(self) -> bool:
+        """Whether it shows only when CUDA kernels run."""
+        surfaced = self.evidence.written.surfaced if self.evidence else self.stage
+        return self.config.cuda and (surfaced == RUNTIME or self.verdict == Verdict.WRONG_RESULT)
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -121,7 +137,7 @@ class Finding(BaseModel):
 
     def summary(self) -> dict[str, Any]:
         keys = {"id", "title", "verdict", "routes", "opt", "passes", "target", "nodes", "ops", "path"}
-        keys |= {"stage", "status", "url", "cuda_only", "backend", "component", "culprit", "aliases"}
+        keys |= {"stage", "status", "url", "cuda_only", "backend", "component", "culprit", "aliases", "device"}
         return self.model_dump(mode="json", include=keys)
 
 

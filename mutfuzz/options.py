@@ -7,7 +7,7 @@ from typing import Any, Generic, Self, TypeVar, overload
 
 from pydantic import TypeAdapter, ValidationError
 
-from mutfuzz.errors import MutfuzzError
+from mutfuzz.errors import MutfuzzError, unknown
 
 T = TypeVar("T")
 
@@ -21,11 +21,13 @@ class Option(Generic[T]):
     help: str
     flag: str = ""  # if it is not the name
     values: range | None = None  # the valid numbers
+    names: tuple[str, ...] = ()  # the valid texts
     routes: tuple[str, ...] = ()  # if it means something on these alone
     adds: bool = False  # a switch that asks for more tests, besides those without it
     quick: T | None = None  # a value that saves time, and is used wherever a failure does not depend on it
     need: Callable[[T], str] | None = None  # names another value than the default in a signature
     plain: str = ""  # describes the default, as in "passes with static shapes"
+    is_local: bool = False  # it is about this machine: a command takes one value, and none is stored
 
     @overload
     def __get__(self, config: None, _: type) -> Self: ...
@@ -51,6 +53,8 @@ class Option(Generic[T]):
         if self.values is not None and value not in self.values:
             first, last = self.values[0], self.values[-1]
             raise MutfuzzError(f"{self.spelling}: unknown value {value!r}; values go from {first} to {last}")
+        if self.names and value not in self.names:
+            raise MutfuzzError(f"{self.spelling}: {unknown('value', value, self.names)}")
         return value
 
 

@@ -56,6 +56,15 @@ class Component(StrEnum):
     RUNTIME = "runtime"
 
 
+class Device(StrEnum):
+    """Where a test's kernels run."""
+
+    CPU = "cpu"
+    GPU = "gpu"
+    EMULATED = "emulated"
+    NONE = "none"  # they are only compiled
+
+
 class Hint(StrEnum):
     """What a backend reads in an error, for those who cannot read its errors."""
 
@@ -67,6 +76,7 @@ class Hint(StrEnum):
     SILENT = "silent"  # it has no text, so its line of code stands in
     OWN_SITE = "own site"  # raised by a converter, pass or code generator itself, not by a routine that they share
     MACHINE_CODE = "machine code"  # raised while that was written, when no graph is left
+    WATCHED = "watched"  # an emulator saw it in a running kernel; a real device may show nothing
 
 
 @dataclass(frozen=True)
@@ -79,6 +89,8 @@ class Outcome:
     wording: str = ""  # the start of an error's message, without what varies between models
     hints: frozenset[Hint] = frozenset()
     lacks: str = ""  # what a code generator says that it cannot emit
+    rule: str = ""  # the schedule rule that was at work
+    device: Device = Device.CPU
     metrics: dict[str, Any] = field(default_factory=dict)
     output: int = 0  # the output that `metrics` describe: the worst one
     excess: float = 0.0  # the error in units of the tolerance

@@ -16,7 +16,7 @@ from mutfuzz.evidence import Blame, Trigger
 from mutfuzz.finding import Finding
 from mutfuzz.options import Option
 from mutfuzz.raised import Raised
-from mutfuzz.verdict import Outcome
+from mutfuzz.verdict import Device, Outcome
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -44,6 +44,7 @@ class About:
     tracker: Tracker
     single_thread: Mapping[str, str] = field(default_factory=dict)  # environment variables that ask for one
     problems: Callable[[], dict[str, str | None]] = dict  # of the installation, by what was looked at
+    cuda_package: Path | None = None  # its `devices.prepare_script` sets a process up for a script that uses CUDA
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,17 @@ class Executable(Protocol):
         """Write `model.so`, and device code beside it, for the runtime alone to load."""
 
 
+@dataclass(frozen=True)
+class Payload:
+    """What a bundle needs besides its cases."""
+
+    files: dict[str, bytes]  # with a `__main__.py` that runs them
+    libraries: list[str]  # the names under `libraries/`, in the order in which they are loaded
+
+
 class Compiler(Protocol):
+    """`device` and `prepare_script` are needed only for CUDA targets, and `payload` only for bundles."""
+
     def validate(self, config: Config) -> None:
         """Raise MutfuzzError for a pass or target that this compiler or machine cannot take."""
 
@@ -116,7 +127,15 @@ class Compiler(Protocol):
         """The GPU architecture that this configuration compiles for."""
 
     def devices(self) -> list[str]:
-        """The names of the GPUs."""
+        """The names of the GPUs. Asking must leave the process able to fork."""
+
+    def device(self, config: Config) -> Device:
+        """Where kernels run in this CUDA configuration."""
+
+    def prepare_script(self, config: Config) -> None:
+        """Set a fresh process up so that a script finds that device."""
+
+    def payload(self, config: Config) -> Payload: ...
 
 
 @dataclass(frozen=True)
@@ -136,6 +155,12 @@ class Examiner(Protocol):
 
     def trigger(self, exported: "Exported", config: Config, stage: str) -> Trigger | None:
         """The compiler's own operator at which `stage` raises or dies."""
+
+    def examine_kernels(self, exported: "Exported", config: Config, witness: Witness) -> Blame:
+        """`examine`, for a CUDA configuration whose graph is right on the CPU."""
+
+    def faulty_kernel(self, exported: "Exported", config: Config, message: str) -> str | None:
+        """The CUDA source to quote for a failure with this message, if it is short."""
 
 
 class Scripts(Protocol):

@@ -51,6 +51,10 @@ class Choice:
     def backends(self) -> tuple[str, ...]:
         return self["backend"] or (registry.default().name,)
 
+    @property
+    def device(self) -> str:
+        return str(self["device"][0]) if self["device"] else Config.device.default
+
     def configs(self, routes: Sequence[str], opts: Sequence[int]) -> list[Config]:
         """Every combination, with `routes` and `opts` where the user named none."""
         starts = (Config(route, opt, backend=name) for name in self.backends for route in routes for opt in opts)
@@ -77,6 +81,8 @@ class Choice:
 def _alternatives(option: Option[Any], items: tuple[Any, ...]) -> tuple[Any, ...]:
     if isinstance(option.default, tuple):
         return (option.checked(items),)
+    if option.is_local and len(items) > 1:
+        raise MutfuzzError(f"{option.spelling}: give one value")
     if option.adds:
         return (False, True) if any(map(option.checked, items)) else ()
     return tuple(map(option.checked, items))

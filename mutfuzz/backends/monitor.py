@@ -1,5 +1,6 @@
 """Following one compilation, step by step."""
 
+import resource
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -41,6 +42,12 @@ class DeepEnough(Exception):
     """A shallow test has come as far as it is meant to."""
 
 
+def _cpu_seconds() -> float:
+    """With those of the programs that the compiler has run."""
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
+
+
 @dataclass
 class Monitor:
     """Stages are announced as they begin, so that a death can be placed."""
@@ -51,12 +58,13 @@ class Monitor:
     stage: str = REFERENCE
     features: set[str] = field(default_factory=set)
     seconds: dict[str, float] = field(default_factory=dict)
-    _since: float = field(default_factory=time.process_time)
+    precision: float = 0.0  # the epsilon to which the generated code lowers precision, beyond `Space.precision`
+    _since: float = field(default_factory=_cpu_seconds)
 
     def enter(self, stage: str) -> None:
         if self.probe.shallow and stage == CODEGEN:
             raise DeepEnough
-        now = time.process_time()
+        now = _cpu_seconds()
         self.seconds[self.stage] = self.seconds.get(self.stage, 0.0) + now - self._since
         self.stage, self._since = stage, now
         self.announce(stage)

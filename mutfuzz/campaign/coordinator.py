@@ -24,10 +24,11 @@ from mutfuzz.finding import Finding
 from mutfuzz.mutate.recipe import SeedSpec, builtin_seeds
 from mutfuzz.runner.machine import default_jobs, release_free_memory
 from mutfuzz.runner.sandbox import Limits
+from mutfuzz.verdict import Device
 
 _PLANS_PER_TASK = {"window": 4, "cuda": 2, "whole": 1}
 _TYPICAL_SECONDS = {"window": 1.5, "cuda": 1.5, "whole": 10.0}  # of a task, booked until its cost is known
-_CUDA_SHARE, _GPU_SHARE = 0.03, 0.3  # of the time: compiling only, and with a device
+_CUDA_SHARES = {Device.GPU: 1 / 3, Device.EMULATED: 1 / 3, Device.NONE: 0.03}  # of the time
 _RELEASE_SECONDS = 2.0
 _MOST_FALSE_STARTS = 5
 _MOST_FRUITLESS = 200  # tasks in a row that add no test
@@ -59,7 +60,7 @@ class Coordinator:
         self._goal = ledger.status.tests + settings.tests if settings.tests else math.inf
         self._promised = 0  # tests that running tasks may still add
         self._minimizing: set[int] = set()
-        self._compiles_cuda: bool | None = None  # unknown until a worker has checked the settings
+        self._cuda_share: float | None = None  # unknown until a worker has checked the settings
         self._preparing = False
         self._fruitless = 0
 
@@ -85,7 +86,7 @@ class Coordinator:
 
     def _next(self) -> Task | None:
         ledger = self.ledger
-        if self._compiles_cuda is None:
+        if self._cuda_share is None:
             if self._preparing:
                 return None
             self._preparing = True
@@ -95,7 +96,8 @@ class Coordinator:
             cuda = Config.read(origin["config"]).cuda
             if pending not in self._minimizing and self.pool.is_free(cuda):
                 self._minimizing.add(pending)
-                return Minimize(pending, ledger.state.crash(pending), ledger.knowledge(), cuda)
+                device = self.settings.choice.device
+                return Minimize(pending, ledger.state.crash(pending), ledger.knowledge(), cuda, device)
         kind, plans = self._next_kind(), []
         for _ in range(_PLANS_PER_TASK[kind]):
             room = self._goal - ledger.status.tests - self._promised
@@ -113,8 +115,7 @@ class Coordinator:
     def _next_kind(self) -> str:
         """The kind of test that is a whole task behind its share of the time, else windows."""
         targets = [Config(target=target).cuda for target in self.ledger.search.choice["target"]]
-        default = _GPU_SHARE if self.pool.has_gpu else _CUDA_SHARE
-        cuda = sum(targets) / len(targets) if targets else default * bool(self._compiles_cuda)
+        cuda = sum(targets) / len(targets) if targets else self._cuda_share or 0.0
         spent = self.ledger.search.spent
         for kind, share in (("whole", self.settings.whole_share), ("cuda", cuda)):
             is_due = share == 1 or share * sum(spent.values()) >= spent.get(kind, 0.0) + _TYPICAL_SECONDS[kind]
@@ -130,7 +131,8 @@ class Coordinator:
         self.ledger.book(task, result)
         if isinstance(task, Prepare):
             self._preparing = False
-            self._compiles_cuda = result.compiles_cuda if result else None
+            if result:
+                self._cuda_share = _CUDA_SHARES[result.cuda_device] if result.cuda_device else 0.0
             self._fruitless = 0 if result else self._fruitless + 1
             if self._fruitless >= _MOST_FALSE_STARTS:
                 raise MutfuzzError("workers keep dying while they load the seeds; is there enough memory?")

@@ -17,6 +17,7 @@ from mutfuzz.triage.masking.lessons import Known, Lessons, Sighting
 from mutfuzz.verdict import Verdict
 
 _MOST_ATTEMPTS = 8  # at minimizing a failure that takes its worker down
+_MOST_REASONS = 50
 _SEARCH_SAVE_SECONDS = 5.0
 
 
@@ -119,6 +120,11 @@ class Ledger:
         if tested.verdict and state.is_new_test(tested.key, status.tests):
             status.tests += 1
             status.verdicts[tested.verdict] = status.verdicts.get(tested.verdict, 0) + 1
+            status.devices[tested.device] = status.devices.get(tested.device, 0) + 1
+            if tested.verdict == Verdict.NOT_RUN:
+                reason = tested.message.split("\n")[0][:200]
+                reason = reason if reason in status.not_run or len(status.not_run) < _MOST_REASONS else "other"
+                status.not_run[reason] = status.not_run.get(reason, 0) + 1
         if tested.verdict == Verdict.UNSUPPORTED:
             message = tested.message.split("\n")[0][:200]
             state.tally_unsupported(

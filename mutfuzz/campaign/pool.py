@@ -12,9 +12,6 @@ class Pool(Protocol):
     @property
     def size(self) -> int: ...
 
-    @property
-    def has_gpu(self) -> bool: ...
-
     def is_free(self, cuda: bool = False) -> bool:
         """Whether a task could start now."""
 
@@ -29,7 +26,7 @@ class Pool(Protocol):
 class LocalPool:
     def __init__(self, setup: Setup, jobs: int) -> None:
         gpus = visible_gpus()
-        self.size, self.has_gpu = jobs, bool(gpus)
+        self.size = jobs
         self._slots = [
             Slot(setup, {"CUDA_VISIBLE_DEVICES": gpus[i % len(gpus)]} if gpus else None) for i in range(jobs)
         ]

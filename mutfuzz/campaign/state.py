@@ -52,6 +52,8 @@ class Status(BaseModel):
     tests: int = 0
     cpu_seconds: float = 0.0
     verdicts: dict[str, int] = {}
+    devices: dict[str, int] = {}  # tests by where their kernels were to run
+    not_run: dict[str, int] = {}  # those that compiled and could not be run, by the reason
     findings: int = 0  # that this campaign added to the corpus
     known_findings: int = 0  # that were in the corpus already, and that it met again
     seconds: float = 0.0

@@ -7,7 +7,7 @@ from mutfuzz.finding import Entry, Pattern
 from mutfuzz.mutate.recipe import Recipe, SeedSpec
 from mutfuzz.runner.sandbox import Limits
 from mutfuzz.triage.masking.lessons import Known, Sighting
-from mutfuzz.verdict import Verdict
+from mutfuzz.verdict import Device, Verdict
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,7 @@ class Minimize:
     crash: bytes
     knowledge: bytes
     cuda: bool = False
+    device: str = Config.device.default  # a stored failure does not say
 
 
 Task = Prepare | Fuzz | Minimize
@@ -64,6 +65,7 @@ class Tested:
     recipe: Recipe
     config: Config
     verdict: Verdict | None  # none if nothing but known defects was in the mutant
+    device: Device = Device.CPU
     key: int = 0  # of the graph and the configuration
     seconds: float = 0.0
     operators: int = 0
@@ -82,7 +84,7 @@ class Result:
     cpu_seconds: float = 0.0
     restarts: int = 0
     stages: dict[str, float] = field(default_factory=dict)  # CPU seconds in the exporters and the compiler
-    compiles_cuda: bool = False
+    cuda_device: Device | None = None  # none if CUDA cannot even be compiled
     tested: list[Tested] = field(default_factory=list)
     entries: list[Entry] = field(default_factory=list)
     patterns: list[Pattern] = field(default_factory=list)  # each defect as the mutant had it

@@ -69,6 +69,7 @@ class Tester:
         tested = replace(
             tested,
             verdict=outcome.verdict,
+            device=outcome.device,
             key=int.from_bytes(digest[:8], signed=True),
             operators=len(model.operators),
             features=frozenset(_argument_classes(model, config.frontend)),

@@ -1,5 +1,6 @@
 """Carrying out tasks: making mutants, testing them in the sandbox, and minimizing failures."""
 
+import contextlib
 import functools
 import pickle
 import time
@@ -59,9 +60,12 @@ class Worker:
         for name in task.seeds:
             self.mutator.seed(name)
         self.sandbox.call("validate", task.configs)
-        with dropping("no CUDA tests", MutfuzzError):
-            self.sandbox.call("validate", [Config(backend=config.backend, target="cuda") for config in task.configs])
-            result.compiles_cuda = True
+        first = task.configs[0]
+        cuda = first if first.cuda else Config(backend=first.backend, target="cuda", device=first.device)
+        # Who asks for a device is told if it is missing.
+        with dropping("no CUDA tests", MutfuzzError) if first.device in ("auto", "none") else contextlib.nullcontext():
+            self.sandbox.call("validate", [cuda])
+            result.cuda_device = self.sandbox.device(cuda)
 
     def _fuzz(self, plan: Plan, knowledge: Knowledge, result: Result) -> None:
         mutant = self.mutator.make(plan.recipe)
@@ -82,6 +86,6 @@ class Worker:
             self.sandbox, time.monotonic() + _MINIMIZE_LIMITS * self.sandbox.limits.time_for(len(crash.model.nodes))
         )
         minimizer = Minimizer(prober, result.entries.append, knowledge.sizes, list(knowledge.knowns), LEAST_EXCESS)
-        minimizer.run(crash, crash.config)
+        minimizer.run(crash, crash.config.but(device=task.device))
         result.patterns = minimizer.met
         result.known, result.unconfirmed = minimizer.hits, len(minimizer.unconfirmed)

@@ -5,6 +5,7 @@ import shlex
 import signal
 import sys
 import time as clock
+from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 _LOG_SECONDS = 30
 _LEAST_BUNDLE = 10_000  # bytes; one case takes more
+_SHOWN_REASONS = 3
 Seeds = Annotated[
     list[str] | None, typer.Option("--model", help="A seed, a torchvision or timm name, or a file; repeatable.")
 ]
@@ -41,6 +43,8 @@ def _lines(s: "Status") -> list[str]:
         f"time      {duration(s.seconds)} ({duration(s.cpu_seconds)} of CPU)",
         f"tests     {s.tests:,} at {s.tests_per_second:.1f} a second",
         f"verdicts  {_tally(s.verdicts) or 'none yet'}",
+        f"devices   {_tally(s.devices) or 'none yet'}",
+        *(f"not run   {count:,}: {reason}" for reason, count in Counter(s.not_run).most_common(_SHOWN_REASONS)),
         f"findings  {s.findings} new, {s.known_findings} known, {s.pending} to minimize{last}",
         f"coverage  {s.coverage:,} lines of the compiler's importers and legalizers",
         f"workers   {s.workers}; restarts: {s.worker_restarts} of workers, {s.compiler_restarts} of tests{errors}",
@@ -159,24 +163,21 @@ def bundle_create(
     tests: Annotated[int, typer.Option(min=1, help="How many mutants to pack.")] = 100,
     seed: Seed = None,
     model: Seeds = None,
-    corpus: o.CorpusDir = Path("corpus"),
+    corpus: Annotated[
+        Path | None, typer.Option(help="Pack the emulator's findings in this corpus, and mutants that pass on it.")
+    ] = None,
     as_json: o.Json = False,
     **configuration: Any,
 ) -> None:
     """Compile mutants for another machine; for CUDA unless --target says otherwise."""
-    from mutfuzz.campaign import bundle
+    from mutfuzz.campaign.bundle.create import create
     from mutfuzz.campaign.settings import load_settings
 
-    flags = {"tests": tests, "seed": seed, "model": model, "corpus": corpus, **configuration}
+    flags = {"tests": tests, "seed": seed, "model": model, **configuration}
     settings = load_settings(None, flags | {"target": configuration["target"] or ["cuda"]})
     with progress() as update:
-        made = bundle.create(
-            file,
-            settings,
-            cases or [],
-            parse_size(max_size, "--max-size", _LEAST_BUNDLE),
-            lambda text: update(text, 0, None),
-        )
+        store, limit = Corpus(corpus, say) if corpus else None, parse_size(max_size, "--max-size", _LEAST_BUNDLE)
+        made = create(file, settings, cases or [], store, limit, lambda text: update(text, 0, None))
     if as_json:
         print_json(made)
     else:
@@ -196,12 +197,17 @@ def bundle_judge(
     as_json: o.Json = False,
 ) -> None:
     """Judge a bundle's results, and add what failed to the corpus."""
-    from mutfuzz.campaign import bundle
+    from mutfuzz.campaign.bundle.judge import judge
 
-    judged = bundle.judge(file, results, Corpus(corpus, say), say)
+    judged = judge(file, results, Corpus(corpus, say), say)
     if as_json:
         print_json(judged)
     else:
         out.print(f"{judged['tests']} cases on {judged['device']}: {_tally(judged['verdicts'])}")
+        answers = {True: "agrees", False: "disagrees", None: "says nothing"}
+        if compared := judged["compared"]:
+            out.print(f"with the emulator, the GPU: {_tally(Counter(answers[row['agrees']] for row in compared))}")
+        for row in (row for row in compared if row["finding"] or not row["agrees"]):
+            out.print(f"{row['finding'] or row['case']}  {row['emulated']} on the emulator, {row['gpu']} on the GPU")
         for finding in judged["findings"]:
             out.print(f"{finding['id']}  {finding['title']}")

@@ -12,7 +12,7 @@ from mutfuzz.cli.output import out, print_json, say
 from mutfuzz.corpus.store import Corpus, write_file
 from mutfuzz.errors import MutfuzzError, unknown
 from mutfuzz.finding import Finding
-from mutfuzz.verdict import RUNTIME
+from mutfuzz.verdict import Device
 
 if TYPE_CHECKING:
     from mutfuzz.report.github import Hit
@@ -69,8 +69,11 @@ def export(
             reports.append(report)
             if replayed.change != "still fails":
                 report["refused"] = f"its script no longer reproduces on version {replayed.tvm} ({replayed.change})"
-                if replayed.change == "not run" and finding.stage == RUNTIME:
-                    report["refused"] = "its script needs a GPU; export it on a machine that has one"
+                if finding.device == Device.GPU and replayed.device != Device.GPU:
+                    report["refused"] = "only a GPU has shown it; export it on a machine that has one"
+                elif replayed.change == "not run" and finding.needs_a_device:
+                    reason = replayed.message or "`mutfuzz doctor` says what is missing"
+                    report["refused"] = f"its script needs a GPU or the emulator: {reason}"
                 say(f"{finding.id}: not exported: {report['refused']}")
                 continue
             finding = finding.model_copy(update={"versions": finding.versions | {replayed.tvm: str(replayed.verdict)}})

@@ -11,7 +11,7 @@ import typer
 from mutfuzz.backends import registry
 from mutfuzz.cli import options as o
 from mutfuzz.cli.output import out, print_json, print_table, progress, say
-from mutfuzz.config import ROUTES
+from mutfuzz.config import ROUTES, Config
 from mutfuzz.corpus.store import Corpus, write_file
 from mutfuzz.errors import MutfuzzError, unknown
 from mutfuzz.finding import Finding, Status
@@ -34,6 +34,12 @@ def list_findings(corpus: o.CorpusDir = Path("corpus"), as_json: o.Json = False)
         say(f"{corpus}: no findings; `mutfuzz fuzz` looks for some.")
 
 
+def _device(finding: Finding) -> str | None:
+    if not finding.config.cuda:
+        return None
+    return "; ".join([finding.device, *(f"{verdict} on {name}" for name, verdict in finding.gpus.items())])
+
+
 def show(finding_id: Id, corpus: o.CorpusDir = Path("corpus"), as_json: o.Json = False) -> None:
     """One finding, with its script."""
     f = Corpus(corpus, say).get(finding_id)
@@ -48,6 +54,7 @@ def show(finding_id: Id, corpus: o.CorpusDir = Path("corpus"), as_json: o.Json =
         "culprit": None if f.culprit == f.stage else f.culprit,
         "because": f.reason,
         "configuration": f.config.flags(),
+        "device": _device(f),
         "first differs": f.first_divergence,
         "status": f"{f.status} {f.url or ''}" + ("" if f.minimized else " (not fully minimized)"),
         "also known as": ", ".join(f.aliases),
@@ -101,6 +108,7 @@ def _print_one(finding: Finding, as_json: bool) -> None:
 def replay(
     ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="All findings by default.")] = None,
     python: Annotated[list[str] | None, typer.Option(help="Use the compiler of this interpreter; repeatable.")] = None,
+    device: Annotated[str, typer.Option(help=Config.device.help)] = Config.device.default,
     junit: Annotated[Path | None, typer.Option(help="Also write the results as JUnit XML.")] = None,
     record: Annotated[
         bool, typer.Option("--record", help="Store the verdicts, and write the corpus's README.md.")
@@ -118,7 +126,7 @@ def replay(
     findings, damaged = _replayable(store, ids or [])
     results: dict[str, list[Replayed]] = {}
     with contextlib.ExitStack() as stack, progress() as update:
-        environments = [stack.enter_context(Environment(path)) for path in python or [""]]
+        environments = [stack.enter_context(Environment(path, device)) for path in python or [""]]
         backends = list(dict.fromkeys(finding.backend for finding in findings)) or [registry.default().name]
         versions = [
             " and ".join(f"{registry.named(name).about.title} {environment.version(name)}" for name in backends)

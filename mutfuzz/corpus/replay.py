@@ -15,14 +15,17 @@ from pydantic import BaseModel, Field
 
 from mutfuzz.backends import registry
 from mutfuzz.backends.registry import Backend
+from mutfuzz.config import Config
 from mutfuzz.corpus.outline import outcome_of
 from mutfuzz.errors import MutfuzzError, brief, without_paths
 from mutfuzz.finding import NO_DEVICE_STATUS, Finding
 from mutfuzz.raised import Raised
 from mutfuzz.runner.channel import one_thread
-from mutfuzz.verdict import Outcome, Symptom, Verdict, are_worded_alike
+from mutfuzz.runner.sandbox import blaming_the_machine
+from mutfuzz.verdict import Device, Hint, Outcome, Symptom, Verdict, are_worded_alike
 
 _SECONDS = 600
+_LAST_WORDS = 500
 _DRIVER = Path(__file__).with_name("replay_driver.py")
 
 
@@ -30,9 +33,10 @@ class Replayed(BaseModel):
     tvm: str  # the version of the finding's compiler, whichever that is
     verdict: Verdict
     change: Literal["still fails", "fixed", "fails differently", "not run"]
+    device: Device = Device.CPU
     message: str = ""
     regression: bool = False  # an older version of this replay passes
-    output: str = Field("", exclude=True)
+    output: str = Field(default="", exclude=True)
 
 
 def script_damage(finding: Finding) -> str | None:
@@ -79,9 +83,9 @@ class _Driver:
     def version(self) -> str:
         return str(self._reply()["version"])
 
-    def run(self, script: Path) -> dict[str, Any]:
+    def run(self, script: Path, cuda: dict[str, str] | None) -> dict[str, Any]:
         _ = self.version  # it is the first reply
-        print(json.dumps(str(script.resolve())), file=self._process.stdin, flush=True)
+        print(json.dumps({"path": str(script.resolve()), "cuda": cuda}), file=self._process.stdin, flush=True)
         return self._reply()
 
     def close(self) -> None:
@@ -89,11 +93,15 @@ class _Driver:
         self._process.communicate()
 
 
+def _not_run(driver: _Driver, device: Device, reason: str) -> Replayed:
+    return Replayed(tvm=driver.version, verdict=Verdict.NOT_RUN, change="not run", device=device, message=reason)
+
+
 class Environment:
     """One Python, this one by default, in which to run the scripts of any backend."""
 
-    def __init__(self, python: str | None = None) -> None:
-        self._python = python
+    def __init__(self, python: str | None = None, device: str = Config.device.default) -> None:
+        self._python, self._device = python, Config.device.checked(device)
         self._drivers: dict[str, _Driver] = {}
 
     def _driver(self, backend: str) -> _Driver:
@@ -108,25 +116,47 @@ class Environment:
         """A failure that comes and goes gets several tries to show itself."""
         if damage := script_damage(finding):
             raise MutfuzzError(f"{finding.path}: {damage}")
-        driver = self._driver(finding.backend)
+        driver, before = self._driver(finding.backend), outcome_of(finding)
+        is_watched = Hint.WATCHED in before.hints
         for _ in range(2 if finding.repeats[0] == finding.repeats[1] else 8):
-            reply = driver.run(Path(finding.path, "repro.py"))
+            reply = driver.run(Path(finding.path, "repro.py"), self._cuda(finding, is_watched))
+            if "no_device" in reply:
+                if self._device != Config.device.default:
+                    raise MutfuzzError(f"--device {self._device}: {reply['no_device']}")
+                return _not_run(driver, Device.NONE, reply["no_device"])
             if reply["status"]:
                 break
         output = without_paths(reply["output"])
         raised = Raised.from_json(reply["raised"]) if reply["raised"] else None
-        now, before = self._outcome(finding, reply["status"], output, raised), outcome_of(finding)
+        now, device = self._outcome(finding, reply["status"], output, raised), Device(reply["device"])
+        if now.verdict == Verdict.INCONCLUSIVE:
+            return _not_run(driver, device, now.message)
+        if is_watched and device == Device.GPU and now.verdict == Verdict.PASS:
+            return _not_run(driver, device, "the GPU shows nothing, which it may; try --device emulated")
+        if finding.device == Device.GPU and device == Device.EMULATED and now.verdict == Verdict.PASS:
+            return _not_run(driver, device, "the emulator shows nothing, and it was a GPU that did")
         is_same = now.verdict == before.verdict
-        if is_same and raised and before.symptom == Symptom.RAISED and not before.is_corruption:
+        if is_watched and device == Device.GPU:  # it has no such words
+            is_same = now.verdict.is_finding
+        elif is_same and raised and before.symptom == Symptom.RAISED and not before.is_corruption:
             is_same = are_worded_alike(before, now)
         change: Any = {Verdict.PASS: "fixed", Verdict.NOT_RUN: "not run"}.get(now.verdict, "fails differently")
         return Replayed(
             tvm=driver.version,
             verdict=now.verdict,
             change="still fails" if is_same else change,
+            device=device,
             message=now.message,
             output=output,
         )
+
+    def _cuda(self, finding: Finding, is_watched: bool) -> dict[str, str] | None:
+        """Unless the user says otherwise, what only the emulator is sure to see goes to the emulator."""
+        package = registry.named(finding.backend).about.cuda_package
+        if not (finding.config.cuda and package):
+            return None
+        device = Device.EMULATED if is_watched and self._device == Config.device.default else self._device
+        return {"package": str(package), "device": device, "target": finding.config.target}
 
     def _outcome(self, finding: Finding, status: int, output: str, raised: Raised | None) -> Outcome:
         if status in (0, NO_DEVICE_STATUS):
@@ -135,6 +165,9 @@ class Environment:
             return Outcome(Verdict.TIMEOUT, message="no result in time")
         if raised is None:
             how = signal.Signals(-status).name if status < 0 else f"exit status {status}"
+            last_words = blaming_the_machine(Outcome(Verdict.CRASH, message=output[-_LAST_WORDS:]), finding.config)
+            if last_words.verdict == Verdict.INCONCLUSIVE:
+                return last_words
             return Outcome(Verdict.CRASH, message=f"the process died of {how}")
         backend = registry.named(finding.backend)
         error = backend.errors.read(raised)

@@ -1,11 +1,12 @@
 """Runs repro scripts in any Python that has the compiler, with or without mutfuzz: this file needs only the stdlib.
 
-It imports the heavy packages once and forks for each script. Paths arrive on standard input, and a line of
+It imports the heavy packages once and forks for each script. Requests arrive on standard input, and a line of
 JSON answers each.
 """
 
 import gc
 import importlib
+import importlib.util
 import json
 import os
 import runpy
@@ -13,15 +14,39 @@ import signal
 import sys
 import tempfile
 import warnings
+from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 warnings.simplefilter("ignore")
-os.environ.update(PYTORCH_NVML_BASED_CUDA_CHECK="1")
 Raised = runpy.run_path(str(Path(__file__).parents[1] / "raised.py"))["Raised"]
+keep_off_the_gpu = runpy.run_path(str(Path(__file__).parents[1] / "forking.py"))["keep_off_the_gpu"]
+_CUDA = "mutfuzz_cuda"
 
 
-def run(path: str, seconds: int) -> dict[str, object]:
+def _devices(package: str) -> Any:
+    """The `devices` module of a backend's CUDA package, without mutfuzz around it."""
+    if _CUDA not in sys.modules:
+        spec = importlib.util.spec_from_file_location(_CUDA, Path(package, "__init__.py"))
+        assert spec
+        sys.modules[_CUDA] = importlib.util.module_from_spec(spec)
+    return importlib.import_module(f"{_CUDA}.devices")
+
+
+def answer(request: dict[str, Any], seconds: int) -> dict[str, object]:
+    """For a script that uses CUDA, the request also has the package, the wish for a device, and the target."""
+    if not (cuda := request["cuda"]):
+        return run(request["path"], seconds, lambda: None) | {"device": "cpu"}
+    devices = _devices(cuda["package"])
+    try:
+        device = devices.choose(cuda["device"], devices.architecture_for(cuda["target"]))
+    except devices.NoDevice as error:
+        return {"no_device": str(error)}
+    return run(request["path"], seconds, lambda: devices.prepare_script(device, cuda["target"])) | {"device": device}
+
+
+def run(path: str, seconds: int, prepare: Callable[[], None]) -> dict[str, object]:
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as raised:
         child = os.fork()
         if not child:
@@ -30,6 +55,7 @@ def run(path: str, seconds: int) -> dict[str, object]:
             signal.alarm(seconds)
             status = 0
             try:
+                prepare()
                 runpy.run_path(path, run_name="__main__")
             except SystemExit as stop:
                 status = stop.code if isinstance(stop.code, int) else int(stop.code is not None)
@@ -50,9 +76,11 @@ def main() -> None:
     replies = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
     try:
-        for name in ("torch", "onnx", *modules, "torch._dynamo"):
+        torch = importlib.import_module("torch")
+        keep_off_the_gpu(torch)
+        for name in ("onnx", *modules, "torch._dynamo"):
             importlib.import_module(name)
-        torch = sys.modules["torch"]  # a first export loads much more of it
+        # A first export loads much more of PyTorch.
         torch.export.export(torch.nn.Tanh(), (torch.ones(2),)).run_decompositions()
         gc.freeze()
         try:
@@ -64,7 +92,7 @@ def main() -> None:
         return
     print(json.dumps({"version": version}), file=replies)
     for line in sys.stdin:
-        print(json.dumps(run(json.loads(line), int(seconds))), file=replies)
+        print(json.dumps(answer(json.loads(line), int(seconds))), file=replies)
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ from mutfuzz.model.graph import family
 
 FILES = ("finding.json", "crash.pt", "minimal.pt", "repro.py")
 _DERIVED = ("backend", "aliases")
-_USERS_OWN = ("status", "url", "submitting", "merged", "versions", "found")  # what outlives a replaced repro
+_USERS_OWN = ("status", "url", "submitting", "merged", "versions", "gpus", "found")  # outlives a replaced repro
 
 
 def write_file(path: Path, data: bytes) -> None:

@@ -1,6 +1,7 @@
 """What this machine can do, and what to install for the rest."""
 
 import importlib.util
+import re
 import shutil
 from typing import Any
 
@@ -24,7 +25,7 @@ def _works(sandbox: Sandbox, config: Config, good: tuple[Verdict, ...] = (Verdic
         sandbox.call("validate", [config], seconds=_SECONDS)
         outcome: Outcome = sandbox.judge("self_test", config, seconds=_SECONDS)
     except MutfuzzError as error:
-        return _item(False, str(error).removesuffix(". Run `mutfuzz doctor`"))
+        return _item(False, re.sub(r"^--device \w+: |\. Run `mutfuzz doctor`$", "", str(error)))
     return _item(True) if outcome.verdict in good else _item(False, f"{outcome.verdict}: {outcome.message}")
 
 
@@ -36,10 +37,15 @@ def examine() -> dict[str, Any]:
     with Sandbox(routes=()) as sandbox:
         routes = {route: _works(sandbox, plain.but(route=route)) for route in ROUTES}
         cpu = _works(sandbox, fused)
-        compiles = _works(sandbox, fused.but(target="cuda"), (Verdict.PASS, Verdict.NOT_RUN))
+        cuda = fused.but(target="cuda")
+        compiles = _works(sandbox, cuda.but(device="none"), (Verdict.NOT_RUN,))
         gpus = sandbox.call("devices") if cpu["ok"] else []
-        runs = _works(sandbox, fused.but(target="cuda")) if gpus else None
-    no_gpu = "no GPU or driver; `mutfuzz bundle` runs tests on a machine that has one"
+        on_a_gpu = _works(sandbox, cuda.but(device="gpu"))
+        sandbox.refresh()  # a process has one kind of device
+        emulated = _works(sandbox, cuda.but(device="emulated"))
+    if not gpus:
+        on_a_gpu["detail"] += "; `mutfuzz bundle` runs tests on a machine that has one"
+    emulated["detail"] = emulated["detail"] or "needs a C++ compiler, and has one"
     has_linker = any(map(shutil.which, ("g++", "clang++", "c++")))
     has_dask = importlib.util.find_spec("distributed") is not None
     problems = backend.about.problems()
@@ -47,7 +53,7 @@ def examine() -> dict[str, Any]:
         "ok": not any(problems.values()) and cpu["ok"] and all(route["ok"] for route in routes.values()),
         "versions": {**environment(), **{name: version(name) for name in ("torchvision", "timm", "numba")}},
         "routes": routes,
-        "targets": {"cpu": cpu, "cuda-compile": compiles, "cuda-run": runs or _item(False, no_gpu)},
+        "targets": {"cpu": cpu, "cuda-compile": compiles, "cuda-run": on_a_gpu, "cuda-emulated": emulated},
         "features": {
             **{name: _item(not problem, problem or "") for name, problem in problems.items()},
             "bundle": _item(has_linker, "" if has_linker else "install g++ or clang++, which links its libraries"),

@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field
 
 from mutfuzz.config import Config
 from mutfuzz.finding import StoredConfig
-from mutfuzz.verdict import Layer, Outcome, Verdict
+from mutfuzz.verdict import Device, Layer, Outcome, Verdict
 
 
 class ChangedSample(BaseModel):
@@ -41,6 +41,7 @@ class Result(BaseModel):
     passes: list[str]
     target: str
     dynamic: bool
+    device: Device = Device.CPU
     verdict: Verdict
     stage: str | None
     message: str

@@ -10,7 +10,7 @@ from mutfuzz.errors import MutfuzzError
 from mutfuzz.inputs.source import DataSource, ModelSource
 from mutfuzz.log import dropping
 from mutfuzz.runner.sandbox import Died, Sandbox
-from mutfuzz.verdict import REFERENCE, Layer, Outcome, Verdict
+from mutfuzz.verdict import REFERENCE, Device, Layer, Outcome, Verdict
 
 Progress = Callable[[str, int, int | None], None]  # what is being done, how much of it, and of how much
 _JOBS = "mutfuzz.diagnose.jobs"
@@ -47,9 +47,12 @@ class Session:
             frozenset(skipped),
             seconds=self._seconds,
             progress=lambda done: self._progress(config.flags(), done, total),
+            config=config,
         )
         result = Result.of(config, result) if isinstance(result, Outcome) else result
-        if result.verdict == Verdict.CRASH:  # the next configuration must not inherit damaged memory
+        result.device = self.sandbox.device(config)
+        is_poisoned = result.device == Device.GPU and result.verdict == Verdict.INCONCLUSIVE
+        if result.verdict == Verdict.CRASH or is_poisoned:  # the next configuration must not inherit the damage
             self.sandbox.refresh()
         return result
 

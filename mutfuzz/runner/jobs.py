@@ -10,19 +10,19 @@ import torch
 from torch import Tensor
 
 from mutfuzz.backends import choice, registry
-from mutfuzz.backends.base import Witness
+from mutfuzz.backends.base import Payload, Witness
 from mutfuzz.backends.monitor import Monitor, Probe
 from mutfuzz.backends.registry import backend_of
 from mutfuzz.config import Config
-from mutfuzz.errors import MutfuzzError, Rejected, brief
+from mutfuzz.errors import MutfuzzError, Rejected, brief, rejecting
 from mutfuzz.evidence import Blame, Trigger
 from mutfuzz.log import dropping
 from mutfuzz.model.graph import Model, Node, Ref
 from mutfuzz.model.literals import to_array
 from mutfuzz.oracle.judge import judge
 from mutfuzz.raised import Raised
-from mutfuzz.runner.trial import Stopped, trial_of
-from mutfuzz.verdict import RUNTIME, Layer, Outcome, Verdict
+from mutfuzz.runner.trial import Stopped, precision, trial_of
+from mutfuzz.verdict import RUNTIME, Device, Layer, Outcome, Verdict
 
 
 def test(monitor: Monitor, model: Model, config: Config, probe: Probe) -> Outcome:
@@ -47,6 +47,14 @@ def devices(monitor: Monitor) -> list[str]:
     return registry.default().compiler.devices()
 
 
+def device(monitor: Monitor, config: Config) -> Device:
+    return backend_of(config).compiler.device(config)
+
+
+def payload(monitor: Monitor, config: Config) -> Payload:
+    return backend_of(config).compiler.payload(config)
+
+
 @torch.no_grad()
 def lowered(monitor: Monitor, model: Model, config: Config) -> Model | None:
     """The model as the importer meets it, if that is in other operators."""
@@ -60,19 +68,30 @@ def used_inputs(monitor: Monitor, model: Model, config: Config) -> tuple[int, ..
 
 
 @torch.no_grad()
-def examine(monitor: Monitor, model: Model, config: Config, has_result: bool) -> Blame | None:
+def examine(monitor: Monitor, model: Model, config: Config, has_result: bool, is_graph_right: bool) -> Blame | None:
     trial = trial_of(model)
-    reference, precision = trial.reference, backend_of(config).space.precision(config)
+    reference, examiner = trial.reference, backend_of(config).examiner
     actual = None
     if has_result:
         with dropping("it gives no result this time", Stopped):
             actual = trial.execute(trial.compile(config, monitor), reference.inputs, config, monitor)
 
     def is_right(outputs: list[Tensor]) -> bool:
-        return judge(reference, outputs, precision).verdict == Verdict.PASS
+        return judge(reference, outputs, precision(config, monitor)).verdict == Verdict.PASS
 
     witness = Witness(reference.outputs, actual, is_right)
-    return backend_of(config).examiner.examine(trial.export(config, monitor), config, witness)
+    if not is_graph_right:
+        return examiner.examine(trial.export(config, monitor), config, witness)
+    with dropping("the kernels cannot be examined", Rejected), rejecting():
+        return examiner.examine_kernels(trial.export(config, monitor), config, witness)
+    return None
+
+
+@torch.no_grad()
+def faulty_kernel(monitor: Monitor, model: Model, config: Config, message: str) -> str | None:
+    with dropping("no kernel to quote", Stopped, Rejected), rejecting():
+        return backend_of(config).examiner.faulty_kernel(trial_of(model).export(config, monitor), config, message)
+    return None
 
 
 @torch.no_grad()
@@ -113,11 +132,16 @@ def pack(monitor: Monitor, model: Model, config: Config, folder: Path) -> Outcom
 def compare(monitor: Monitor, model: Model, config: Config, actual: list[Tensor]) -> Outcome:
     """Judge outputs that another machine computed."""
     trial = trial_of(model)
+    if config.cuda:
+        with dropping("it no longer compiles", Stopped):  # its precision follows from the generated code
+            trial.compile(choice.quick(config).but(device=Device.NONE.value), monitor)
     return trial.compare(trial.reference, actual, config, monitor)
 
 
-def script(monitor: Monitor, source: str) -> tuple[str, Raised | None]:
+def script(monitor: Monitor, source: str, config: Config | None = None) -> tuple[str, Raised | None]:
     """What a repro script prints, and what it raises. One that ends by itself, with any status, shows no defect."""
+    if config and config.cuda:
+        backend_of(config).compiler.prepare_script(config)
     monitor.enter(RUNTIME)
     printed, raised = io.StringIO(), None
     try:

@@ -61,7 +61,7 @@ def visible_gpus() -> list[str]:
         listing = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True, timeout=20, check=True).stdout
     except (OSError, subprocess.SubprocessError):
         return []
-    everything = ",".join(str(i) for i in range(listing.count("GPU ")))
+    everything = ",".join(str(i) for i in range(sum(line.startswith("GPU ") for line in listing.splitlines())))
     return [name for name in os.environ.get("CUDA_VISIBLE_DEVICES", everything).split(",") if name not in ("", "-1")]
 
 

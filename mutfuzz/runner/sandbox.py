@@ -11,7 +11,7 @@ import socket
 import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import send_handle
 from typing import TYPE_CHECKING, Any, Self
@@ -19,10 +19,12 @@ from typing import TYPE_CHECKING, Any, Self
 import psutil
 
 from mutfuzz.backends.monitor import Probe
+from mutfuzz.backends.registry import backend_of
 from mutfuzz.config import Config
 from mutfuzz.errors import MutfuzzError, without_paths
+from mutfuzz.raised import Raised
 from mutfuzz.runner import channel, interrupts
-from mutfuzz.verdict import EXPORTER, REFERENCE, RUNTIME, Outcome, Symptom, Verdict
+from mutfuzz.verdict import CODEGEN, EXPORTER, REFERENCE, RUNTIME, Device, Outcome, Symptom, Verdict
 
 if TYPE_CHECKING:
     from mutfuzz.model.graph import Model
@@ -62,6 +64,12 @@ class Died(Exception):
         return Outcome(verdict, self.stage, self.symptom, str(self))
 
 
+def blaming_the_machine(death: Outcome, config: Config) -> Outcome:
+    """A runtime that meets a broken device while it cleans up aborts, with the device's error as its last words."""
+    last_words = backend_of(config).errors.read(Raised("Died", death.message))
+    return replace(death, verdict=Verdict.INCONCLUSIVE) if last_words.verdict == Verdict.INCONCLUSIVE else death
+
+
 class Sandbox:
     """`routes` are tried on a trivial model first, which warms them and exposes a broken installation.
 
@@ -80,6 +88,7 @@ class Sandbox:
         self._jobs = 0
         self._spent = 0.0
         self._deadline = math.inf
+        self._devices: dict[tuple[str, ...], Device] = {}
         self._start()
 
     def _start(self) -> None:
@@ -178,11 +187,34 @@ class Sandbox:
             raise value
         return value
 
-    def judge(self, job: str, *arguments: Any, seconds: float, progress: Callable[[Any], None] | None = None) -> Any:
-        """`call`, with a death as the outcome. A hang, or a kill from outside, has to happen twice."""
+    def device(self, config: Config) -> Device:
+        """Where the configuration's kernels run on this machine."""
+        key = config.backend, config.target, config.device
+        if config.cuda and key not in self._devices:
+            self._devices[key] = self.call("device", config)
+        return self._devices.get(key, Device.CPU)
+
+    def judge(
+        self,
+        job: str,
+        *arguments: Any,
+        seconds: float,
+        progress: Callable[[Any], None] | None = None,
+        config: Config | None = None,
+    ) -> Any:
+        """`call`, with a death as the outcome. A hang, or a kill from outside, has to happen twice.
+
+        With the `config` that the job runs, what is due to its device is no finding.
+        """
+        device = self.device(config) if config else Device.CPU
         try:
             return self.call(job, *arguments, seconds=seconds, progress=progress)
         except Died as died:
+            if device == Device.EMULATED and died.stage == RUNTIME and died.symptom != Symptom.DIED:
+                lacking = "time" if died.symptom == Symptom.HUNG else "memory"
+                return Outcome(Verdict.NOT_RUN, RUNTIME, message=f"the emulator needs more {lacking} than a test has")
+            if config and device == Device.GPU and died.symptom == Symptom.DIED:
+                return blaming_the_machine(died.outcome, config)
             from_outside = died.symptom == Symptom.DIED and died.status in (None, -signal.SIGKILL)
             if died.symptom != Symptom.HUNG and not from_outside:
                 return died.outcome
@@ -202,16 +234,18 @@ class Sandbox:
         seconds = self.limits.time_for(len(model.nodes))
         self._deadline = deadline
         try:
-            outcome: Outcome = self.judge("test", model, config, probe or Probe(), seconds=seconds, progress=progress)
+            outcome: Outcome = self.judge(
+                "test", model, config, probe or Probe(), seconds=seconds, progress=progress, config=config
+            )
         finally:
             self._deadline = math.inf
         _log.debug("%d nodes, %s: %s %s", len(model.nodes), config.flags(), outcome.verdict, outcome.message[:100])
         self.distrust(outcome, config)
-        return outcome
+        return replace(outcome, device=self.device(config))
 
     def distrust(self, outcome: Outcome, config: Config) -> None:
-        """Start afresh after a sign of damaged memory, or an error on a device, which poisons its context."""
-        if outcome.is_corruption or (config.cuda and outcome.stage == RUNTIME):
+        """Start afresh after a sign of damaged memory, or an error on a GPU, which poisons its context."""
+        if outcome.is_corruption or (self.device(config) == Device.GPU and outcome.stage in (CODEGEN, RUNTIME)):
             self.refresh()
 
     def cpu_seconds(self) -> float:

@@ -49,6 +49,11 @@ def _rule_out_environment(error: BaseException, config: Config) -> None:
         raise MutfuzzError(f"the installation or machine is at fault: {brief(error)}. Run `mutfuzz doctor`")
 
 
+def precision(config: Config, monitor: Monitor) -> float:
+    """The epsilon at which to judge what was compiled under `monitor`."""
+    return max(backend_of(config).space.precision(config), monitor.precision)
+
+
 class Trial:
     """A model under test. Its reference and exports are made once and serve every configuration."""
 
@@ -98,13 +103,13 @@ class Trial:
         _rule_out_environment(error, config)
         _log.debug("the compiler raised in %s", monitor.stage, exc_info=error)
         outcome = replace(backend_of(config).errors.read(Raised.of(error)), stage=monitor.stage)
-        if outcome.verdict != Verdict.CRASH:
+        if not outcome.verdict.is_finding:
             return outcome
         return self._vouch(outcome, self.reference, config, monitor)
 
     def compare(self, reference: Reference, actual: list[Tensor], config: Config, monitor: Monitor) -> Outcome:
         monitor.enter(REFERENCE)
-        outcome = judge(reference, actual, backend_of(config).space.precision(config))
+        outcome = judge(reference, actual, precision(config, monitor))
         if outcome.verdict != Verdict.WRONG_RESULT:
             return outcome
         return self._vouch(replace(outcome, stage=RUNTIME), reference, config, monitor)

@@ -14,7 +14,7 @@ import warnings
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle
 
-from mutfuzz import log
+from mutfuzz import forking, log
 from mutfuzz.backends import registry
 from mutfuzz.backends.monitor import Monitor
 from mutfuzz.config import Config
@@ -26,13 +26,13 @@ from mutfuzz.verdict import Verdict
 def _warm_up(routes: list[str]) -> None:
     import torch
 
-    # The reference stays on the CPU, and asking would start the CUDA driver, which cannot be forked.
-    torch.cuda.is_available = lambda: False
+    forking.keep_off_the_gpu(torch)
     from mutfuzz.routes.registries import remember_registries
     from mutfuzz.runner import jobs
 
     backend = registry.default()
-    _ = backend.compiler, backend.examiner
+    _ = backend.examiner
+    backend.compiler.devices()  # once, not in every child
     remember_registries()
     taken = {route for route, _ in backend.space.WAY_SHARES}
     for route in (route for route in routes if route.removesuffix("?") in taken):

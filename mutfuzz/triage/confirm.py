@@ -69,7 +69,7 @@ def _shows(problem: Problem, found: Confirmed) -> bool:
     sandbox.refresh()
     try:
         seconds = sandbox.limits.time_for(40 + 3 * len(problem.model.nodes))
-        printed, raised = sandbox.call("script", found.script, seconds=seconds)
+        printed, raised = sandbox.call("script", found.script, found.config, seconds=seconds)
     except Died as died:
         if outcome.symptom == Symptom.HUNG:  # the script's own guard ends it with status 1
             return died.symptom == Symptom.HUNG or died.status == 1
@@ -78,7 +78,7 @@ def _shows(problem: Problem, found: Confirmed) -> bool:
         sandbox.refresh()
     if raised is None:
         return False
-    if outcome.verdict in (Verdict.WRONG_RESULT, Verdict.EXPORTER_BUG):
+    if outcome.verdict in (Verdict.WRONG_RESULT, Verdict.EXPORTER_BUG) and outcome.symptom != Symptom.RAISED:
         return "actual:" in printed or outcome.symptom == Symptom.SHAPE
     error = backend_of(found.config).errors.read(raised)
     if outcome.is_corruption:  # it may show as any error, or as a wrong result

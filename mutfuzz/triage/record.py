@@ -21,7 +21,7 @@ from mutfuzz.triage.localize import neighbours
 from mutfuzz.triage.localize.blame import blame, where_it_shows
 from mutfuzz.triage.localize.title import title
 from mutfuzz.triage.reduce.problem import Problem
-from mutfuzz.verdict import Symptom, Verdict
+from mutfuzz.verdict import RUNTIME, Symptom, Verdict
 
 _SHOWN_VALUES = 48
 
@@ -41,11 +41,22 @@ def _samples(problem: Problem) -> list[list[float | None]]:
     return [[], []]
 
 
+def _kernel(problem: Problem) -> str | None:
+    if not (problem.config.cuda and problem.outcome.stage == RUNTIME):
+        return None
+    with dropping("no kernel to quote", Died):
+        sandbox = problem.prober.sandbox
+        source: str | None = sandbox.call("faulty_kernel", problem.model, problem.config, problem.outcome.message)
+        return source
+    return None
+
+
 def write_up(problem: Problem, identity: Identity, confirmed: Confirmed, original: Crash, minimized: bool) -> Entry:
     """Localize the failure as far as time allows, and make its files."""
     model, config, outcome = problem.model, confirmed.config, confirmed.outcome
     cells = [Cell(route=config.route, opt=config.opt, target=config.target, verdict=outcome.verdict)]
     blamed, nearest, first = where_it_shows(outcome), None, None
+    kernel = None
     expected: list[float | None] = []
     actual: list[float | None] = []
     with dropping("no time to localize", OutOfTime):
@@ -55,6 +66,7 @@ def write_up(problem: Problem, identity: Identity, confirmed: Confirmed, origina
             nearest = neighbours.nearest_pass(problem, identity)
             first = neighbours.divergence(problem)
             expected, actual = _samples(problem)
+            kernel = _kernel(problem)
     if original.config and config == choice.as_users_do(config):
         original = replace(original, config=choice.as_users_do(original.config))
     failing = [c.route for c in cells if (c.opt, c.target, c.verdict) == (config.opt, config.target, outcome.verdict)]
@@ -68,7 +80,9 @@ def write_up(problem: Problem, identity: Identity, confirmed: Confirmed, origina
         target=config.target,
         nodes=len(model.operators),
         ops=[node.label for node in model.operators],
-        config=config,
+        config=config.portable,
+        device=outcome.device,
+        kernel=kernel,
         stage=blamed.stage,
         component=blamed.component,
         culprit=blamed.culprit,
@@ -82,7 +96,7 @@ def write_up(problem: Problem, identity: Identity, confirmed: Confirmed, origina
         merged=rules.former_ids(identity.evidence),
         patterns=[identity.pattern],
         matrix=cells,
-        cuda_only=config.cuda,  # reduction moves a failure to the CPU whenever it can
+        cuda_only=config.cuda and not any(cell.target == "cpu" and cell.verdict == outcome.verdict for cell in cells),
         first_divergence=first,
         nearest_pass=nearest,
         repeats=confirmed.repeats,

@@ -1,5 +1,7 @@
 """Apache TVM."""
 
+from pathlib import Path
+
 from packaging.specifiers import SpecifierSet
 
 from mutfuzz.backends.base import About, Tracker
@@ -45,5 +47,6 @@ ABOUT = About(
     modules=("tvm", "tvm.relax.frontend.torch", "tvm.relax.frontend.onnx"),
     tracker=Tracker("apache/tvm", _tags, _ISSUE),
     single_thread={"TVM_NUM_THREADS": "1"},
+    cuda_package=Path(__file__).with_name("cuda"),
     problems=lambda: {"tvm-ffi": bad_pair(version("apache-tvm"), version("apache-tvm-ffi"))},
 )

@@ -15,6 +15,7 @@ from tvm import relax
 from mutfuzz.backends.base import Witness
 from mutfuzz.backends.monitor import Monitor
 from mutfuzz.backends.tvm import compiler, errors, prefixes, steps, targets
+from mutfuzz.backends.tvm.cuda import blame as cuda
 from mutfuzz.backends.tvm.importers import imported
 from mutfuzz.backends.tvm.interpreter import Interpreter, bindings_of, dtype_of, operator_of
 from mutfuzz.backends.tvm.semantics import ELEMENTWISE, OutOfBounds
@@ -32,6 +33,8 @@ _SECONDS_A_TRY = 20
 _NEAR = 1e-2  # the relative distance up to which two wrong results are the same one
 # Operators so common that a pass which fails on several of them was given a bad operand.
 _ORDINARY_READERS = (relax.op.negative, relax.op.sum, relax.op.permute_dims, lambda x: relax.op.add(x, x))
+
+examine_kernels, faulty_kernel = cuda.examine, cuda.faulty_kernel
 
 
 def _on_importer(reason: str) -> Blame:

@@ -13,7 +13,10 @@ from tvm.relax import vm_build
 from mutfuzz.backends.lines import lines_reached
 from mutfuzz.backends.monitor import IllFormed, Monitor, Step
 from mutfuzz.backends.tvm import space, steps, targets
-from mutfuzz.backends.tvm.cuda import toolchain
+from mutfuzz.backends.tvm.bundled import contents
+from mutfuzz.backends.tvm.cuda import devices as cuda_devices
+from mutfuzz.backends.tvm.cuda import kernels as cuda
+from mutfuzz.backends.tvm.cuda import rules
 from mutfuzz.backends.tvm.executable import Executable
 from mutfuzz.backends.tvm.importers import imported
 from mutfuzz.config import Config
@@ -23,7 +26,15 @@ from mutfuzz.routes.exported import Exported
 _KEPT_LIBRARIES = 64
 _libraries: OrderedDict[tuple[object, ...], tuple[Any, Any]] = OrderedDict()
 
-devices = toolchain.devices
+device, payload = cuda.device_of, contents.payload
+
+
+def devices() -> list[str]:
+    return [gpu.name for gpu in cuda_devices.gpus()]
+
+
+def prepare_script(config: Config) -> None:
+    cuda_devices.prepare_script(device(config), config.target)
 
 
 def _made(source: str, target: Any) -> Any:
@@ -86,7 +97,8 @@ def optimize(mod: Any, config: Config, monitor: Monitor) -> Any:
     """Every step on the graph, up to what the virtual machine takes."""
     target, audit = targets.target_of(config), _Audit(monitor)
     audit.after(steps.IMPORT, mod)
-    with target, _folding_as(config):
+    scheduling = rules.as_steps(monitor) if config.cuda and monitor.probe.dissects else contextlib.nullcontext()
+    with target, _folding_as(config), scheduling:
         for transform in steps.ahead_of_pipeline(config):
             if monitor.begin(transform.step):
                 before, mod = mod, _made(transform.source, target)(mod)
@@ -105,7 +117,8 @@ def _build(kernels: Any, config: Config, *instruments: Any) -> Any:
 
 def _library(kernels: Any, config: Config) -> Any:
     """Machine code for the kernels. Weights are not part of them, so many models share one library."""
-    key = tvm_ffi.structural_hash(kernels), config.target, config[space.LLVM_OPT], config[space.ASSERTS]
+    place = config.target, config.device
+    key = tvm_ffi.structural_hash(kernels), *place, config[space.LLVM_OPT], config[space.ASSERTS]
     if key not in _libraries or not tvm_ffi.structural_equal(_libraries[key][0], kernels):
         _libraries[key] = kernels, _build(kernels, config)
         if len(_libraries) > _KEPT_LIBRARIES:
@@ -141,21 +154,22 @@ def _without_skipped_llvm_steps(config: Config, monitor: Monitor) -> Config:
 def link(mod: Any, exported: Exported, config: Config, monitor: Monitor) -> Executable:
     """From an optimized module to machine code."""
     config = _without_skipped_llvm_steps(config, monitor)
+    building = cuda.building(config, monitor.begin(steps.FAST_MATH)) if config.cuda else contextlib.nullcontext()
     monitor.begin(steps.GENERATE)
     target, builder = targets.target_of(config), relax.ExecBuilder()
     kernels = vm_build._filter_tir(vm_build._vmcodegen(builder, mod))
-    library, binaries = None, {}
-    if config.cuda:
-        toolchain.use_architecture(str(target.attrs["arch"]))
-    if kernels and monitor.probe.dissects:
-        library = _build(kernels, config, _Stepper(monitor, steps.of_lowering), _BackToCodegen(monitor))
-    elif kernels:
-        library = _library(kernels, config)
+    library, sources = None, []
+    with building:
+        if kernels and monitor.probe.dissects:
+            library = _build(kernels, config, _Stepper(monitor, steps.of_lowering), _BackToCodegen(monitor))
+        elif kernels:
+            library = _library(kernels, config)
     if kernels and config.cuda:
-        toolchain.check_launches(kernels)
-        binaries = {source: toolchain.compile_source(source) for source in toolchain.sources(library)}
+        sources = list(cuda.sources(library))
+        cuda.check(kernels, sources, config)
+        monitor.precision = cuda.precision(sources)
     linked = vm_build.VMExecutable(relax._ffi_api.VMLink(builder, target, library, [], {}))
-    return Executable(linked, exported, config, monitor, targets.is_runnable(config, target), binaries)
+    return Executable(linked, exported, config, monitor, targets.is_runnable(config, target), sources)
 
 
 @tvm.instrument.pass_instrument  # type: ignore[untyped-decorator,unused-ignore]

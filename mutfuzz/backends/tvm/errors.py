@@ -7,10 +7,24 @@ from mutfuzz.errors import without_paths
 from mutfuzz.raised import Frame, Raised
 from mutfuzz.verdict import Hint, Outcome, Symptom, Verdict
 
+# What the machine is at fault for, by the names that CUDA's runtime and its driver give it.
+_MACHINE_FAULTS = (
+    "MemoryAllocation|OUT_OF_MEMORY",
+    "DevicesUnavailable|DEVICE_UNAVAILABLE|DeviceAlreadyInUse|CONTEXT_ALREADY_IN_USE",
+    "ECCUncorrectable|ECC_UNCORRECTABLE|NvlinkUncorrectable|NVLINK_UNCORRECTABLE|Contained|CONTAINED",
+    "InitializationError|NOT_INITIALIZED|NoDevice|NO_DEVICE|SystemNotReady|SYSTEM_NOT_READY",
+    "InsufficientDriver|SystemDriverMismatch|SYSTEM_DRIVER_MISMATCH",
+)
 # The first rule that matches an exception's type and message decides; with none, it is a crash.
 _VERDICTS = (
-    # The device is full, which says nothing about the compiler.
-    (r"cudaErrorMemoryAllocation|CUDA_ERROR_OUT_OF_MEMORY|CUDA:? (error: )?out of memory", Verdict.INCONCLUSIVE),
+    # The emulator's.
+    (r"^NotEmulated", Verdict.NOT_RUN),
+    (r"^UndefinedResult", Verdict.WRONG_RESULT),
+    (r"^KernelFault", Verdict.CRASH),
+    # The device is full, busy or broken, which says nothing about the compiler.
+    (rf"(cudaError|CUDA_ERROR_)({'|'.join(_MACHINE_FAULTS)})|CUDA:? (error: )?out of memory", Verdict.INCONCLUSIVE),
+    # A vendor's library that this TVM or device does not have.
+    (r"(?i)(cannot find|not found|no function).*\bcontrib\.(cublas|cudnn|curand|cutlass|thrust)", Verdict.NOT_RUN),
     # Device code for another GPU.
     (r"NO_BINARY_FOR_GPU|no kernel image", Verdict.NOT_RUN),
     # An internal assertion is never a refusal, whatever it says.
@@ -35,6 +49,7 @@ _HINTS = {
     Hint.SYMBOL_AS_NUMBER: "'Var' object",
     Hint.NO_KERNEL: "CodeGenVM",
     Hint.VAGUE: "CodeGenVM|Compilation error|NVRTC",
+    Hint.WATCHED: "^(KernelFault|UndefinedResult)",
 }
 # What varies between the messages of one error.
 _VARYING = (
@@ -56,11 +71,12 @@ _OPERATOR_RECORD = r'(?s)ir\.Op\(span=.*?name="([\w.]+)".*?support_level=\d+\)'
 
 def read(raised: Raised) -> Outcome:
     text = raised.text.strip().rpartition("\nError message: ")[2]  # a schedule's error prints the whole kernel first
+    text = text.partition("\n// func_name")[0]  # and a failed launch, afterwards
     message = without_paths(f"{raised.kind}: {re.sub(_OPERATOR_RECORD, lambda match: match[1], text)}")
     message = message[:_LONGEST_MESSAGE]
     verdict = next((verdict for rule, verdict in _VERDICTS if re.search(rule, message)), Verdict.CRASH)
     hints = {hint for hint, pattern in _HINTS.items() if re.search(pattern, message)}
-    site, is_own = _site(raised.frames)
+    site, is_own = ("", False) if Hint.WATCHED in hints else _site(raised.frames)
     wording = _wording(message)
     if is_own:
         hints.add(Hint.OWN_SITE)
@@ -71,9 +87,14 @@ def read(raised: Raised) -> Outcome:
         code = raised.frames[-1].code if raised.frames else ""
         message, wording = f"{message}{code}", " ".join([wording, *re.findall(r"\w+", code)])
     lacking = re.search(r"(?:Unresolved|[Uu]nknown) (?:call|intrinsic)\W+([\w.]+)", message)
-    return Outcome(
-        verdict, None, Symptom.RAISED, message, site, wording, frozenset(hints), lacking[1] if lacking else ""
-    )
+    lacks = lacking[1] if lacking else ""
+    return Outcome(verdict, None, Symptom.RAISED, message, site, wording, frozenset(hints), lacks, _rule(raised.frames))
+
+
+def _rule(frames: tuple[Frame, ...]) -> str:
+    """Each of dlight's rules has a file. A frame that has crossed C++ no longer knows its class."""
+    files = (match[1] for frame in frames if (match := re.search(r"/dlight/gpu/(\w+)\.py$", frame.file)))
+    return next(files, "")
 
 
 def _wording(message: str) -> str:

@@ -15,7 +15,9 @@ from tvm import relax
 
 from mutfuzz.backends.monitor import Monitor
 from mutfuzz.backends.tvm import steps
+from mutfuzz.backends.tvm.cuda import emulator, kernels, toolchain
 from mutfuzz.config import Config
+from mutfuzz.errors import MutfuzzError
 from mutfuzz.model.literals import to_array, to_tensor
 from mutfuzz.routes.exported import Exported
 
@@ -37,7 +39,7 @@ class Executable:
     config: Config
     monitor: Monitor
     runnable: bool
-    binaries: dict[str, bytes]  # device code by its source
+    sources: list[str]  # of its CUDA modules
 
     @functools.cached_property
     def _device(self) -> Any:
@@ -60,9 +62,13 @@ class Executable:
             machine.set_instrument(watch)
         self.monitor.begin(steps.RUN)
         arrays = [tvm.runtime.tensor(to_array(x), self._device) for x in self.exported.select(inputs)]
-        return list(flatten(machine["main"](*arrays)))
+        try:
+            return list(flatten(machine["main"](*arrays)))
+        except emulator.EmulatorUnavailable as error:
+            raise MutfuzzError(f"{error}. Run `mutfuzz doctor`") from None
 
     def save(self, folder: Path) -> None:
         self.linked.export_library(str(folder / "model.so"))
-        for source, binary in self.binaries.items():
+        for source in self.sources:
+            binary = toolchain.cubin(source, kernels.architecture(self.config))
             (folder / f"{hashlib.sha256(source.encode()).hexdigest()}.cubin").write_bytes(binary)

@@ -11,13 +11,11 @@ from mutfuzz.model.literals import dtype_name
 from mutfuzz.verdict import CODEGEN, RUNTIME, Outcome
 
 IMPORTS = {
-    "import nvidia": r"\bnvidia\.",
     "import tvm": r"\btvm\.",
     "from tvm import relax": r"\brelax\.",
     "from tvm.relax.frontend.onnx import from_onnx": "from_onnx",
     "from tvm.relax.frontend.torch import from_exported_program": "from_exported_program",
     "from tvm.relax.frontend.torch import from_fx": "from_fx",
-    "from tvm.support import nvcc": r"\bnvcc\.",
 }
 
 
@@ -45,7 +43,7 @@ def _from_trace(draft: Draft) -> list[str]:
     return [*lines, f"mod = from_fx({draft.graph}, [{', '.join(info)}])"]
 
 
-def _target(config: Config, outcome: Outcome) -> list[str]:
+def _target(config: Config) -> list[str]:
     llvm = space.llvm_spec(config)
     host = repr(llvm if len(llvm) > 1 else "llvm")
     if not config.cuda:
@@ -53,24 +51,14 @@ def _target(config: Config, outcome: Outcome) -> list[str]:
     spec = space.target_spec(config)
     detected = "'sm_' + tvm.cuda().compute_version.replace('.', '') if tvm.cuda().exist else 'sm_90'"
     options = repr({key: value for key, value in spec.items() if key != "arch"})[1:-1]
-    lines = [
+    return [
         f"arch = {repr(spec['arch']) if 'arch' in spec else detected}",
         f"target = tvm.target.Target({{{options}, 'arch': arch}}, host={host})",
     ]
-    if outcome.stage in (RUNTIME, CODEGEN):
-        lines += [
-            "if 'CUDA_PATH' not in os.environ and not os.path.isdir('/usr/local/cuda'):  # use the headers from PyPI",
-            "    os.environ['CUDA_PATH'] = os.path.join(nvidia.__path__[0], 'cu13')",
-            "headers = [f\"-I{os.environ.get('CUDA_PATH', '/usr/local/cuda')}/include/cccl\"]",
-            "def compile_cuda(source, *_):",
-            "    return nvcc.compile_cuda(source, 'cubin', arch=arch, options=headers, compiler='nvrtc')",
-            "tvm.register_global_func('tvm_callback_cuda_compile', compile_cuda, override=True)",
-        ]
-    return lines
 
 
 def _compile(config: Config, outcome: Outcome) -> list[str]:
-    lines, pipeline = _target(config, outcome), steps.pipeline(config)
+    lines, pipeline = _target(config), steps.pipeline(config)
     if transforms := steps.ahead_of_pipeline(config):
         lines += ["with target:", *(f"    mod = {transform.source}(mod)" for transform in transforms)]
     if "launch size beyond" in outcome.message:
@@ -95,7 +83,8 @@ def _without_a_gpu(outcome: Outcome) -> list[str]:
     if outcome.stage == CODEGEN:
         lines += [
             "    for kernels in executable.mod.imports[0].imports:",
-            "        compile_cuda(kernels.inspect_source())",
+            "        with target:",
+            "            tvm.get_global_func('tvm_callback_cuda_compile')(kernels.inspect_source())",
         ]
     return [*lines, "    print('compiled; there is no GPU to run it on')", "    sys.exit(0)"]
 
@@ -113,7 +102,9 @@ def _run(draft: Draft) -> list[str]:
     lines.append(f"result = relax.VirtualMachine(executable, {device})['main']({', '.join(arguments)})")
     values = evaluate(model)
     is_bfloat = any(getattr(values[name], "dtype", None) == torch.bfloat16 for name in model.outputs)
-    read = "torch.from_dlpack({}).cpu()" if is_bfloat else "torch.tensor({}.numpy())"
+    read = "torch.tensor({}.numpy())"
+    if is_bfloat:
+        read = "torch.from_dlpack({}.copyto(tvm.cpu()))" if config.cuda else "torch.from_dlpack({})"
     if len(model.outputs) > 1:
         return [*lines, f"actual = [{read.format('y')} for y in result]"]
     return [*lines, f"actual = {read.format('result[0]' if config.frontend == 'export' else 'result')}"]

@@ -14,6 +14,8 @@ SCHEDULE = Step("ApplyDefaultSchedule", Component.SCHEDULE)
 GENERATE = Step(CODEGEN, Component.CODEGEN)
 PROCESSOR = Step("LLVM's code for this processor", Component.CODEGEN, optional=True)
 LLVM_OPTIMIZER = Step("LLVM's optimizer", Component.CODEGEN, optional=True)
+FAST_MATH = Step("--use_fast_math", Component.CODEGEN, optional=True)
+FALLBACK = Step("dlight.Fallback", Component.SCHEDULE)  # the rule for kernels that no other takes
 RUN = Step(RUNTIME, Component.RUNTIME)
 
 _ARGUMENTS = {"ConvertLayout": "{'relax.nn.conv2d': ['NHWC', 'OHWI']}"}
@@ -58,6 +60,11 @@ def of_pipeline(name: str) -> Step | None:
     if name in (LEGALIZE.name, *_DISPATCHES):
         return Step(name, Component.OPERATOR)
     return SCHEDULE if name == SCHEDULE.name else Step(name, Component.PASS, name in _OPTIONAL_GRAPH_PASSES)
+
+
+def of_rule(name: str) -> Step:
+    """The same for a schedule rule, by the name of its class."""
+    return FALLBACK if name == "Fallback" else Step(f"dlight.{name}", Component.SCHEDULE, optional=True)
 
 
 def of_lowering(name: str) -> Step | None:

@@ -6,14 +6,15 @@ from typing import Any
 import tvm
 
 from mutfuzz.backends.tvm import space
-from mutfuzz.backends.tvm.cuda import toolchain
+from mutfuzz.backends.tvm.cuda import kernels
 from mutfuzz.config import Config
 from mutfuzz.errors import MutfuzzError, brief
+from mutfuzz.verdict import Device
 
 
 def target_of(config: Config) -> Any:
     if config.cuda:
-        spec = {"arch": toolchain.architecture(), **space.target_spec(config)}
+        spec = {**space.target_spec(config), "arch": kernels.architecture(config)}
         return tvm.target.Target(spec, host=space.llvm_spec(config))
     return tvm.target.Target(space.llvm_spec(config))
 
@@ -24,13 +25,15 @@ def validate(config: Config) -> None:
     except (ValueError, TypeError, RuntimeError) as error:
         raise MutfuzzError(f"--target: TVM refuses {config.target}: {brief(error)}") from None
     if config.cuda:
-        toolchain.require_compiler(str(target.attrs["arch"]))
+        kernels.validate(config)
     elif "mcpu" in space.target_spec(config) and not _features(target):
         raise MutfuzzError(f"--target: LLVM does not know the mcpu in {config.target}")
 
 
 def is_runnable(config: Config, target: Any) -> bool:
-    return toolchain.can_run(target) if config.cuda else config.target == "cpu" or _host_runs(str(target))
+    if config.cuda:
+        return kernels.device_of(config) != Device.NONE
+    return config.target == "cpu" or _host_runs(str(target))
 
 
 def _features(target: Any) -> set[str]:

@@ -14,6 +14,7 @@ from mutfuzz.model.edit import fingerprint
 from mutfuzz.model.graph import Model, Node
 from mutfuzz.runner.sandbox import Died
 from mutfuzz.triage.identify import rules
+from mutfuzz.triage.localize.blame import blame
 from mutfuzz.triage.masking.facts import facts, operator_key, selectors, value_traits
 from mutfuzz.triage.reduce import passes
 from mutfuzz.triage.reduce.problem import Problem, same_failure
@@ -46,6 +47,8 @@ def identify(problem: Problem, *, settled: bool = True) -> Identity:
     )
     if settled:
         evidence = evidence.model_copy(update={"trigger": _trigger(problem)})
+        if config.cuda and problem.outcome.stage == RUNTIME:
+            evidence = evidence.model_copy(update={"kernels_blame": blame(problem)})
         if rules.wants_lowered(evidence) and (lowered := _lowered(problem)):
             evidence = evidence.model_copy(update={"lowered": _form(lowered)})
     return _with_pattern(problem, evidence)
@@ -61,6 +64,7 @@ def _form(problem: Problem) -> Form:
         wording=outcome.wording,
         hints=outcome.hints,
         lacks=outcome.lacks,
+        rule=outcome.rule,
         needs=choice.needs(problem.config),
         calls=tuple(_call(problem, node) for node in problem.model.operators),
         has_float_inputs=any(x.is_floating_point() for x in problem.model.inputs.values()),

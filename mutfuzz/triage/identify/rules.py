@@ -15,7 +15,7 @@ from mutfuzz.config import DEFAULT_BACKEND
 from mutfuzz.evidence import Call, Evidence, Form
 from mutfuzz.finding import ANY_OPERATOR
 from mutfuzz.model.kinds import EXTENTS, GEOMETRY, PRODUCTS, SORTS
-from mutfuzz.verdict import CODEGEN, IMPORTER, RUNTIME, Hint, Symptom, Verdict
+from mutfuzz.verdict import CODEGEN, IMPORTER, RUNTIME, Component, Hint, Symptom, Verdict
 
 EDITION = 2  # of the rules; the ids that earlier ones give become aliases
 Parts = list[str]
@@ -142,6 +142,29 @@ def _unreduced(case: Case) -> Parts | None:
     return [case.form.verdict, *case.setting, "unreduced", graph] if graph else None
 
 
+def _error_in_a_schedule_rule(case: Case) -> Parts | None:
+    """A rule matches a loop nest, whichever operators and importer it came from."""
+    form = case.evidence.written
+    return [form.verdict, f"schedule rule {form.rule}", form.wording] if form.rule else None
+
+
+def _faulty_kernels(case: Case) -> Parts | None:
+    """The graph is right, so its importer is no matter. An emulator's words say what a step got wrong.
+
+    Wrong values do not, so there the operators count: to a schedule, all products are alike.
+    """
+    blamed, form = case.evidence.kernels_blame, case.evidence.written
+    if not blamed or blamed.component not in (Component.SCHEDULE, Component.LOWERING, Component.CODEGEN):
+        return None
+    step = blamed.culprit or blamed.stage
+    if Hint.WATCHED in form.hints:
+        return [form.verdict, "cuda", step, form.wording]
+    calls = case.special or case.form.calls
+    if blamed.component == Component.CODEGEN:
+        return [form.verdict, "cuda", step, *sorted({call.family for call in calls})]
+    return [form.verdict, "cuda", step, *sorted(set(map(_kind, calls)) - {"elementwise"})]
+
+
 def _no_symbolic_kernel(case: Case) -> Parts | None:
     """An operator gets no kernel because its sizes are symbols. What made those symbols is chance."""
     if Case(case.evidence, case.evidence.written).lacks_a_symbolic_kernel:
@@ -243,6 +266,8 @@ def _essential_operators(case: Case) -> Parts:
 # The first rule that applies decides. Each stands with the edition that brought it.
 RULES: tuple[tuple[int, Callable[[Case], Parts | None]], ...] = (
     (1, _unreduced),
+    (2, _error_in_a_schedule_rule),
+    (2, _faulty_kernels),
     (1, _no_symbolic_kernel),
     (2, _bad_result_of_a_pass),
     (1, _damaged_memory),

@@ -12,7 +12,7 @@ from mutfuzz.evidence import Blame
 from mutfuzz.log import dropping
 from mutfuzz.runner.sandbox import Died
 from mutfuzz.triage.reduce.problem import Problem, same_failure
-from mutfuzz.verdict import EXPORTER, IMPORTER, Component, Outcome, Symptom, Verdict
+from mutfuzz.verdict import EXPORTER, IMPORTER, Component, Hint, Outcome, Symptom, Verdict
 
 _ORDER = list(Component)
 
@@ -53,14 +53,17 @@ def blame(problem: Problem) -> Blame:
         return _on(ill_formed, "the module is ill-formed after it")
     if found:
         return _on(found, "the model is right with every optimization before it, and fails with it")
-    if not is_graph_right and (examined := _examine(problem)):
+    has_kernels = problem.config.cuda and outcome.verdict == Verdict.WRONG_RESULT
+    if (has_kernels or not is_graph_right) and (examined := _examine(problem, is_graph_right)):
         return examined
-    if outcome.verdict == Verdict.CRASH:
+    if outcome.verdict == Verdict.CRASH and not (is_graph_right and Hint.WATCHED in outcome.hints):
         own = where_it_shows(outcome).culprit if ":" in outcome.site else None
-        surfaced = _on(steps[-1], "it fails there, with every optimization left out")
+        proof = "and the same graph is right on the CPU" if is_graph_right else "with every optimization left out"
+        surfaced = _on(steps[-1], f"it fails there, {proof}")
         return surfaced.model_copy(update={"culprit": own or surfaced.culprit})
     if is_graph_right:
-        step = next((step for step in suspects if step.component == Component.SCHEDULE), suspects[0])
+        schedules = [step for step in suspects if step.component == Component.SCHEDULE and not step.optional]
+        step = schedules[-1] if schedules else suspects[0]
         return _on(step, "the same graph is right on the CPU")
     return _by_other_importers(problem, steps)
 
@@ -89,10 +92,12 @@ def _first_that_fails(problem: Problem, optional: list[Step]) -> Step | None:
     return optional[bisect.bisect_left(range(1, len(optional)), True, key=fails)]
 
 
-def _examine(problem: Problem) -> Blame | None:
+def _examine(problem: Problem, is_graph_right: bool) -> Blame | None:
     has_result = problem.outcome.verdict == Verdict.WRONG_RESULT
     with dropping("the examination died", Died):
-        found: Blame | None = problem.prober.sandbox.call("examine", problem.model, problem.config, has_result)
+        found: Blame | None = problem.prober.sandbox.call(
+            "examine", problem.model, problem.config, has_result, is_graph_right
+        )
         return found
     return None
 

@@ -4,7 +4,7 @@ from mutfuzz import routes
 from mutfuzz.evidence import Blame
 from mutfuzz.triage.identify.gather import Identity
 from mutfuzz.triage.reduce.problem import Problem
-from mutfuzz.verdict import Component, Symptom
+from mutfuzz.verdict import Component, Hint, Symptom, Verdict
 
 _MOST_OPERATORS = 4
 
@@ -48,5 +48,8 @@ def title(problem: Problem, identity: Identity, blame: Blame, nearest: str | Non
         Symptom.MEMORY: "exhausts memory",
         Symptom.HUNG: "hangs",
     }[outcome.symptom]
+    if Hint.WATCHED in outcome.hints:
+        what = f"gives {'an undefined result' if outcome.verdict == Verdict.WRONG_RESULT else 'a kernel fault'}"
+        what += f" ({outcome.message.splitlines()[0].split(': ')[1]})"
     text = f"{_subject(problem, identity)} {what} in {_place(problem, blame)}"
     return f"{text}; {nearest}" if nearest else text

@@ -176,9 +176,14 @@ def speed(problem: Problem) -> None:
 
 
 def target(problem: Problem) -> None:
-    """The CPU goes first: every test that passes on CUDA pays for a device compiler."""
+    """The CPU goes first: every test that passes on CUDA pays for a device compiler.
+
+    What an emulator sees in a kernel can be any failure on the CPU, where nothing watches.
+    """
     if len(_names(problem)) <= SMALL:
-        problem.consider(config=problem.config.but(target="cpu"))
+        is_watched = Hint.WATCHED in problem.outcome.hints
+        accept = (lambda outcome: outcome.verdict.is_finding) if is_watched else None
+        problem.consider(config=problem.config.but(target="cpu"), accept=accept)
 
 
 def configuration(problem: Problem) -> None:

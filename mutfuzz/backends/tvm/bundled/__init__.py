@@ -1,1 +1,1 @@
-"""What a bundle carries besides its cases. `runner.py` and `runtime.py` are copied into it, and import only numpy."""
+"""What a bundle carries besides its cases. `runner` and `runtime` are copied into it, and need only numpy."""

@@ -74,12 +74,6 @@ def attempt(root: Path, case: str, seconds: float) -> tuple[int | None, str]:
         return done.returncode, (named or lines)[-1].strip()[:_LONGEST_MESSAGE]
 
 
-def runs_on(built: str, present: str) -> bool:
-    """A cubin runs on later minor versions of its architecture, unless a suffix as in `sm_90a` ties it to one."""
-    wanted, actual = (int(re.sub(r"\D", "", name)) for name in (built, present))
-    return wanted == actual if built.endswith("a") else wanted // 10 == actual // 10 and wanted <= actual
-
-
 def _refuse(reason: str) -> NoReturn:
     print(f"this machine cannot run the bundle: {reason}", file=sys.stderr)
     raise SystemExit(2)
@@ -92,6 +86,7 @@ def _examine(root: Path, manifest: dict[str, Any]) -> dict[str, Any]:
     if status != 0:
         _refuse(answer)
     machine: dict[str, Any] = json.loads(answer)
+    runs_on = importlib.import_module("architectures").runs_on  # beside this file in the bundle
     if manifest["arch"] and not runs_on(manifest["arch"], machine["arch"]):
         _refuse(f"""make it with --target '{{"kind": "cuda", "arch": "{machine["arch"]}"}}'""")
     return machine

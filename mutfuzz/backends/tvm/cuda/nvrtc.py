@@ -3,14 +3,14 @@
 Most of that second goes to two headers of libcu++, of which generated kernels use only the integer types.
 """
 
+import importlib.util
 from pathlib import Path
-
-from cuda.bindings import nvrtc
 
 _HEADERS = {
     b"cuda/std/cstdint": b"""namespace cuda { namespace std {
-        using int8_t = signed char; using uint8_t = unsigned char; using int16_t = short; using uint16_t = unsigned short;
-        using int32_t = int; using uint32_t = unsigned; using int64_t = long long; using uint64_t = unsigned long long;
+        using int8_t = signed char; using int16_t = short; using int32_t = int; using int64_t = long long;
+        using uint8_t = unsigned char; using uint16_t = unsigned short;
+        using uint32_t = unsigned; using uint64_t = unsigned long long;
     } }""",
     b"cuda/std/type_traits": b"""namespace cuda { namespace std {
         struct is_same; struct is_same_v; struct is_integral; struct is_signed; struct is_unsigned;
@@ -21,8 +21,14 @@ _HEADERS = {
 _OPTIONS = ("-default-device", "--device-int128", "--use_fast_math", "--no-cache", "--minimal")
 
 
+def is_installed() -> bool:
+    return bool(importlib.util.find_spec("cuda") and importlib.util.find_spec("cuda.bindings"))
+
+
 def accepts(source: str, arch: str, include: Path, assemble: bool) -> bool:
     """Without `assemble`, only its front end is asked. A refusal may be due to the stand-in headers."""
+    from cuda.bindings import nvrtc
+
     options = [f"--gpu-architecture={arch}", f"-I{include}", *_OPTIONS]
     if not assemble:
         options.append("--fdevice-syntax-only")

@@ -1,119 +1,78 @@
-"""CUDA: scheduling, launch limits, and compiling the emitted source, none of which needs a GPU."""
+"""NVIDIA's compilers, which need no GPU: NVRTC with the headers of the `cuda` extra, or else nvcc."""
 
 import functools
 import importlib.util
-import math
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import tvm
 import tvm_ffi
 from tvm.support import nvcc
 
-from mutfuzz.errors import MutfuzzError, brief
+from . import nvrtc
 
-DEFAULT_ARCHITECTURE = "sm_90"
-# The same on every architecture that CUDA 13 compiles for. The assembler checks shared memory itself.
-_LIMITS = {
-    "threadIdx.x": 1024,
-    "threadIdx.y": 1024,
-    "threadIdx.z": 64,
-    "blockIdx.x": 2**31 - 1,
-    "blockIdx.y": 65535,
-    "blockIdx.z": 65535,
-}
-_THREADS_PER_BLOCK = 1024
-_architecture = DEFAULT_ARCHITECTURE
+_STATIC_SHARED_BYTES = 48 << 10
 
 
-def devices() -> list[str]:
-    names: list[str] = []
-    while tvm.cuda(len(names)).exist:
-        names.append(str(tvm.cuda(len(names)).device_name))
-    return names
+class NoToolchain(RuntimeError):
+    pass
 
 
-def architecture() -> str:
-    device = tvm.cuda()
-    return f"sm_{device.compute_version.replace('.', '')}" if device.exist else DEFAULT_ARCHITECTURE
-
-
-def can_run(target: Any) -> bool:
-    return bool(tvm.cuda().exist) and str(target.attrs["arch"]) == architecture()
+def wheel_file(path: str) -> Path | None:
+    """A file or folder of NVIDIA's packages on PyPI."""
+    spec = importlib.util.find_spec("nvidia")
+    candidates = (Path(folder, "cu13", path) for folder in (spec and spec.submodule_search_locations) or [])
+    return next((candidate for candidate in candidates if candidate.exists()), None)
 
 
 @functools.cache
-def _toolchain() -> tuple[str, list[str]]:
-    """NVRTC with the headers of the `cuda` extra, else nvcc; with the options that it needs."""
-    spec = importlib.util.find_spec("nvidia")
-    for folder in (spec.submodule_search_locations or []) if spec else []:
-        root = Path(folder, "cu13")
-        if all((root / "include" / part).exists() for part in ("cuda_runtime.h", "crt", "cccl")):
-            os.environ["CUDA_PATH"] = str(root)
-            return "nvrtc", [f"-I{root / 'include' / 'cccl'}"]
+def _headers() -> Path | None:
+    """NVRTC's; none if nvcc is to be used, which TVM's own variable can also ask for."""
+    is_complete = all(wheel_file(f"include/{part}") for part in ("cuda_runtime.h", "crt", "cccl"))
+    if is_complete and nvrtc.is_installed() and os.environ.get("TVM_CUDA_COMPILE_MODE", "").lower() != "nvcc":
+        return wheel_file("include")
     if shutil.which("nvcc"):
-        return "nvcc", []
-    raise MutfuzzError("--target cuda: no CUDA compiler. Install the `cuda` extra (`make install` does), or nvcc")
+        return None
+    raise NoToolchain("no CUDA compiler. Install the `cuda` extra (`make install` does), or nvcc")
 
 
-def compiler_name() -> str:
-    return _toolchain()[0]
-
-
-def use_architecture(name: str) -> None:
-    """Compile for `name` from here on, also when TVM asks on a machine with a GPU."""
-    global _architecture
-    _architecture = name
-    tvm_ffi.register_global_func(
-        "tvm_callback_cuda_compile", lambda source, *_: bytearray(compile_source(str(source))), override=True
-    )
-
-
-def compile_source(source: str) -> bytes:
-    return _compile(source, _architecture)
+def name() -> str:
+    return "nvrtc" if _headers() else "nvcc"
 
 
 @functools.lru_cache(maxsize=64)
-def _compile(source: str, arch: str) -> bytes:
-    compiler, options = _toolchain()
-    return bytes(nvcc.compile_cuda(source, "cubin", arch=arch, options=options, compiler=compiler))
+def cubin(source: str, arch: str) -> bytes:
+    """Compiled as TVM does it."""
+    options = []
+    if headers := _headers():
+        os.environ["CUDA_PATH"] = str(headers.parent)
+        options = [f"-I{headers / 'cccl'}"]
+    with tvm.target.Target({"kind": "cuda", "arch": arch}):  # TVM's way to nvcc asks for the current target
+        return bytes(nvcc.compile_cuda(source, "cubin", arch=arch, options=options, compiler=name()))
 
 
-def require_compiler(arch: str) -> None:
-    """A toolchain that cannot compile an empty kernel is a broken installation, not a finding."""
-    try:
-        _compile('extern "C" __global__ void nothing() {}', arch)
-    except MutfuzzError:
-        raise
-    except Exception as error:
-        raise MutfuzzError(f"--target cuda: {compiler_name()} cannot compile for {arch}: {brief(error)}") from error
+def _may_exceed_shared_memory(source: str) -> bool:
+    """That is the one thing that the assembler refuses in what TVM writes. No element takes more than 32 bytes."""
+    for kernel in source.split("__global__"):
+        arrays = re.findall(r"__shared__ .*?(\w+) \w+\[(\d+)\];", kernel)
+        if sum(int(length) * (4 if kind == "float" else 32) for kind, length in arrays) > _STATIC_SHARED_BYTES:
+            return True
+    return False
 
 
-def sources(module: Any) -> Iterator[str]:
-    if module.kind == "cuda":
-        yield str(module.inspect_source("cuda") or module.inspect_source())
-    for imported in module.imports:
-        yield from sources(imported)
+@functools.lru_cache(maxsize=64)
+def check(source: str, arch: str, hurry: bool = False) -> None:
+    """Raise what `cubin` would, in less time. In a `hurry`, code is generated only where that might fail."""
+    headers = _headers()
+    if not (headers and nvrtc.accepts(source, arch, headers, not hurry or _may_exceed_shared_memory(source))):
+        cubin(source, arch)
 
 
-def check_launches(kernels: Any) -> None:
-    """Raise for a kernel that no GPU would launch. Each outermost loop of a function is a kernel."""
-    for function in kernels.functions.values():
-        for kernel in re.split(r"\n {4}(?=for )", function.script()):
-            extents: dict[str, int] = {}
-            for size, tag in re.findall(r'thread_binding\((?:T.int64\()?(\d+)\)?, thread="(.+?)"', kernel):
-                extents[tag] = max(extents.get(tag, 1), int(size))
-            check_extents(extents)
-
-
-def check_extents(extents: dict[str, int]) -> None:
-    for tag, extent in extents.items():
-        if extent > _LIMITS.get(tag, extent):
-            raise RuntimeError(f"launch size beyond the limit: {tag} is {extent}, at most {_LIMITS[tag]}")
-    threads = math.prod(extent for tag, extent in extents.items() if tag.startswith("threadIdx"))
-    if threads > _THREADS_PER_BLOCK:
-        raise RuntimeError(f"launch size beyond the limit: {threads} threads a block, at most {_THREADS_PER_BLOCK}")
+def on_compile(action: Callable[[str], bytes | None]) -> None:
+    """What happens when TVM wants CUDA source compiled."""
+    tvm_ffi.register_global_func(
+        "tvm_callback_cuda_compile", lambda source, *_: bytearray(action(str(source)) or b""), override=True
+    )

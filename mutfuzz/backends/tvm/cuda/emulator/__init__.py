@@ -1,10 +1,10 @@
 """A CUDA device on the CPU. It runs the source that TVM generates, under TVM's own host code and virtual machine.
 
-This package imports only TVM and the standard library, and itself only relatively: `replay` loads it by its path
-into Pythons that have no mutfuzz.
+`load` builds it if need be, and `install` puts it in the GPU's place. It imports only TVM and the standard library.
 """
 
 from .device import install, source_only
 from .errors import EmulatorUnavailable, KernelFault, NotEmulated, UndefinedResult
+from .machine import library as load
 
-__all__ = ["EmulatorUnavailable", "KernelFault", "NotEmulated", "UndefinedResult", "install", "source_only"]
+__all__ = ["EmulatorUnavailable", "KernelFault", "NotEmulated", "UndefinedResult", "install", "load", "source_only"]

@@ -90,9 +90,8 @@ def _plain_arrays(lines: list[str]) -> set[str]:
             name, index = access.groups()
             is_known = any(store[1:] == (name, index) for store in written)
             is_store = access.start() == depth and line.startswith(" = ", access.end())
-            if index is None or int(index) >= lengths[name] or not (is_known or is_store):
-                plain.discard(name)
-            elif line.endswith(("&(", "&"), 0, access.start()):
+            is_address = line.endswith(("&(", "&"), 0, access.start())
+            if index is None or int(index) >= lengths[name] or is_address or not (is_known or is_store):
                 plain.discard(name)
             elif not is_known:
                 written.append((depth, name, index))

@@ -1,0 +1,69 @@
+"""For a graph that is right on the CPU: the step that cannot be left out and is at fault, and the faulty kernel."""
+
+import re
+from typing import Any
+
+import tvm
+import tvm_ffi
+from tvm import relax, tirx
+
+from mutfuzz.backends.base import Witness
+from mutfuzz.backends.monitor import Monitor, Probe, Step
+from mutfuzz.backends.tvm import compiler, steps, targets
+from mutfuzz.backends.tvm.cuda.emulator.translate import kernels_in
+from mutfuzz.backends.tvm.importers import imported
+from mutfuzz.config import Config
+from mutfuzz.evidence import Blame
+from mutfuzz.routes.exported import Exported
+from mutfuzz.verdict import Component, Device
+
+_LONGEST_QUOTE_LINES, _LONGEST_QUOTE = 80, 8000
+
+
+def _is_bound_to_threads(function: Any) -> bool:
+    return isinstance(function, tirx.PrimFunc) and "threadIdx" in function.script()
+
+
+def _as_plain_loop(loop: Any) -> Any:
+    if loop.kind != tirx.ForKind.THREAD_BINDING:
+        return loop
+    return tirx.For(loop.loop_var, loop.min, loop.extent, tirx.ForKind.SERIAL, loop.body)
+
+
+def _scheduled_by_the_fallback(exported: Exported, config: Config) -> Any:
+    met: list[Any] = []
+    compiler.optimize(imported(exported, config), config, Monitor(progress=met.append, probe=Probe(trace=True)))
+    rules = {step.name for step in met if isinstance(step, Step) and step.component == Component.SCHEDULE}
+    return compiler.optimize(imported(exported, config), config, Monitor(probe=Probe(skipped=frozenset(rules))))
+
+
+def examine(exported: Exported, config: Config, witness: Witness) -> Blame:
+    """The fallback rule's threads never work together, so its schedule can be tried on the CPU as plain loops."""
+    with targets.target_of(config):
+        dispatched = relax.backend.DispatchSortScan()(imported(exported, config))
+    if any(map(_is_bound_to_threads, dispatched.functions.values())):
+        reason = "inferred: the graph is right on the CPU, and this pass gives it kernels written for a GPU"
+        return Blame(stage="DispatchSortScan", component=Component.OPERATOR, culprit="DispatchSortScan", reason=reason)
+    mod = _scheduled_by_the_fallback(exported, config)
+    for name, function in list(mod.functions_items()):
+        if _is_bound_to_threads(function):
+            mod[name] = function.with_body(tvm_ffi.structural_map(function.body, (tirx.For, _as_plain_loop)))
+    with tvm.target.Target("llvm"):
+        on_the_cpu = compiler.link(mod, exported, config.but(target="cpu"), Monitor()).run(exported.inputs)
+    if witness.is_right(on_the_cpu):
+        reason = "its scheduled loops are right when they run on the CPU"
+        return Blame(stage=steps.GENERATE.name, component=Component.CODEGEN, reason=reason)
+    reason = "the graph is right on the CPU, and wrong there too with this rule's schedule"
+    return Blame(stage=steps.FALLBACK.name, component=Component.SCHEDULE, culprit=steps.FALLBACK.name, reason=reason)
+
+
+def faulty_kernel(exported: Exported, config: Config, message: str) -> str | None:
+    """The kernel that `message` names, else all of them; none if that is too long to quote."""
+    quoted = {}
+    for source in compiler.compile(exported, config.but(device=Device.NONE.value), Monitor()).sources:
+        lines = source.split("\n")
+        for name, kernel in kernels_in(source).items():
+            quoted[name] = "\n".join(lines[kernel.lines.start : kernel.lines.stop])
+    named = re.search(r"in kernel (\w+)", message)
+    text = quoted[named[1]] if named and named[1] in quoted else "\n\n".join(quoted.values())
+    return text if text and text.count("\n") < _LONGEST_QUOTE_LINES and len(text) <= _LONGEST_QUOTE else None

@@ -1,0 +1,29 @@
+"""Making a step of each of dlight's schedule rules, which TVM runs inside one pass."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+from tvm.s_tir.dlight.base import transform
+
+from mutfuzz.backends.monitor import Monitor
+from mutfuzz.backends.tvm import steps
+
+
+@contextlib.contextmanager
+def as_steps(monitor: Monitor) -> Iterator[None]:
+    """A kernel whose rule is left out goes to the next one that takes it."""
+    apply_rules = transform._apply_rules
+
+    def apply_in_steps(function: Any, target: Any, rules: list[Any], tunable: bool) -> Any:
+        for rule in rules:
+            is_kept = monitor.begin(steps.of_rule(type(rule).__name__))
+            if is_kept and (schedules := apply_rules(function, target, [rule], tunable)) is not None:
+                return schedules
+        return None
+
+    transform._apply_rules = apply_in_steps
+    try:
+        yield
+    finally:
+        transform._apply_rules = apply_rules
