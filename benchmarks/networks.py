@@ -66,7 +66,7 @@ def photographs(scratch: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", nargs="*", default=["cpu", "cuda", "photographs"])
+    parser.add_argument("part", nargs="*", default=["cpu", "photographs"])
     parts = parser.parse_args().part
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
@@ -75,8 +75,6 @@ def main() -> None:
             photographs(Path(scratch))
         if "cpu" in parts:
             seeds(Path(scratch), ["--opt", "0", "--opt", "2"])
-        if "cuda" in parts:
-            seeds(Path(scratch), ["--route", "onnx", "--opt", "2", "--target", "cuda"])
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@
 //   everything after an illegal address or an ECC error.
 //
 // STANDIN_MACHINE is the emulator's library, STANDIN_LOG a file that gets a line for each event, and STANDIN_FAULT
-// a file that may hold `busy` or `ecc`.
+// a file that may hold `busy`, `ecc` or `address`.
 #include <cuda.h>
 #include <cuda_runtime_api.h>
 #include <dlfcn.h>
@@ -153,6 +153,15 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
 }
 
 CUresult cuInit(unsigned) { return CUresult(initialize()); }
+// NVRTC starts the driver, to share its cache through an interface that is not documented.
+CUresult cuGetExportTable(const void** table, const CUuuid*) {
+  *table = nullptr;
+  return CUDA_ERROR_NOT_FOUND;
+}
+CUresult cuDriverGetVersion(int* version) {
+  *version = CUDA_VERSION;
+  return CUDA_SUCCESS;
+}
 CUresult cuModuleUnload(CUmodule) { return CUresult(enter()); }
 CUresult cuFuncSetAttribute(CUfunction, CUfunction_attribute, int) { return CUresult(enter()); }
 CUresult cuTensorMapEncodeTiled(CUtensorMap*, CUtensorMapDataType, cuuint32_t, void*, const cuuint64_t*,
@@ -208,6 +217,7 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, voi
   EmuReport report;
   MACHINE(emu_launch)(&launch, &report);
   if (report.problem != EMU_NONE && report.problem < EMU_ORDER) sticky = cudaErrorIllegalAddress;
+  if (has_fault("address")) sticky = cudaErrorIllegalAddress;
   if (has_fault("ecc")) sticky = cudaErrorECCUncorrectable;
   return CUDA_SUCCESS;
 }

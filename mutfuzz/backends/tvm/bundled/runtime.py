@@ -79,11 +79,18 @@ class TVMError(Exception):
 
 
 def _address(data: bytes) -> int:
+    """Valid only while the caller holds on to `data`."""
     return ctypes.cast(ctypes.c_char_p(data), ctypes.c_void_p).value or 0
 
 
+class _Text(ctypes.Structure):
+    """A span that keeps its bytes alive."""
+
+    _fields_ = (("data", ctypes.c_char_p), ("size", ctypes.c_size_t))
+
+
 def _span(data: bytes) -> Any:
-    return ctypes.byref(_Span(_address(data), len(data)))
+    return ctypes.byref(_Text(data, len(data)))
 
 
 class Runtime:

@@ -392,7 +392,6 @@ bool emu_copy(void* to, const void* from, size_t bytes, EmuUndefined* undefined)
     undefined->last_mark = source->last_mark;
   }
   if (Memory::on_device(to)) {
-    if (!state && !Memory::offset(to)) emu_reuse(to, bytes);  // constants, too, come from the pool
     Array* target = memory.find(to);
     const int64_t at = Memory::offset(to);
     if (!within(target, at, bytes)) return false;

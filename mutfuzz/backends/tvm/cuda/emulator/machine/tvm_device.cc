@@ -37,8 +37,9 @@ class EmulatedDevice final : public runtime::DeviceAPI {
   void FreeDataSpace(DLDevice, void* address) final { emu_free(address); }
 
  protected:
-  void CopyDataFromTo(const void* from, size_t from_offset, void* to, size_t to_offset, size_t bytes, DLDevice,
-                      DLDevice, DLDataType type, TVMStreamHandle) final {
+  void CopyDataFromTo(const void* from, size_t from_offset, void* to, size_t to_offset, size_t bytes, DLDevice source,
+                      DLDevice, DLDataType, TVMStreamHandle) final {
+    if (source.device_type == kDLCPU && !to_offset) emu_reuse(to, bytes);  // constants, too, come from the pool
     EmuUndefined undefined;
     if (!emu_copy(static_cast<char*>(to) + to_offset, static_cast<const char*>(from) + from_offset, bytes, &undefined))
       TVM_FFI_THROW(KernelFault) << "out-of-bounds copy of " << bytes << " bytes";
