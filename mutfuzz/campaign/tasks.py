@@ -65,7 +65,6 @@ class Tested:
     recipe: Recipe
     config: Config
     verdict: Verdict | None  # none if nothing but known defects was in the mutant
-    device: Device = Device.CPU
     key: int = 0  # of the graph and the configuration
     seconds: float = 0.0
     operators: int = 0
@@ -77,6 +76,7 @@ class Tested:
     sightings: tuple[Sighting, ...] = ()
     message: str = ""
     crash: bytes | None = None  # a failure that no known defect explains
+    device: Device = Device.CPU
 
 
 @dataclass

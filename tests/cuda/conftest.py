@@ -80,3 +80,5 @@ def with_a_gpu(driver, monkeypatch):
     """Every process that starts from here on has the stand-in."""
     for name, value in driver.environment.items():
         monkeypatch.setenv(name, value)
+    for folder in driver.environment["PYTHONPATH"].split(":"):  # workers get this process's path
+        monkeypatch.syspath_prepend(folder)

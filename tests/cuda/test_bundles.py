@@ -17,7 +17,7 @@ from mutfuzz.corpus.store import Corpus
 from mutfuzz.report.issue import write_issue
 from mutfuzz.runner.machine import visible_gpus
 from tests.cuda import models
-from tests.helpers import CASES, entry, graph, real_defect
+from tests.helpers import CASES, FIXTURES, entry, graph, real_defect
 
 
 @pytest.fixture
@@ -113,3 +113,11 @@ def test_a_bundle_runs_on_a_real_gpu(cli):
     cli("bundle", "create", models.saved(models.healthy(), Path("model.pt")))
     assert run_bundle().returncode == 0
     assert cli("bundle", "judge", "bundle.zip", "results.zip", "--json").json["verdicts"] == {"pass": 1}
+
+
+def test_a_stored_bundle_of_version_2_is_judged(cli, sandbox, packing_in):
+    """The fixture is a bundle without its code and libraries, which judging does not read."""
+    packing_in(sandbox)
+    stored = FIXTURES / "v2" / "cuda"
+    judged = cli("bundle", "judge", stored / "bundle.zip", stored / "results.zip", "--json").json
+    assert [(row["gpu"], row["agrees"]) for row in judged["compared"]] == [("wrong-result", True), ("pass", True)]

@@ -20,6 +20,11 @@ from mutfuzz.config import Config
 from mutfuzz.errors import MutfuzzError
 from mutfuzz.model.literals import to_array, to_tensor
 from mutfuzz.routes.exported import Exported
+from mutfuzz.verdict import Device
+
+# After an error on a GPU, freeing its memory fails too, and TVM then aborts. An error's traceback holds the tensors,
+# until the sandbox ends this process.
+_never_freed: list[Exception] = []
 
 
 def flatten(value: Any) -> Iterator[Tensor]:
@@ -51,6 +56,16 @@ class Executable:
         return relax.VirtualMachine(self.linked, self._device)
 
     def run(self, inputs: Sequence[Tensor], observe: Callable[[Tensor], None] | None = None) -> list[Tensor]:
+        try:
+            return self._run(inputs, observe)
+        except emulator.EmulatorUnavailable as error:
+            raise MutfuzzError(f"{error}. Run `mutfuzz doctor`") from None
+        except Exception as error:
+            if self.config.cuda and kernels.device_of(self.config) == Device.GPU:
+                _never_freed.append(error)
+            raise
+
+    def _run(self, inputs: Sequence[Tensor], observe: Callable[[Tensor], None] | None) -> list[Tensor]:
         machine = self._machine
         if observe:
             machine = relax.VirtualMachine(self.linked, self._device)
@@ -62,10 +77,7 @@ class Executable:
             machine.set_instrument(watch)
         self.monitor.begin(steps.RUN)
         arrays = [tvm.runtime.tensor(to_array(x), self._device) for x in self.exported.select(inputs)]
-        try:
-            return list(flatten(machine["main"](*arrays)))
-        except emulator.EmulatorUnavailable as error:
-            raise MutfuzzError(f"{error}. Run `mutfuzz doctor`") from None
+        return list(flatten(machine["main"](*arrays)))
 
     def save(self, folder: Path) -> None:
         self.linked.export_library(str(folder / "model.so"))
