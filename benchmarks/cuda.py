@@ -31,7 +31,7 @@ COMPILED = (Verdict.PASS, Verdict.WRONG_RESULT, Verdict.INCONCLUSIVE, Verdict.NO
 
 
 def networks(routes: list[str]) -> None:
-    rows: list[list[object]] = []
+    print(table(["network", "route", "level", "verdict", "check", "message"], []))
     with tempfile.TemporaryDirectory() as scratch:
         for name in NETWORKS:
             path = Path(scratch, name)
@@ -41,8 +41,8 @@ def networks(routes: list[str]) -> None:
                     flags = ["--route", route, "--opt", level, "--target", "cuda", "--device", "emulated"]
                     report, seconds = timed("check", path, *flags)
                     (result,) = report["results"]
-                    rows.append([name, route, level, result["verdict"], f"{seconds:.0f} s", repr(result["message"])])
-    print(table(["network", "route", "level", "verdict", "check", "message"], rows))
+                    row = [name, route, str(level), result["verdict"], f"{seconds:.0f} s", repr(result["message"])]
+                    print(f"| {' | '.join(row)} |", flush=True)  # each takes minutes
 
 
 class RecordingPool(LocalPool):

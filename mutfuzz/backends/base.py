@@ -156,7 +156,7 @@ class Examiner(Protocol):
     def trigger(self, exported: "Exported", config: Config, stage: str) -> Trigger | None:
         """The compiler's own operator at which `stage` raises or dies."""
 
-    def examine_kernels(self, exported: "Exported", config: Config, witness: Witness) -> Blame:
+    def examine_kernels(self, exported: "Exported", config: Config, witness: Witness) -> Blame | None:
         """`examine`, for a CUDA configuration whose graph is right on the CPU."""
 
     def faulty_kernel(self, exported: "Exported", config: Config, message: str) -> str | None:

@@ -96,7 +96,7 @@ def write_up(problem: Problem, identity: Identity, confirmed: Confirmed, origina
         merged=rules.former_ids(identity.evidence),
         patterns=[identity.pattern],
         matrix=cells,
-        cuda_only=config.cuda and not any(cell.target == "cpu" and cell.verdict == outcome.verdict for cell in cells),
+        cuda_only=config.cuda and not any(cell.target == "cpu" and cell.verdict.is_finding for cell in cells),
         first_divergence=first,
         nearest_pass=nearest,
         repeats=confirmed.repeats,

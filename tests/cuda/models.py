@@ -30,6 +30,10 @@ def power_of_a_negative_number():
     return graph(lambda x: torch.pow(x, 2), shape=(6,))
 
 
+def left_unscheduled():
+    return graph(nn.AdaptiveAvgPool2d(5), shape=(1, 3, 3, 3))
+
+
 def saved(model, path):
     path.write_bytes(crashfile.dumps(crashfile.Crash(model)))
     return path

@@ -5,8 +5,11 @@ from pathlib import Path
 import pytest
 
 import mutfuzz
+from mutfuzz.config import Config
 from mutfuzz.corpus.replay import Environment
 from mutfuzz.report.issue import write_issue
+from mutfuzz.triage.localize.blame import blame
+from mutfuzz.triage.reduce.problem import Prober, Problem
 from tests.cuda import models
 from tests.helpers import CASES, real_defect
 
@@ -43,3 +46,11 @@ def test_a_defect_that_the_cpu_shares_is_moved_there(warm, tmp_path):
     options = {"route": "export", "opt": 0, "target": "cuda", "device": "emulated"}
     (finding,) = mutfuzz.minimize(CASES / "selu_scale.py", corpus=tmp_path, **options).findings
     assert (finding.target, finding.device, finding.cuda_only) == ("cpu", "cpu", False)
+
+
+def test_host_code_that_touches_the_devices_memory_dies_and_is_blamed_on_scheduling(sandbox):
+    model, config = models.left_unscheduled(), Config("export", target="cuda", device="emulated")
+    outcome = sandbox.test(model, config)
+    assert (outcome.verdict, outcome.symptom) == ("crash", "died")
+    blamed = blame(Problem(Prober(sandbox), model, config, outcome))
+    assert (blamed.component, "no rule schedules" in blamed.reason) == ("schedule", True)

@@ -12,7 +12,7 @@ from mutfuzz.evidence import Blame
 from mutfuzz.log import dropping
 from mutfuzz.runner.sandbox import Died
 from mutfuzz.triage.reduce.problem import Problem, same_failure
-from mutfuzz.verdict import EXPORTER, IMPORTER, Component, Hint, Outcome, Symptom, Verdict
+from mutfuzz.verdict import EXPORTER, IMPORTER, RUNTIME, Component, Hint, Outcome, Symptom, Verdict
 
 _ORDER = list(Component)
 
@@ -53,8 +53,8 @@ def blame(problem: Problem) -> Blame:
         return _on(ill_formed, "the module is ill-formed after it")
     if found:
         return _on(found, "the model is right with every optimization before it, and fails with it")
-    has_kernels = problem.config.cuda and outcome.verdict == Verdict.WRONG_RESULT
-    if (has_kernels or not is_graph_right) and (examined := _examine(problem, is_graph_right)):
+    have_kernels_run = problem.config.cuda and outcome.stage == RUNTIME
+    if (have_kernels_run or not is_graph_right) and (examined := _examine(problem, is_graph_right)):
         return examined
     if outcome.verdict == Verdict.CRASH and not (is_graph_right and Hint.WATCHED in outcome.hints):
         own = where_it_shows(outcome).culprit if ":" in outcome.site else None

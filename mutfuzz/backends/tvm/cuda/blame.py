@@ -24,7 +24,7 @@ def _is_bound_to_threads(function: Any) -> bool:
     return isinstance(function, tirx.PrimFunc) and "threadIdx" in function.script()
 
 
-def _as_plain_loop(loop: Any) -> Any:
+def _serial(loop: Any) -> Any:
     if loop.kind != tirx.ForKind.THREAD_BINDING:
         return loop
     return tirx.For(loop.loop_var, loop.min, loop.extent, tirx.ForKind.SERIAL, loop.body)
@@ -37,17 +37,31 @@ def _scheduled_by_the_fallback(exported: Exported, config: Config) -> Any:
     return compiler.optimize(imported(exported, config), config, Monitor(probe=Probe(skipped=frozenset(rules))))
 
 
-def examine(exported: Exported, config: Config, witness: Witness) -> Blame:
-    """The fallback rule's threads never work together, so its schedule can be tried on the CPU as plain loops."""
+def _is_left_to_the_host(function: Any) -> bool:
+    return isinstance(function, tirx.PrimFunc) and not (
+        _is_bound_to_threads(function) or function.attrs.get("tirx.is_host_func")
+    )
+
+
+def examine(exported: Exported, config: Config, witness: Witness) -> Blame | None:
+    mod = _scheduled_by_the_fallback(exported, config)
+    if any(map(_is_left_to_the_host, mod.functions.values())):
+        reason = "no rule schedules one of its kernels, so host code is left to work on the device's memory"
+        step = steps.SCHEDULE
+        return Blame(stage=step.name, component=step.component, culprit=step.name, reason=reason)
     with targets.target_of(config):
         dispatched = relax.backend.DispatchSortScan()(imported(exported, config))
     if any(map(_is_bound_to_threads, dispatched.functions.values())):
         reason = "inferred: the graph is right on the CPU, and this pass gives it kernels written for a GPU"
         return Blame(stage="DispatchSortScan", component=Component.OPERATOR, culprit="DispatchSortScan", reason=reason)
-    mod = _scheduled_by_the_fallback(exported, config)
+    return None if witness.actual is None else _as_plain_loops(mod, exported, config, witness)
+
+
+def _as_plain_loops(mod: Any, exported: Exported, config: Config, witness: Witness) -> Blame:
+    """The fallback rule's threads never work together, so its schedule can be tried on the CPU."""
     for name, function in list(mod.functions_items()):
         if _is_bound_to_threads(function):
-            mod[name] = function.with_body(tvm_ffi.structural_map(function.body, (tirx.For, _as_plain_loop)))
+            mod[name] = function.with_body(tvm_ffi.structural_map(function.body, (tirx.For, _serial)))
     with tvm.target.Target("llvm"):
         on_the_cpu = compiler.link(mod, exported, config.but(target="cpu"), Monitor()).run(exported.inputs)
     if witness.is_right(on_the_cpu):
