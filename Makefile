@@ -8,7 +8,7 @@ install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(PIP) --editable '.[cluster,cuda,dev]'
+	$(PIP) --editable '.[cluster,cuda,transformers,dev]'
 	touch $@
 
 # TIME=10m stops the campaign; without it, Ctrl-C does. ARGS passes further flags.

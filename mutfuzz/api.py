@@ -16,7 +16,7 @@ from mutfuzz.campaign.settings import DEFAULT_CORPUS, load_settings
 from mutfuzz.config import Config
 from mutfuzz.corpus.store import Corpus, write_file
 from mutfuzz.diagnose.explain import explain, focus
-from mutfuzz.diagnose.results import CheckResult
+from mutfuzz.diagnose.results import CheckResult, exit_status
 from mutfuzz.diagnose.session import Progress, Session
 from mutfuzz.errors import MutfuzzError
 from mutfuzz.finding import Entry, Finding
@@ -89,6 +89,8 @@ def _data_source(data: Any, input: PathLike | None, **options: Any) -> DataSourc
 def _configs(session: Session, choice: Choice) -> list[Config]:
     """What the user chose; else what a `crash.pt` failed in; else the usual routes and levels."""
     stored: Config | None = session.facts["config"]
+    if session.facts["declares_symbols"] and not stored:
+        choice = Choice({**choice.values, "dynamic": (False, True)})
     routes = [route for route in USUAL_ROUTES if route in session.facts["routes"]]
     configs = choice.instead_of(stored) if stored else choice.configs(routes, _USUAL_LEVELS)
     session.sandbox.call("validate", configs)
@@ -111,6 +113,7 @@ def check(
     std: Sequence[float] | None = None,
     save: PathLike | None = None,
     layers: bool = False,
+    strict: bool = False,
     trust_pickle: bool = False,
     timeout: str | float = 600,
     memory: str | int = "8GB",
@@ -155,6 +158,7 @@ def check(
             notes=notes,
             layers=by_layer if layers else [],
             saved=saved,
+            status=exit_status(results, strict),
         )
 
 
@@ -195,7 +199,7 @@ def minimize(
 
     limits = Limits(parse_duration(timeout, "--timeout"), parse_size(memory, "--memory"))
     with Sandbox(("onnx", "export"), limits) as sandbox:
-        from mutfuzz.inputs import crashfile  # PyTorch is imported while the sandbox warms up
+        from mutfuzz.diagnose.reduction import reduce_model  # PyTorch is imported while the sandbox warms up
         from mutfuzz.triage.minimize import Minimizer
         from mutfuzz.triage.reduce.problem import Prober
 
@@ -204,17 +208,12 @@ def minimize(
         if reason := session.facts["invalid"]:
             raise MutfuzzError(f"{source.path}: the model is invalid, so there is no defect to reduce: {reason}")
         store.prepare()
-        sample = None
-        if dataset:
-            results = (session.check(config) for config in configs if clock.monotonic() < deadline)
-            sample = next((result.worst_sample for result in results if result.verdict.is_finding), None)
-        crash = crashfile.loads(session.as_crash(sample=sample))
         prober = Prober(sandbox, deadline, report=lambda text: progress(text, 0, None))
         minimizer, complete = Minimizer(prober, keep), False
         is_open = not (choice["route"] or session.facts["config"])
         others = choice.configs([r for r in session.facts["routes"] if r not in USUAL_ROUTES], [0]) if is_open else []
         with contextlib.suppress(KeyboardInterrupt):
-            complete = minimizer.search(crash, configs, others)
+            complete = reduce_model(session, minimizer, configs, others)
     notes = [
         f"A {o.verdict} did not repeat in a fresh process and was not stored: {o.message}"
         for o in minimizer.unconfirmed

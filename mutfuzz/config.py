@@ -83,6 +83,10 @@ class Config:
         changed: dict[str, Any] = others if value == option.default else {**others, option.name: value}
         return Config(self.route, backend=self.backend, **changed)
 
+    def for_lowered_graph(self) -> "Config":
+        """For the graph that this configuration exports: what only steered the exporter is in that graph now."""
+        return self.but(route=self.frontend, opset=Config.opset.default, fold=Config.fold.default)
+
     @property
     def portable(self) -> "Config":
         """Without what is only about this machine."""

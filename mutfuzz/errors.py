@@ -10,6 +10,10 @@ class MutfuzzError(Exception):
     """Unusable input or environment. The message names the file or key, and the cause."""
 
 
+class NoGraphError(MutfuzzError):
+    """A model runs, but cannot be written as a graph that could be stored or reduced."""
+
+
 class Rejected(ValueError):
     """A dialect's own runtime refuses a model, which is then no test of any compiler."""
 

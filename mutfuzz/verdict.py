@@ -91,6 +91,7 @@ class Outcome:
     lacks: str = ""  # what a code generator says that it cannot emit
     rule: str = ""  # the schedule rule that was at work
     device: Device = Device.CPU
+    advice: str = ""  # what to try, if it is inconclusive
     metrics: dict[str, Any] = field(default_factory=dict)
     output: int = 0  # the output that `metrics` describe: the worst one
     excess: float = 0.0  # the error in units of the tolerance

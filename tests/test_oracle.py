@@ -63,12 +63,16 @@ def test_a_long_sum_may_be_added_up_one_by_one():
 
 
 def test_a_few_rounding_flips_pass_but_an_offset_of_one_step_does_not():
-    x = X.repeat(40, 1) * 20
-    x[0, :3] = torch.tensor([4.5, 7.5, 9.5]) - 1e-6
-    flipped = x.round()
-    flipped[0, :3] += 1
-    assert outcome(torch.round, flipped, x).verdict == "pass"
-    assert outcome(torch.round, x.round() + 1, x).verdict == "wrong-result"
+    def quantize(x):
+        return (x * 3).round()
+
+    x = X.repeat(40, 1) * 7
+    x[0, :3] = (torch.tensor([4.5, 7.5, 9.5]) - 1e-6) / 3
+    flipped = quantize(x)
+    flipped[0, :3] = torch.tensor([5, 8, 10])
+    assert not torch.equal(flipped, quantize(x))
+    assert outcome(quantize, flipped, x).verdict == "pass"
+    assert outcome(quantize, quantize(x) + 1, x).verdict == "wrong-result"
 
 
 def test_a_finite_value_where_the_reference_is_infinite_is_wrong():

@@ -11,10 +11,11 @@ import torch
 from mutfuzz import telemetry
 from mutfuzz.backends.registry import backend_of
 from mutfuzz.config import Config
-from mutfuzz.dialects.any import dialect_of, subject_of
+from mutfuzz.dialects.any import dialect_of, evaluate, subject_of
 from mutfuzz.dialects.axes import Axes
 from mutfuzz.dialects.base import Prologue
 from mutfuzz.model.graph import Model
+from mutfuzz.model.values import returns_containers
 from mutfuzz.routes import script as route_script
 from mutfuzz.verdict import Outcome, Symptom, Verdict
 
@@ -26,8 +27,10 @@ _SHARED_IMPORTS = {
     "import onnx": r"(?<![.\w])onnx\.",
     "import onnxruntime": r"\bonnxruntime\.",
     "import torch": r"\btorch\.",
+    "import torchvision": r"torch\.ops\.torchvision\.",
     "import torch.nn.functional as F": r"\bF\.",
     "from onnx import helper": r"\bhelper\.",
+    "from onnx.reference import ReferenceEvaluator": "ReferenceEvaluator",
     "from torch import nn": r"\bnn\.Module",
     "from torch._export.converter import TS2EPConverter": "TS2EPConverter",
 }
@@ -94,10 +97,15 @@ def _assertion(model: Model, config: Config, outcome: Outcome) -> list[str]:
         is_coarse = is_mixed or any(tensor.dtype in (torch.float16, torch.bfloat16) for tensor in model.tensors())
         limit = 0.05 if is_coarse else 0.001
         return [f"torch.testing.assert_close(actual, expected, rtol={limit}, atol={limit}{options})"]
-    pick = f"[{outcome.output}]" if len(model.outputs) > 1 else ""
+    is_list = len(model.outputs) > 1 or returns_containers(model, evaluate(model))
+    actual, expected = (f"{name}[{outcome.output}]" if is_list else name for name in ("actual", "expected"))
     if not (metrics["mismatches"] or metrics["inf_disagreements"] or metrics["nan_disagreements"]):
-        error = f"(actual{pick}.double() - expected{pick}).square().mean().sqrt()"
+        error = f"({actual}.double() - {expected}).square().mean().sqrt()"
         return [f"assert {error} <= {metrics['rms_tolerance']:.2g}, 'Tensor-likes are not close!'"]
+    is_finite = not (metrics["inf_disagreements"] or metrics["nan_disagreements"])
+    if is_finite and metrics["max_abs"] <= 2 * metrics["largest_tolerance"]:  # larger values would hide the error
+        actual, expected = (f"{name}.flatten()[{metrics['worst_element']}]" for name in (actual, expected))
+        return [f"torch.testing.assert_close({actual}, {expected}, rtol=0, atol={metrics['tolerance']:.2g}{options})"]
     return [
-        f"torch.testing.assert_close(actual{pick}, expected{pick}, rtol=0, atol={metrics['tolerance']:.2g}{options})"
+        f"torch.testing.assert_close({actual}, {expected}, rtol=0, atol={metrics['largest_tolerance']:.2g}{options})"
     ]

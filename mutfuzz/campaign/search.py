@@ -127,7 +127,7 @@ class Search:
     def learn(self, tested: Tested, news: Sequence[str]) -> None:
         """`news` are the features that no test had reached."""
         says_nothing = tested.verdict in (None, Verdict.UNSUPPORTED, Verdict.INVALID, Verdict.INCONCLUSIVE)
-        is_wasted = says_nothing or tested.is_all_known
+        is_wasted = says_nothing or bool(tested.known)
         lines = sum(not feature.startswith("argument:") for feature in news)
         reward = 0.0 if is_wasted else (lines > 0) + 0.2 * (len(news) > lines)
         if not tested.recipe.whole:

@@ -70,7 +70,6 @@ class Tested:
     operators: int = 0
     features: frozenset[str] = frozenset()  # only those that this worker has not reported before
     known: frozenset[str] = frozenset()
-    is_all_known: bool = False  # nothing else in the mutant could be tested
     masked: frozenset[str] = frozenset()  # the findings that were taken out before the test
     spared: frozenset[str] = frozenset()  # those that were left in to check that
     sightings: tuple[Sighting, ...] = ()

@@ -1,7 +1,7 @@
 """One test of one mutant: steering around known defects, and telling a new failure from a known one."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from mutfuzz.backends.monitor import Probe
@@ -39,10 +39,10 @@ def _findings(suspects: Sequence[Suspect]) -> frozenset[str]:
     return frozenset(suspect.known.pattern.finding for suspect in suspects)
 
 
-def _use(model: Model, config: Config, node: Node) -> tuple[object, ...]:
-    """What decides whether an exporter and an importer take an operator at all."""
-    dtypes = frozenset(x.dtype for x in model.inputs.values())
-    return config.backend, config.route, config.decompose, config.dynamic, dtypes, node.op
+def _uses(model: Model, config: Config, nodes: Iterable[Node]) -> set[tuple[object, ...]]:
+    """What decides whether an exporter and an importer take these operators at all."""
+    way = config.backend, config.frontend, config.decompose
+    return {(*way, node.op) for node in nodes} | {(*way, x.dtype) for x in model.inputs.values()}
 
 
 class Tester:
@@ -81,7 +81,7 @@ class Tester:
         """The operators that are sure to fail the test, unless one that has never passed might end it first."""
         certain = [suspect for suspect in lineup.suspects if suspect.is_certain]
         others = set(lineup.model.operators) - {suspect.node for suspect in certain}
-        return certain if all(_use(lineup.model, lineup.config, node) in self._proven for node in others) else []
+        return certain if not others or _uses(lineup.model, lineup.config, others) <= self._proven else []
 
     def _explained(
         self, tested: Tested, lineup: Lineup, outcome: Outcome, knowns: Sequence[Known], history: tuple[str, ...]
@@ -101,9 +101,8 @@ class Tester:
             if rest:
                 lineup, features = Lineup(rest, config, knowns), features | outcome.features
         if outcome.verdict == Verdict.PASS:
-            self._proven.update(_use(lineup.model, config, node) for node in lineup.model.operators)
+            self._proven |= _uses(lineup.model, config, lineup.model.operators)
             sightings += [suspect.sighting(failed=False) for suspect in lineup.suspects]
         features -= self._reported
         self._reported |= features
-        tested = replace(tested, is_all_known=bool(known) and outcome.verdict == Verdict.NOT_RUN)
         return replace(tested, features=features, known=frozenset(known), sightings=tuple(sightings), crash=crash)

@@ -10,7 +10,6 @@ from mutfuzz.cli import options as o
 from mutfuzz.cli.findings import print_findings
 from mutfuzz.cli.output import out, print_json, print_table, progress, say
 from mutfuzz.errors import MutfuzzError
-from mutfuzz.verdict import Verdict
 
 if TYPE_CHECKING:
     from mutfuzz.diagnose.results import CheckResult, Result
@@ -36,6 +35,7 @@ def check(
     trust_pickle: o.TrustPickle = False,
     save: Annotated[Path | None, typer.Option(help="Keep the model and its worst sample as a crash.pt.")] = None,
     layers: Annotated[bool, typer.Option("--layers", help="Show the error by depth, as a table and a plot.")] = False,
+    strict: Annotated[bool, typer.Option("--strict", help="Exit 3 if nothing was shown to be right.")] = False,
     plot: Annotated[Path, typer.Option(help="Where --layers draws.")] = Path("layers.png"),
     timeout: o.Timeout = None,
     memory: o.Memory = None,
@@ -62,7 +62,7 @@ def check(
         print_json(result.model_dump(mode="json"))
     else:
         _print_check(result)
-    raise typer.Exit(1 if result.verdict.is_finding else 2 if result.verdict == Verdict.INVALID else 0)
+    raise typer.Exit(result.status)
 
 
 def _way(result: "Result") -> str:

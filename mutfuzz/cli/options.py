@@ -17,7 +17,10 @@ from mutfuzz.options import words
 _CONFIG, _INPUT = "Configuration", "Input"
 
 Model = Annotated[
-    str, Argument(help="A crash.pt, pickled module, TorchScript archive, .pt2, .onnx or file.py:function.")
+    str,
+    Argument(
+        help="A crash.pt, pickled module, TorchScript archive, .pt2, .onnx, Hugging Face folder or file.py:function."
+    ),
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON document on stdout.")]
 Verbose = Annotated[bool, Option("--verbose", "-v", help="Log every test, and every error that is dropped.")]

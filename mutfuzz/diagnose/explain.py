@@ -48,7 +48,7 @@ def _diagnosis(session: Session, results: list[Result], layers: list[Layer], sav
         if layer:
             text = f"The model is invalid on this input: its output turns NaN at {layer} without any compiler."
             return Diagnosis(kind="invalid-model", text=text, layer=layer)
-        text = f"Nothing can be concluded: {result.message}. Check that the weights are loaded and the input is scaled."
+        text = f"Nothing can be concluded: {result.message}. {result.advice or 'Try again with a smaller input'}."
         return Diagnosis(kind="inconclusive", text=text)
     if result.verdict == Verdict.NOT_RUN:
         return Diagnosis(
@@ -56,7 +56,8 @@ def _diagnosis(session: Session, results: list[Result], layers: list[Layer], sav
             text=f"The model compiles for {result.target}, but nothing here can run it.",
             next="mutfuzz doctor",
         )
-    refusals = {r.route: f"{r.route}: {r.message.splitlines()[0]}" for r in results if r.verdict == Verdict.UNSUPPORTED}
+    ways = ((f"{r.route} with symbolic axes" if r.dynamic else r.route, r) for r in results)
+    refusals = {way: f"{way}: {r.message.splitlines()[0]}" for way, r in ways if r.verdict == Verdict.UNSUPPORTED}
     if result.verdict == Verdict.UNSUPPORTED:
         return Diagnosis(kind="unsupported", text="No route takes this model. " + "; ".join(refusals.values()))
     diagnosis = _agreement(session, result)
@@ -129,6 +130,18 @@ def _next_command(session: Session, config: Config, saved: str | None) -> str:
     return f"{shlex.join(words)} {choice.flags(config, session.facts['config'])}"
 
 
+def _about_axes(session: Session, failed: Result, results: list[Result]) -> str:
+    """Whether it fails with symbolic sizes, with fixed ones, or with both, if both were tried."""
+    twin = next((r for r in results if r.config == failed.config.but(dynamic=not failed.dynamic)), None)
+    if twin is None:
+        return ""
+    symbolic = "the symbolic axes that the file declares" if session.facts["declares_symbols"] else "symbolic axes"
+    if twin.verdict.is_finding:
+        return f" It fails with fixed sizes and with {symbolic} alike."
+    fails, other = (symbolic, "fixed sizes") if failed.dynamic else ("fixed sizes", symbolic)
+    return f" It fails with {fails}; with {other} the verdict is {twin.verdict}."
+
+
 def _failure(
     session: Session, result: Result, results: list[Result], layers: list[Layer], saved: str | None
 ) -> Diagnosis:
@@ -161,4 +174,5 @@ def _failure(
         diagnosis.text += " It fails from level 0"
     diagnosis.text += f", because of the pass {diagnosis.culprit_pass}." if diagnosis.culprit_pass else "."
     diagnosis.text += f" The error starts at {layer}." if layer else ""
+    diagnosis.text += _about_axes(session, result, results)
     return diagnosis.model_copy(update={"next": command, "layer": layer})

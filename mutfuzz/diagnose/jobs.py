@@ -1,7 +1,9 @@
 """The sandbox's part of `check`. The user's files are opened, and their code is run, only here."""
 
 import functools
+import itertools
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -9,20 +11,25 @@ from torch import Tensor
 
 from mutfuzz.backends.base import Executable
 from mutfuzz.backends.monitor import Monitor, Probe
+from mutfuzz.backends.registry import backend_of
 from mutfuzz.config import Config
 from mutfuzz.diagnose.feed import Feed, is_about_shape, open_feed
 from mutfuzz.diagnose.results import Result
 from mutfuzz.diagnose.tally import Tally, scores_of
 from mutfuzz.dialects.any import evaluate
 from mutfuzz.dialects.base import Subject
-from mutfuzz.errors import MutfuzzError, Rejected, brief
+from mutfuzz.errors import MutfuzzError, NoGraphError, Rejected
 from mutfuzz.inputs import crashfile
+from mutfuzz.inputs.crashfile import Crash
 from mutfuzz.inputs.load import load
 from mutfuzz.inputs.source import DataSource, ModelSource
-from mutfuzz.oracle.metrics import measure
-from mutfuzz.oracle.reference import InvalidModelError, Reference
+from mutfuzz.log import dropping
+from mutfuzz.oracle.reference import InvalidModelError, Reference, other_inputs
+from mutfuzz.oracle.tolerance import Tolerance
 from mutfuzz.runner.trial import Stopped, Trial
-from mutfuzz.verdict import REFERENCE, Layer, Outcome, Verdict
+from mutfuzz.verdict import REFERENCE, Layer, Outcome, Symptom, Verdict
+
+_RUNS_FOR_TIES = 6
 
 Case = tuple[ModelSource, DataSource | None]
 
@@ -65,6 +72,7 @@ def describe(monitor: Monitor, case: Case) -> dict[str, Any]:
         "notes": subject.notes,
         "config": subject.config,
         "routes": subject.routes,
+        "declares_symbols": subject.is_tested_as_declared,
         "samples": opened.feed.data.size if opened.feed else None,
         "invalid": invalid or _impossible(epsilon),
         "faulty_layer": layer,
@@ -110,64 +118,67 @@ def _reference_at(opened: _Opened, sample: int | None) -> Reference:
 def _is_constant(
     trial: Trial, executable: Executable, actual: list[Tensor], outcome: Outcome, config: Config, monitor: Monitor
 ) -> bool:
-    """A wrong result, and the same one for quite another input."""
-    if outcome.verdict != Verdict.WRONG_RESULT:
+    """Wrong, finite values, which stay the same for an input that changes the right ones."""
+    reference = trial.reference
+    if outcome.symptom != Symptom.VALUES or not all(bool(y.double().isfinite().all()) for y in actual):
         return False
-    others = [
-        x * 0.5 + torch.randn_like(x) * x.std(correction=0) if x.is_floating_point() else x.flip(-1)
-        for x in trial.subject.inputs
-    ]
-    again = trial.execute(executable, others, config, monitor)
-    return all(
-        torch.allclose(a.double(), b.double(), rtol=1e-6, atol=0, equal_nan=True)
-        for a, b in zip(actual, again, strict=True)
-    )
+    with dropping("it does not run on other inputs", Stopped):
+        again = trial.execute(executable, other_inputs(reference.inputs, 1.0), config, monitor)
+        pairs = zip(actual, again, strict=True)
+        is_same = all(
+            a.shape == b.shape and torch.allclose(a.double(), b.double(), rtol=1e-6, atol=0) for a, b in pairs
+        )
+        return is_same and any(bool(mask.any()) for mask in reference.varying)
+    return False
 
 
 def _stream(trial: Trial, feed: Feed, executable: Executable, config: Config, monitor: Monitor) -> Result:
-    """The noise is measured on the first batch, and again on each that its tolerance does not cover."""
-    first, tally = trial.reference, Tally(feed.data)
+    """Each batch is judged on its own noise. After a finding, the rest is only counted."""
+    tally, precision = Tally(feed.data), backend_of(config).space.precision(config)
     worst: Outcome | None = None
-    constant, worst_sample, largest = False, 0, -1.0
+    constant, worst_sample = False, 0
     for start, count, inputs in feed.batches():
         actual = trial.execute(executable, inputs, config, monitor)
         monitor.enter(REFERENCE)
         try:
-            expected = first.run(inputs) if start else first.outputs
-        except Rejected as error:
-            message = f"{first.name} rejects the samples from {start} on: {brief(error)}"
-            return Result.of(config, Outcome(Verdict.INVALID, REFERENCE, message=message))
-        comparable = [a.shape for a in actual] == [e.shape for e in expected]
-        if worst is None or not (worst.verdict.is_finding or (comparable and _is_covered(expected, actual, worst))):
-            outcome = trial.compare(Reference(first.subject.on(inputs)) if start else first, actual, config, monitor)
-            constant = _is_constant(trial, executable, actual, outcome, config, monitor)
-            worst = max(outcome, worst or outcome, key=_severity)
-        scores = (
-            [scores_of(outputs[0], feed.batch, count) for outputs in (expected, actual)] if comparable else [None, None]
-        )
-        if scores[0] is not None and scores[1] is not None:
-            tally.add(start, scores[0], scores[1], worst.metrics.get("tolerance", 0.0))
-            errors = (scores[0] - scores[1]).abs().nan_to_num(0, 1e300).amax(1)
-            if float(errors.max()) > largest:
-                worst_sample, largest = start + int(errors.argmax()), float(errors.max())
+            reference = Reference(trial.subject.on(inputs)) if start else trial.reference
+        except InvalidModelError as error:
+            return Result.of(config, Outcome(Verdict.INVALID, REFERENCE, message=f"from sample {start} on, {error}"))
+        if worst is None or not worst.verdict.is_finding:
+            outcome = trial.compare(reference, actual, config, monitor)
+            if outcome.verdict == Verdict.INCONCLUSIVE:
+                outcome = replace(outcome, message=f"for samples {start} to {start + count - 1}, {outcome.message}")
+            if worst is None or _severity(outcome) > _severity(worst):
+                worst, worst_sample = outcome, start + _worst_row(outcome, actual, feed.batch, count)
+                constant = _is_constant(Trial(reference.subject), executable, actual, outcome, config, monitor)
+        if actual and [y.shape for y in actual] == [y.shape for y in reference.outputs]:
+            scores = [scores_of(outputs[0], feed.batch, count) for outputs in (reference.outputs, actual)]
+            if scores[0] is not None and scores[1] is not None:
+                tally.add(start, scores[0], scores[1], partial(_limits, reference, precision))
         monitor.progress(start + count)
     assert worst
-    if worst.metrics and worst.output == 0 and worst.metrics["max_abs"] < largest < 1e300:
-        message = worst.message.replace(f"largest error {worst.metrics['max_abs']:.3g}", f"largest error {largest:.3g}")
-        worst = replace(worst, metrics={**worst.metrics, "max_abs": largest}, message=message)
     return Result.of(config, worst, accuracy=tally.accuracy(), ignores_input=constant, worst_sample=worst_sample)
 
 
 def _severity(outcome: Outcome) -> tuple[bool, bool, float]:
-    """One batch that says nothing does not outweigh those that pass."""
-    return outcome.verdict.is_finding, outcome.verdict == Verdict.PASS, outcome.metrics.get("max_abs", 0.0)
+    """No batch that passes outweighs one that could not be judged."""
+    return outcome.verdict.is_finding, outcome.verdict != Verdict.PASS, outcome.metrics.get("max_abs", 0.0)
 
 
-def _is_covered(expected: list[Tensor], actual: list[Tensor], judged: Outcome) -> bool:
-    if judged.verdict != Verdict.PASS or len(expected) > 1:
-        return False
-    metrics = measure(expected[0], actual[0], judged.metrics["tolerance"], expected[0].dtype)
-    return not metrics["mismatches"] and bool(metrics["rmse"] <= judged.metrics["rms_tolerance"])
+def _worst_row(outcome: Outcome, actual: list[Tensor], batch: int, count: int) -> int:
+    """A short batch repeats its samples."""
+    element = outcome.metrics.get("worst_element")
+    if element is None or actual[outcome.output].shape[:1] != (batch,):
+        return 0
+    return int(element // actual[outcome.output][0].numel() % count)
+
+
+def _limits(reference: Reference, precision: float) -> Tensor:
+    """Of the first output, a row for each sample."""
+    tolerance = Tolerance(reference, 0, precision)
+    while tolerance.runs < _RUNS_FOR_TIES and tolerance.refine():
+        pass
+    return tolerance.limits.reshape(len(tolerance.limits), -1)
 
 
 def layers(monitor: Monitor, case: Case, config: Config, sample: int | None) -> list[Layer]:
@@ -179,20 +190,37 @@ def layers(monitor: Monitor, case: Case, config: Config, sample: int | None) -> 
     return trial.layers(config, monitor, executable)
 
 
-def as_crash(monitor: Monitor, case: Case, config: Config | None, sample: int | None) -> bytes:
-    """The model as a `crash.pt`, with `sample` as its input: alone if the model takes any batch size."""
+@torch.no_grad()
+def as_crash(monitor: Monitor, case: Case, config: Config | None, sample: int | None, exported: bool = False) -> bytes:
+    """The model as a `crash.pt`, with `sample` as its input: alone if the model takes any batch size.
+
+    It is the graph that `config` exports if that is asked for, or if the module itself cannot be captured.
+    """
     opened = _open(case)
     subject = opened.trial.subject
     candidates = [subject]
     if opened.feed and sample is not None:
         batch = opened.feed.at(sample, 1)
         candidates = [subject.on([x[:1] for x in batch]), subject.on(batch)]
-    failure = ""
-    for candidate in candidates:
+
+    def captured(candidate: Subject) -> Crash:
+        return Crash(candidate.graph, config, subject.history)
+
+    def lowered(candidate: Subject) -> Crash:
+        assert config
+        if not (model := Trial(candidate).export(config, monitor).lowered()):
+            raise Rejected(f"the {config.route} route has no graph of its own")
+        return Crash(model, config.for_lowered_graph(), subject.history)
+
+    ways = [lowered] if exported else [captured, lowered] if config else [captured]
+    failures = []
+    for way, candidate in itertools.product(ways, candidates):
         try:
-            evaluate(candidate.graph)
-        except Rejected as error:
-            failure = brief(error)
+            crash = way(candidate)
+            candidate.run(candidate.inputs)
+            evaluate(crash.model)
+        except (Rejected, Stopped) as error:
+            failures.append(error.outcome.message if isinstance(error, Stopped) else str(error))
         else:
-            return crashfile.dumps(crashfile.Crash(candidate.graph, config, subject.history))
-    raise MutfuzzError(f"{case[0].path}: cannot be written as a graph of known operators: {failure}")
+            return crashfile.dumps(crash)
+    raise NoGraphError(f"{case[0].path}: cannot be written as a graph of known operators: {failures[0]}")

@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field
 
 from mutfuzz.config import Config
 from mutfuzz.finding import StoredConfig
-from mutfuzz.verdict import Device, Layer, Outcome, Verdict
+from mutfuzz.verdict import Device, Layer, Outcome, Verdict, overall
 
 
 class ChangedSample(BaseModel):
@@ -45,6 +45,7 @@ class Result(BaseModel):
     verdict: Verdict
     stage: str | None
     message: str
+    advice: str = ""  # what to try, if it is inconclusive
     metrics: dict[str, Any]
     accuracy: Accuracy | None = None
     ignores_input: bool = False  # the compiled model's output is constant where the reference's is not
@@ -64,6 +65,7 @@ class Result(BaseModel):
             verdict=outcome.verdict,
             stage=outcome.stage,
             message=outcome.message,
+            advice=outcome.advice,
             metrics=outcome.metrics,
             **more,
         )
@@ -85,3 +87,13 @@ class CheckResult(BaseModel):
     notes: list[str] = []
     layers: list[Layer] = []
     saved: str | None = None
+    status: int = 0  # with which `mutfuzz check` exits
+
+
+def exit_status(results: list[Result], strict: bool) -> int:
+    verdict = overall(result.verdict for result in results)
+    if verdict.is_finding:
+        return 1
+    if verdict == Verdict.INVALID:
+        return 2
+    return 3 if strict and not any(result.verdict == Verdict.PASS for result in results) else 0

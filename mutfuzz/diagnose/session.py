@@ -62,5 +62,5 @@ class Session:
             return list(self._call("layers", result.config, result.worst_sample))
         return []
 
-    def as_crash(self, config: Config | None = None, sample: int | None = None) -> bytes:
-        return bytes(self._call("as_crash", config, sample))
+    def as_crash(self, config: Config | None = None, sample: int | None = None, *, exported: bool = False) -> bytes:
+        return bytes(self._call("as_crash", config, sample, exported))

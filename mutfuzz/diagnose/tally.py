@@ -1,5 +1,7 @@
 """Accuracy, counted a batch at a time."""
 
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import torch
@@ -31,7 +33,9 @@ class Tally:
     top5_disagreements: int = 0
     changed: list[ChangedSample] = field(default_factory=list)
 
-    def add(self, start: int, expected: Tensor, actual: Tensor, tolerance: float) -> None:
+    def add(self, start: int, expected: Tensor, actual: Tensor, limits: Callable[[], Tensor]) -> None:
+        """`limits` gives each score's tolerance, which is measured only if a prediction changes."""
+        limits = functools.cache(limits)
         self.samples, self.classes = self.samples + len(expected), expected.shape[1]
         tops = [scores.sort(dim=1, descending=True, stable=True).indices[:, :5] for scores in (expected, actual)]
         labels = self.data.read(start, start + len(expected)).labels
@@ -42,7 +46,9 @@ class Tally:
         self.top5_disagreements += int((tops[0].sort().values != tops[1].sort().values).any(1).sum())
         for row in (tops[0][:, 0] != tops[1][:, 0]).nonzero().flatten().tolist():
             before, after = int(tops[0][row, 0]), int(tops[1][row, 0])
-            near_tie = float(expected[row, before] - expected[row, after]) <= 2 * tolerance
+            near_tie = float(expected[row, before] - expected[row, after]) <= float(
+                limits()[row, [before, after]].sum()
+            )
             self.disagreements += 1
             self.near_ties += near_tie
             if len(self.changed) < _LISTED:

@@ -1,7 +1,9 @@
 """Graphs of any dialect. Code outside this package and `routes` goes through here."""
 
+import re
 from collections.abc import Collection
 
+from mutfuzz.dialects.axes import Axes
 from mutfuzz.dialects.base import Dialect, Subject
 from mutfuzz.dialects.onnx.dialect import Onnx
 from mutfuzz.dialects.torch.dialect import Torch
@@ -32,8 +34,22 @@ def window(model: Model, names: Collection[str], values: Values, *, expose: bool
 
 def subject_of(model: Model) -> Subject:
     subject = dialect_of(model).subject(model)
-    subject.graph = model
+    subject.graph, subject.symbols = model, _symbols(model)
     return subject
+
+
+def _symbols(model: Model) -> Axes | None:
+    """Those that the file declared, for whichever values are the inputs now. One symbol stands for one size."""
+    sizes: dict[str, int] = {}
+    axes = []
+    for name, x in model.inputs.items():
+        free = {
+            axis: re.sub(r"\W|^(?=\d)", "_", s) for axis, s in model.symbols.get(name, {}).items() if axis < x.dim()
+        }
+        axes.append(
+            {a: s if sizes.setdefault(s, x.shape[a]) == x.shape[a] else f"{s}_{x.shape[a]}" for a, s in free.items()}
+        )
+    return axes if any(axes) else None
 
 
 def adopt(pair: object, label: str) -> Subject:
@@ -42,4 +58,6 @@ def adopt(pair: object, label: str) -> Subject:
     for dialect in (_TORCH, _ONNX):
         if subject := dialect.adopt(net, inputs, label):
             return subject
-    raise MutfuzzError(f"{label} must give (module, tensors) or (onnx.ModelProto, {{name: array}})")
+    raise MutfuzzError(
+        f"{label} must give (module, tensors), (module, {{keyword: tensor}}) or (onnx.ModelProto, {{name: array}})"
+    )

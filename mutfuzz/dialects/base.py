@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -11,6 +11,7 @@ from torch import Tensor
 
 from mutfuzz.config import Config
 from mutfuzz.dialects.axes import Axes, free_axes
+from mutfuzz.dialects.noise import Noise
 from mutfuzz.model.graph import Model, Node, Ref, Values
 
 Declared = list[tuple[tuple[int | None, ...], torch.dtype]]  # for each input; None is a symbolic size
@@ -21,10 +22,11 @@ class Exact:
     """A run with as little rounding as the dialect can manage, and what came up on the way."""
 
     outputs: list[Tensor]
-    undefined: bool = False  # a NaN, an overflow or an out-of-range cast
+    undefined: bool = False  # a NaN or an out-of-range cast
     largest: float = 0.0  # of all intermediate values
     epsilon: float = 0.0  # of the coarsest type that the model uses
     quantized: bool = False
+    has_ties: bool = False  # an operator may give equal values in any order
 
 
 @dataclass(frozen=True)
@@ -40,17 +42,21 @@ class Prologue:
 class Subject(ABC):
     """A model in the form that exporters take. A user's is tested as it came; its graph is made only on demand."""
 
-    reference: ClassVar[str]  # what runs it
-
     net: Any
     inputs: tuple[Tensor, ...]
     notes: list[str] = field(default_factory=list)
     config: Config | None = None  # the one that a `crash.pt` failed in
     history: tuple[str, ...] = ()
+    symbols: Axes | None = None  # the input axes that its file declares symbolic
+
+    @property
+    @abstractmethod
+    def reference(self) -> str:
+        """What runs it."""
 
     def on(self, inputs: Sequence[Tensor]) -> Self:
         """The same network with other inputs."""
-        return type(self)(self.net, tuple(inputs))
+        return replace(self, inputs=tuple(inputs))
 
     @cached_property
     def graph(self) -> Model:
@@ -58,7 +64,7 @@ class Subject(ABC):
 
     @cached_property
     def axes(self) -> Axes:
-        return free_axes(self._runner_for, self.inputs)
+        return self.symbols or free_axes(self._runner_for, self.inputs)
 
     @abstractmethod
     def _capture(self) -> Model: ...
@@ -75,8 +81,12 @@ class Subject(ABC):
         """`outputs` are those of the plain run."""
 
     @abstractmethod
-    def jittered(self, epsilon: float) -> Iterator[list[Tensor]]:
-        """The outputs of runs that round differently, with ULPs no finer than `epsilon`."""
+    def jittered(self, noise: Noise) -> list[Tensor]:
+        """The outputs of a run that rounds differently."""
+
+    def dissent(self) -> "tuple[Subject, str] | None":
+        """If the dialect has two runtimes that disagree here: the model on the other one, and where they part."""
+        return None
 
     @abstractmethod
     def faulty_layer(self) -> tuple[str, object] | None:
@@ -85,6 +95,9 @@ class Subject(ABC):
     @abstractmethod
     def prepare(self, label: str) -> None:
         """Make a user's network ready for inference, and note what that took."""
+
+    def settle(self) -> None:  # noqa: B027
+        """Whatever is left to prepare once the inputs are known."""
 
     @property
     @abstractmethod
@@ -100,6 +113,11 @@ class Subject(ABC):
     @abstractmethod
     def has_fixed_shapes(self) -> bool:
         """Whether `declared` is binding, and no mere example."""
+
+    @property
+    def is_tested_as_declared(self) -> bool:
+        """Whether an importer would meet its symbolic axes unasked, so that they are tested without `--dynamic`."""
+        return False
 
     @property
     def input_names(self) -> list[str]:

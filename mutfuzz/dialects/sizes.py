@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+import torch
 from torch import Tensor
 
 from mutfuzz.dialects.any import dialect_of, refit
-from mutfuzz.model.edit import resized
-from mutfuzz.model.graph import Model
+from mutfuzz.model.edit import map_tensors, resized
+from mutfuzz.model.graph import Model, Node
 
 _WIDTHS = ("out_channels", "out_features", "hidden_size", "embedding_dim", "dim_feedforward")
 
@@ -42,3 +43,18 @@ def capped(model: Model, most: int) -> Model:
         nodes.append(replace(node, kwargs=node.kwargs | narrow) if wide else node)
     changed = {new.name for new, old in zip(nodes, model.nodes, strict=True) if new is not old}
     return refit(replace(model, inputs=cap(model.inputs), constants=cap(model.constants), nodes=tuple(nodes)), changed)
+
+
+def capped_with_indices(model: Model, most: int) -> Model:
+    """Also the tables that integers look up, such as a vocabulary, and those integers with them."""
+
+    def wrapped(tensor: Tensor) -> Tensor:
+        return tensor.where(tensor < most, tensor % most) if tensor.dtype in (torch.int64, torch.int32) else tensor
+
+    def shorter(node: Node) -> Node:
+        if node.kwargs.get("num_embeddings", 0) <= most:
+            return node
+        state = {key: table[:most] for key, table in node.state.items()}
+        return replace(node, kwargs=node.kwargs | {"num_embeddings": most}, state=state)
+
+    return capped(map_tensors(replace(model, nodes=tuple(map(shorter, model.nodes))), wrapped), most)

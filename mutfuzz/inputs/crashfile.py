@@ -10,7 +10,7 @@ from torch import Tensor
 from mutfuzz.config import Config
 from mutfuzz.dialects.any import dialect_of
 from mutfuzz.model.edit import map_tensors
-from mutfuzz.model.graph import Model, Node, Ref, Symbol
+from mutfuzz.model.graph import Branch, Model, Node, Ref, Symbol
 
 FORMAT, VERSION = "mutfuzz-model", 2
 
@@ -29,6 +29,8 @@ def _encode(value: Any) -> Any:
         return {"slice": _encode((value.start, value.stop, value.step))}
     if isinstance(value, Ref | Symbol):
         return {type(value).__name__.lower(): value.name}
+    if isinstance(value, Branch):
+        return {"branch": (value.parameters, list(map(_encode_node, value.nodes)), value.outputs)}
     if isinstance(value, bytes):
         return {"bytes": value.hex()}
     return {"ellipsis": None} if value is ... else value
@@ -44,31 +46,33 @@ def _decode(value: Any) -> Any:
         "ref": Ref,
         "symbol": Symbol,
         "bytes": bytes.fromhex,
+        "branch": lambda v: Branch(v[0], tuple(map(_decode_node, v[1])), v[2]),
         "slice": lambda v: slice(*_decode(v)),
     }
     return ... if tag == "ellipsis" else readers[tag](content)
 
 
+def _encode_node(node: Node) -> dict[str, Any]:
+    kwargs = {key: _encode(value) for key, value in node.kwargs.items()}
+    return {"name": node.name, "op": node.op, "args": _encode(node.args), "kwargs": kwargs, "state": node.state}
+
+
+def _decode_node(stored: dict[str, Any]) -> Node:
+    kwargs = {key: _decode(value) for key, value in stored["kwargs"].items()}
+    return Node(stored["name"], stored["op"], _decode(stored["args"]), kwargs, stored["state"])
+
+
 def dumps(crash: Crash) -> bytes:
     model = map_tensors(crash.model, lambda tensor: tensor.detach().clone())  # a view would save its base
-    nodes = [
-        {
-            "name": node.name,
-            "op": node.op,
-            "args": _encode(node.args),
-            "kwargs": {key: _encode(value) for key, value in node.kwargs.items()},
-            "state": node.state,
-        }
-        for node in model.nodes
-    ]
     document = {
         "format": FORMAT,
         "version": VERSION,
         "inputs": model.inputs,
         "constants": model.constants,
-        "nodes": nodes,
+        "nodes": list(map(_encode_node, model.nodes)),
         "outputs": model.outputs,
         "opsets": model.opsets,
+        "symbols": model.symbols,
         "config": crash.config.record() if crash.config else None,
         "history": crash.history,
     }
@@ -88,11 +92,14 @@ def from_document(document: dict[str, Any]) -> Crash:
             f"format version {document.get('version')!r}; this mutfuzz reads up to {VERSION}, so upgrade it"
         )
     try:
-        nodes = tuple(
-            Node(n["name"], n["op"], _decode(n["args"]), {k: _decode(v) for k, v in n["kwargs"].items()}, n["state"])
-            for n in document["nodes"]
+        nodes = tuple(map(_decode_node, document["nodes"]))
+        symbols = {
+            name: {int(axis): str(symbol) for axis, symbol in axes.items()}
+            for name, axes in document.get("symbols", {}).items()
+        }
+        model = Model(
+            document["inputs"], nodes, document["outputs"], document["constants"], document["opsets"], symbols
         )
-        model = Model(document["inputs"], nodes, document["outputs"], document["constants"], document["opsets"])
         defined = {*model.inputs, *model.constants}
         for node in nodes:
             dialect_of(model).validate(node)

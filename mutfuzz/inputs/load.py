@@ -12,7 +12,7 @@ from mutfuzz.dialects.any import adopt, subject_of
 from mutfuzz.dialects.base import Declared, Subject
 from mutfuzz.dialects.onnx import file as onnx_file
 from mutfuzz.errors import MutfuzzError, brief
-from mutfuzz.inputs import crashfile, files, usercode
+from mutfuzz.inputs import crashfile, files, pretrained, usercode
 from mutfuzz.inputs.data import read_inputs
 from mutfuzz.inputs.program import load_program
 from mutfuzz.inputs.source import ModelSource, file_and_function
@@ -33,13 +33,14 @@ def load(source: ModelSource, from_data: Callable[[Subject], tuple[Tensor, ...]]
     elif source.shapes:
         dtypes = [dtype for _, dtype in wanted] + [subject.float_type] * len(source.shapes)
         subject.inputs = conform(_random(list(zip(source.shapes, dtypes, strict=False)), "--shape"), subject, "--shape")
-    elif not subject.inputs:
+    elif not subject.inputs and subject.input_count:
         if not wanted or any(None in shape[1:] for shape, _ in wanted):
             raise MutfuzzError(
                 f"{source.path}: the file does not give the size of its input; pass --shape (such as "
                 "1,3,224,224), --input or --data"
             )
         subject.inputs = _random(wanted, source.path)
+    subject.settle()
     return subject
 
 
@@ -47,7 +48,7 @@ def _random(wanted: Declared, label: str) -> tuple[Tensor, ...]:
     generator = torch.Generator().manual_seed(0)
     inputs = []
     for shape, dtype in wanted:
-        sizes = [size or 1 for size in shape]
+        sizes = [1 if size is None else size for size in shape]
         check_shape(label, sizes)
         values = torch.randn(sizes, generator=generator)
         inputs.append((values if dtype.is_floating_point else values > 0).to(dtype))
@@ -72,8 +73,10 @@ def conform(inputs: Sequence[Tensor], subject: Subject, label: str) -> tuple[Ten
 
 def _open(source: ModelSource) -> Subject:
     path, function = file_and_function(source.path, "build")
-    kind = files.sniff(path)
+    kind = "folder" if path.is_dir() else files.sniff(path)
     try:
+        if kind == "folder":
+            return adopt(pretrained.read(path), str(path))
         if kind == "torch":
             return _from_pickle(path, files.load_pickle(path, source.trust_pickle))
         if kind == "torchscript":
@@ -129,5 +132,4 @@ def _from_pickle(path: Path, content: Any) -> Subject:
 
 
 def _from_program(path: Path, trust: bool) -> Subject:
-    program = load_program(path, trust)
-    return adopt((program.module(), program.example_inputs[0] if program.example_inputs else ()), str(path))
+    return adopt(load_program(path, trust), str(path))

@@ -125,6 +125,7 @@ def fingerprint(model: Model, *, with_values: bool) -> str:
     nodes = [node.rewired(index) for node in model.nodes]
     calls = [(node.op, node.args, sorted(node.kwargs.items())) for node in nodes]
     digest = hashlib.sha256(repr((calls, [index[name] for name in model.outputs], model.opsets)).encode())
+    digest.update(repr([model.symbols[name] for name in model.inputs if name in model.symbols] or "").encode())
     for tensor in model.tensors():
         digest.update(f"{tensor.shape}{tensor.dtype}".encode())
         if with_values:

@@ -84,6 +84,15 @@ class Node:
         return replace(self, args=args, kwargs=kwargs)
 
 
+@dataclass(frozen=True)
+class Branch:
+    """An argument that is a function. It reads nothing but its parameters."""
+
+    parameters: tuple[str, ...]
+    nodes: tuple[Node, ...]
+    outputs: tuple[str, ...]
+
+
 @dataclass(frozen=True, eq=False)
 class Model:
     """Nodes in execution order, with the inputs that they are tested on."""
@@ -93,6 +102,7 @@ class Model:
     outputs: tuple[str, ...]
     constants: dict[str, Tensor] = field(default_factory=dict)
     opsets: dict[str, int] = field(default_factory=dict)  # by domain; only an ONNX model has any
+    symbols: dict[str, dict[int, str]] = field(default_factory=dict)  # the axes of values that a file left symbolic
 
     @property
     def operators(self) -> list[Node]:

@@ -27,10 +27,18 @@ def to_array(tensor: Tensor) -> Array:
     return tensor.numpy()
 
 
+def is_packed(dtype: np.dtype[np.generic]) -> bool:
+    """Types of eight bits and fewer, such as int4 and float8, that PyTorch cannot compute with."""
+    return dtype.type.__module__ == "ml_dtypes" and dtype.name != "bfloat16"
+
+
 def to_tensor(array: Array) -> Tensor:
+    """A packed type is widened."""
     if array.dtype.name == "bfloat16":
         return torch.from_numpy(np.array(array).view(np.int16)).view(torch.bfloat16)
-    return torch.from_numpy(np.array(array, array.dtype.newbyteorder("="), order="C"))
+    if is_packed(array.dtype):
+        array = array.astype(np.int8 if "int" in array.dtype.name else np.float32)
+    return torch.from_numpy(np.array(array, array.dtype.name, order="C"))
 
 
 def sawtooth(like: Tensor, period: int, step: float, start: float) -> Tensor:

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from mutfuzz.model.graph import Node, Ref
+from mutfuzz.model.graph import Branch, Node, Ref
 
 
 def literal(value: Any, names: dict[str, str] | None = None) -> str:
@@ -11,8 +11,8 @@ def literal(value: Any, names: dict[str, str] | None = None) -> str:
     if isinstance(value, Ref) and names is not None:
         return names[value.name]
     if isinstance(value, tuple | list):
-        items = ", ".join(literal(item, names) for item in value)
-        return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
+        items = [literal(item, names) for item in value]
+        return f"[{', '.join(items)}]" if isinstance(value, list) else tuple_source(items)
     if isinstance(value, slice):
         return f"slice{literal((value.start, value.stop, value.step), names)}"
     if isinstance(value, float) and not math.isfinite(value):
@@ -22,7 +22,7 @@ def literal(value: Any, names: dict[str, str] | None = None) -> str:
 
 def describe(node: Node) -> str:
     """A node for people: `AvgPool2d(kernel_size=2, divisor_override=3)`."""
-    plain = [literal(value) for value in node.args if not isinstance(value, Ref)]
+    plain = [literal(value) for value in node.args if not isinstance(value, Ref | Branch)]
     plain += [f"{k}={literal(v)}" for k, v in node.kwargs.items() if not k.startswith("_") and type(v) is not bytes]
     return f"{node.label}({', '.join(plain)})"
 

@@ -36,3 +36,7 @@ def has_nan(value: Any) -> bool:
 
 def first_nan(model: Model, values: Values) -> Node | None:
     return next((node for node in model.operators if has_nan(values[node.name])), None)
+
+
+def returns_containers(model: Model, values: Values) -> bool:
+    return not all(isinstance(values[name], Tensor) for name in model.outputs)

@@ -9,13 +9,14 @@ from torch import Tensor
 
 from mutfuzz.model.literals import dtype_name
 from mutfuzz.oracle.metrics import measure
-from mutfuzz.oracle.reference import Reference
+from mutfuzz.oracle.reference import InvalidModelError, Reference
+from mutfuzz.oracle.tolerance import Tolerance, rms
 from mutfuzz.verdict import Outcome, Symptom, Verdict
 
-NOISE_FACTOR = 4.0  # the tolerance, in units of what the jittered runs deviate
-_FLOOR_ULPS, _HALF_FLOOR_ULPS = 32.0, 16.0  # the least tolerance, in ULPs of the output's largest value
-_ALL_NOISE = 0.25  # noise of this share of the signal leaves nothing to compare
 _HALF = torch.finfo(torch.float16)
+_ALL_NOISE = 0.25  # noise of this share of an element leaves nothing of it to compare
+_GROSS, _RUNS_IF_GROSS = 30.0, 4  # an RMS error of so many times its limit needs no closer look
+_IN_ANY_ORDER = "equal values may come out in any order, and that decides most of this output"
 
 
 def judge(reference: Reference, actual: Sequence[Tensor], epsilon: float = 0.0) -> Outcome:
@@ -23,85 +24,149 @@ def judge(reference: Reference, actual: Sequence[Tensor], epsilon: float = 0.0) 
 
     A compilation that lowers precision on purpose is judged at that precision, `epsilon`.
     """
-    if len(actual) != len(reference.outputs):
-        message = f"{len(actual)} outputs, expected {len(reference.outputs)}"
-        return Outcome(Verdict.WRONG_RESULT, symptom=Symptom.SHAPE, message=message, excess=math.inf)
-    outcomes = [_judge_output(reference, i, tensor, epsilon) for i, tensor in enumerate(actual)]
-    order = [Verdict.INCONCLUSIVE, Verdict.PASS, Verdict.WRONG_RESULT]
-    worst = max(outcomes, key=lambda o: (order.index(o.verdict), o.symptom == Symptom.SHAPE, o.excess))
-    if worst.symptom in (Symptom.SHAPE, Symptom.DTYPE) or worst.verdict == Verdict.INCONCLUSIVE:
-        return worst
+    outcome = _judge_all(reference, actual, epsilon)
+    if outcome.verdict == Verdict.PASS and reference.ignores_input:
+        advice = "Check that the weights are loaded and the input is scaled, or pass real inputs with --input or --data"
+        return _inconclusive(outcome, f"{reference.name} gives the same output for every input", advice)
+    if outcome.verdict == Verdict.WRONG_RESULT and (doubt := _doubt(reference, actual, outcome, epsilon)):
+        return _inconclusive(outcome, f"{outcome.message}; but {doubt[0]}", doubt[1])
+    return outcome
+
+
+def _inconclusive(outcome: Outcome, seen: str, advice: str) -> Outcome:
+    return replace(outcome, verdict=Verdict.INCONCLUSIVE, symptom=Symptom.NONE, message=seen, advice=advice)
+
+
+def _doubt(reference: Reference, actual: Sequence[Tensor], outcome: Outcome, epsilon: float) -> tuple[str, str] | None:
+    """Why a difference may not be the compiler's fault, and what to try."""
     exact = reference.exact
-    overflows = max(epsilon, exact.epsilon) == _HALF.eps and exact.largest > _HALF.max
-    if worst.verdict == Verdict.WRONG_RESULT and (exact.undefined or overflows):
-        reason = "meets NaN or an overflow on the way, where implementations may differ"
-    elif reference.ignores_input:
-        reason = "gives the same output for every input"
-    else:
-        return worst
-    return replace(worst, verdict=Verdict.INCONCLUSIVE, symptom=Symptom.NONE, message=f"{reference.name} {reason}")
+    if outcome.symptom == Symptom.SHAPE and reference.has_unsteady_shapes(epsilon):
+        return "rounding or the order of equal scores decides that shape", "Try trained weights and a real input"
+    if outcome.symptom == Symptom.VALUES and exact.undefined:
+        seen = f"{reference.name} meets a NaN or an out-of-range cast on the way, where implementations may differ"
+        return seen, "Try an input in the range that the model expects"
+    if outcome.symptom == Symptom.VALUES and max(epsilon, exact.epsilon) == _HALF.eps and exact.largest > _HALF.max:
+        return f"a value of {exact.largest:.3g} on the way overflows float16", "Try smaller inputs, or float32"
+    if dissent := reference.subject.dissent():
+        try:
+            verdict = _judge_all(Reference(dissent[0]), actual, epsilon).verdict
+        except InvalidModelError:
+            return None
+        if verdict != Verdict.WRONG_RESULT:
+            return f"{dissent[1]}, and this result is the former's", "Compare it with the operator's specification"
+    return None
 
 
-def _rms(tensor: Tensor) -> float:
-    return float(tensor.square().mean().sqrt())
+def _judge_all(reference: Reference, actual: Sequence[Tensor], epsilon: float) -> Outcome:
+    if len(actual) != len(reference.outputs):
+        return _wrong(Symptom.SHAPE, f"{len(actual)} outputs, expected {len(reference.outputs)}")
+    if not actual:
+        return _inconclusive(Outcome(Verdict.PASS), "the model returns no tensor", "Return the tensors to compare")
+    outcomes = [replace(_judge_output(reference, i, y, epsilon), output=i) for i, y in enumerate(actual)]
+
+    def rank(outcome: Outcome) -> tuple[int, bool, float]:
+        """An output that cannot be judged outweighs those that pass, unless it only tells where their ties were."""
+        order = [Verdict.PASS, Verdict.INCONCLUSIVE, Verdict.WRONG_RESULT]
+        severity = -1 if outcome.message == _IN_ANY_ORDER else order.index(outcome.verdict)
+        return severity, outcome.symptom == Symptom.SHAPE, outcome.excess
+
+    return max(outcomes, key=rank)
+
+
+def _wrong(symptom: Symptom, message: str) -> Outcome:
+    return Outcome(Verdict.WRONG_RESULT, symptom=symptom, message=message, excess=math.inf)
 
 
 def _judge_output(reference: Reference, index: int, actual: Tensor, epsilon: float) -> Outcome:
-    native, exact = reference.outputs[index], reference.exact.outputs[index].double()
-
-    def wrong(symptom: Symptom, message: str) -> Outcome:
-        return Outcome(Verdict.WRONG_RESULT, symptom=symptom, message=message, output=index, excess=math.inf)
-
+    native = reference.outputs[index]
     if actual.shape != native.shape:
-        return wrong(Symptom.SHAPE, f"shape {tuple(actual.shape)}, expected {tuple(native.shape)}")
+        return _wrong(Symptom.SHAPE, f"shape {tuple(actual.shape)}, expected {tuple(native.shape)}")
     if actual.dtype != native.dtype and not (epsilon == _HALF.eps and actual.is_floating_point()):
-        return wrong(Symptom.DTYPE, f"dtype {dtype_name(actual)}, expected {dtype_name(native)}")
-    finite = exact.isfinite() & native.double().isfinite()
-    if not finite.any():
-        return Outcome(Verdict.INCONCLUSIVE, message=f"{reference.name}'s output has no finite value", output=index)
-    expected = exact.where(finite, native.double() + exact)  # non-finite wherever either one is
-    floor = 0.0
-    if native.is_floating_point():
-        # Scalars and constants are float32 in exported graphs, so float64 is held to no more than that.
-        unit = max(torch.finfo(native.dtype).eps, torch.finfo(torch.float32).eps, reference.exact.epsilon, epsilon)
-        ulps = _HALF_FLOOR_ULPS if unit >= _HALF.eps else _FLOOR_ULPS
-        smallest = _HALF.tiny if unit == _HALF.eps else torch.finfo(torch.float32).tiny
-        floor = ulps * unit * max(float(exact[finite].abs().max()), smallest)
+        return _wrong(Symptom.DTYPE, f"dtype {dtype_name(actual)}, expected {dtype_name(native)}")
+    tolerance, wide = Tolerance(reference, index, epsilon), actual.double()
+    errors, limits = _measured(tolerance, wide)
+    infinite = tolerance.exact.isinf() & (tolerance.exact == native.double())
+    outcome = _compared(tolerance, errors, limits, wide, infinite, native.dtype)
+    if outcome.verdict == Verdict.WRONG_RESULT:
+        if tolerance.runs or outcome.excess == math.inf or outcome.metrics["max_abs"] > _largest(tolerance.floor):
+            return outcome
+        seen = f"{outcome.message}; but the model's rounding noise could not be measured"
+        return _inconclusive(outcome, seen, "Run with --verbose to see why")
+    if native.numel() and not (tolerance.judged | infinite).any():
+        advice = "Check the weights, and that the input is in the range that the model expects"
+        return _inconclusive(outcome, f"{reference.name}'s output is NaN, or rounding alone makes it so", advice)
+    return _unless_all_noise(outcome, reference, index, tolerance, wide) if errors.any() else outcome
 
-    tolerance = rms_tolerance = floor
-    metrics = measure(expected, actual, tolerance, native.dtype)
-    disagreements = {key: count for key, count in metrics.items() if key.endswith("_disagreements")}
-    noise = rms_noise = 0.0
-    if metrics["mismatches"]:  # only now is the noise worth measuring
-        deviations = [run[index].double() - exact for run in reference.jittered(epsilon)]
-        for deviation in deviations:
-            finite &= deviation.isfinite()
-        if not finite.any():
-            return Outcome(Verdict.INCONCLUSIVE, message="rounding alone makes the output NaN", output=index)
-        noise = max(float(deviation[finite].abs().max()) for deviation in deviations)
-        rms_noise = max(_rms(deviation[finite]) for deviation in deviations)
-        tolerance, rms_tolerance = max(floor, NOISE_FACTOR * noise), max(floor, NOISE_FACTOR * rms_noise)
-        metrics = measure(
-            expected.where(finite, math.nan), actual.double().where(finite, math.nan), tolerance, native.dtype
+
+def _largest(tensor: Tensor) -> float:
+    return float(tensor.max()) if tensor.numel() else 0.0
+
+
+def _measured(tolerance: Tolerance, actual: Tensor) -> tuple[Tensor, Tensor]:
+    """Each element's error and limit. The noise is measured only as closely as the errors make it necessary."""
+    distance = (actual - tolerance.exact).abs().nan_to_num(math.inf, math.inf)
+    while True:
+        errors, limits = distance.where(tolerance.judged, 0), tolerance.limits
+        overall = rms(errors[tolerance.judged & errors.isfinite()])
+        if not (errors > limits).any() and overall <= tolerance.rms_limit:
+            return errors, limits
+        if tolerance.runs >= _RUNS_IF_GROSS and overall > _GROSS * tolerance.rms_limit:
+            return errors, limits
+        if not tolerance.refine():
+            return errors, tolerance.for_rare_flips(errors) if tolerance.runs else limits
+
+
+def _compared(
+    tolerance: Tolerance, errors: Tensor, limits: Tensor, actual: Tensor, infinite: Tensor, dtype: torch.dtype
+) -> Outcome:
+    expected = tolerance.exact.where(tolerance.judged | ~tolerance.exact.isfinite(), math.nan)
+    metrics = measure(expected, actual, limits, dtype)
+    beyond = errors > limits
+    worst = int(errors.where(beyond | ~beyond.any(), 0).argmax()) if errors.numel() else None
+    metrics |= {
+        "tolerance": 0.0 if worst is None else float(limits.flatten()[worst]),
+        "largest_tolerance": _largest(limits),
+        "worst_element": worst,
+        "rms_tolerance": tolerance.rms_limit,
+        "noise": _largest(tolerance.noise),
+        "floor": _largest(tolerance.floor),
+    }
+    overall = metrics["rmse"] / tolerance.rms_limit if tolerance.rms_limit else 0.0
+    excess = max(_largest((errors / limits).nan_to_num(0, math.inf)), overall)
+    outcome = Outcome(Verdict.PASS, metrics=metrics, excess=excess)
+    wrong = replace(outcome, verdict=Verdict.WRONG_RESULT, symptom=Symptom.VALUES)
+    if lost := int(errors.isinf().sum()):
+        what = "infinite" if actual[errors.isinf()].isinf().all() else "NaN or infinite"
+        return replace(wrong, message=f"{lost} of {actual.numel()} values are {what}, where the right ones are finite")
+    # The type's largest number is a common stand-in for infinity.
+    if infinite.any() and (missed := int((~(actual * expected.sign() >= torch.finfo(dtype).max))[infinite].sum())):
+        metrics |= {"worst_element": int((infinite & (actual != expected)).int().argmax()), "tolerance": 0.0}
+        return replace(wrong, message=f"{missed} of {actual.numel()} values should be infinite", excess=math.inf)
+    if beyond.any():
+        error = _largest(errors[beyond])
+        return replace(wrong, message=f"largest error {error:.3g}, where rounding explains {metrics['tolerance']:.2g}")
+    if overall > 1:  # behind a step function each element may be a step off, but not all of them
+        return replace(
+            wrong, message=f"RMS error {metrics['rmse']:.3g}, where rounding explains {tolerance.rms_limit:.2g}"
         )
-    metrics |= {"tolerance": tolerance, "rms_tolerance": rms_tolerance, "noise": noise, "floor": floor, **disagreements}
-
-    # A step function turns one ULP into a whole step for a few elements. The largest error then says
-    # little, but the mean error still tells a few flips from a real divergence.
-    pairs = ((metrics["max_abs"], tolerance), (metrics["rmse"], rms_tolerance))
-    excess = max(error / limit if limit else math.inf if error else 0.0 for error, limit in pairs)
-    lost = int((~actual.double()[finite].isfinite()).sum())
-    if native.is_floating_point():  # the type's largest number is a common stand-in for infinity
-        is_infinite = exact.isinf() & (exact == native)
-        lost += int((is_infinite & ~(actual.double() * exact.sign() >= torch.finfo(native.dtype).max)).sum())
-    outcome = Outcome(Verdict.PASS, metrics=metrics, output=index, excess=math.inf if lost else excess)
-    if outcome.excess > 1:
-        message = f"largest error {metrics['max_abs']:.3g}, where rounding explains {tolerance:.2g}"
-        if lost:
-            message = f"{lost} of {native.numel()} values are finite on one side only"
-        elif metrics["max_abs"] <= tolerance:
-            message = f"RMS error {metrics['rmse']:.3g}, where rounding explains {rms_tolerance:.2g}"
-        return replace(outcome, verdict=Verdict.WRONG_RESULT, symptom=Symptom.VALUES, message=message)
-    if rms_noise > _ALL_NOISE * _rms(exact[finite]):
-        return replace(outcome, verdict=Verdict.INCONCLUSIVE, message=f"{reference.name}'s output is rounding noise")
     return outcome
+
+
+def _unless_all_noise(
+    outcome: Outcome, reference: Reference, index: int, tolerance: Tolerance, actual: Tensor
+) -> Outcome:
+    """Masks and other constants are right too easily to count for the elements that carry the signal."""
+    exact = tolerance.exact
+    drowned = tolerance.judged & (tolerance.noise > _ALL_NOISE * exact.abs())
+    if not drowned.any():
+        return outcome
+    signal = tolerance.judged & ~drowned & reference.varying[index] & (exact != 0)
+    drowned &= exact != 0 if signal.any() else drowned  # zeros on the edge of a ReLU say nothing either way
+    if int(drowned.sum()) <= int(signal.sum()):
+        return outcome
+    if not reference.exact.has_ties:
+        seen = f"{int(drowned.sum())} of the {actual.numel()} values of {reference.name}'s output are rounding noise"
+        return _inconclusive(outcome, seen, "Look for a cancellation or a saturated layer, or try another input")
+    if torch.equal(actual.flatten().sort().values, exact.flatten().sort().values):
+        return outcome
+    return _inconclusive(outcome, _IN_ANY_ORDER, "Try trained weights and a real input, which give fewer ties")

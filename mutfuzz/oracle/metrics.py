@@ -26,7 +26,7 @@ def _rank(best: Matrix, where: NDArray[np.int64], value: float, column: int) -> 
 
 
 @numba.njit(cache=True)  # type: ignore[untyped-decorator]
-def _measure(expected: Matrix, actual: Matrix, tolerance: float, epsilon: float, tiny: float) -> Any:
+def _measure(expected: Matrix, actual: Matrix, tolerance: Matrix, epsilon: float, tiny: float) -> Any:
     largest = relative = ulps = squares = dot = norm_e = norm_a = 0.0
     compared = mismatches = nans = infs = top1 = top5 = 0
     first = -1
@@ -45,7 +45,7 @@ def _measure(expected: Matrix, actual: Matrix, tolerance: float, epsilon: float,
             if not math.isfinite(e):
                 continue
             error = abs(a - e)
-            if not error <= tolerance:
+            if not error <= tolerance[row, column]:
                 mismatches += 1
                 if first < 0:
                     first = row * columns + column
@@ -82,18 +82,19 @@ def _measure(expected: Matrix, actual: Matrix, tolerance: float, epsilon: float,
     )
 
 
-def measure(expected: Tensor, actual: Tensor, tolerance: float, dtype: torch.dtype) -> dict[str, Any]:
+def measure(expected: Tensor, actual: Tensor, tolerance: Tensor | float, dtype: torch.dtype) -> dict[str, Any]:
     """Compare tensors of one shape. ULPs are those of `dtype`; the top classes lie along the last axis.
 
     Errors cover the elements that are finite on both sides. A mismatch is a finite expected value that
-    `actual` misses by more than `tolerance`.
+    `actual` misses by more than its `tolerance`.
     """
     columns = expected.shape[-1] if expected.dim() else 1
     rows = expected.numel() // columns if columns else 0
-    pair = [t.detach().double().reshape(rows, columns).contiguous().numpy() for t in (expected, actual)]
+    limits = torch.as_tensor(tolerance, dtype=torch.float64).expand(expected.shape)
+    matrices = [t.detach().double().reshape(rows, columns).contiguous().numpy() for t in (expected, actual, limits)]
     info = torch.finfo(dtype) if dtype.is_floating_point else None
     spacing = (info.eps, info.tiny) if info else (0.0, 0.0)
-    *errors, mismatches, first, nans, infs, top1, top5 = _measure(*pair, float(tolerance), *spacing)
+    *errors, mismatches, first, nans, infs, top1, top5 = _measure(*matrices, *spacing)
     names = ("max_abs", "max_rel", "max_ulp", "rmse", "cosine_distance")
     largest = float(np.finfo(np.float64).max)  # JSON has no infinity
     return {

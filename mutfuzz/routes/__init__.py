@@ -24,4 +24,6 @@ USUAL_ROUTES = ("export", "onnx", "torchscript")
 
 def reference_of(script: str) -> str:
     """What computes the expected result in a repro script."""
+    if "ReferenceEvaluator" in script:
+        return "ONNX's reference evaluator"
     return "ONNX Runtime" if "helper.make_graph" in script else "PyTorch"

@@ -1,15 +1,17 @@
 """A model as it leaves an exporter."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import onnx
 from torch import Tensor
 
 from mutfuzz.dialects.axes import Axes
 from mutfuzz.dialects.onnx.graph import from_onnx
+from mutfuzz.dialects.onnx.runs import Plain
 from mutfuzz.dialects.onnx.subject import OnnxSubject
 from mutfuzz.dialects.torch.capture import record
 from mutfuzz.errors import rejecting
@@ -29,6 +31,13 @@ class Exported(ABC):
 
     def select(self, inputs: Sequence[Tensor]) -> list[Tensor]:
         return [inputs[i] for i in self.used]
+
+    def own_copy(self) -> Self:
+        """For one compilation. Imported weights share their memory, and wrong code may write to them."""
+        return replace(self, graph=self._copy(), inputs=snapshot(self.inputs))
+
+    def _copy(self) -> Any:
+        return copy.deepcopy(self.graph)
 
     @abstractmethod
     def run(self, inputs: Sequence[Tensor]) -> list[Tensor]:
@@ -58,6 +67,11 @@ class Traced(Exported):
 class Program(Exported):
     """A `torch.export.ExportedProgram`."""
 
+    def _copy(self) -> Any:
+        program = copy.copy(self.graph)  # copying its graph too would cost as much as importing it
+        program._state_dict, program._constants = copy.deepcopy((self.graph.state_dict, self.graph.constants))
+        return program
+
     @rejecting()
     def run(self, inputs: Sequence[Tensor]) -> list[Tensor]:
         return tensors_in(self.graph.module()(*snapshot(self.select(inputs))))
@@ -71,13 +85,10 @@ class Proto(Exported):
     """An `onnx.ModelProto`."""
 
     def run(self, inputs: Sequence[Tensor]) -> list[Tensor]:
-        return OnnxSubject(self.graph, ()).run(self.select(inputs))
+        return OnnxSubject(self.graph, (), kernel=Plain((), arbitrates=False)).run(self.select(inputs))
 
-    @rejecting()
     def _run_by_specification(self, inputs: Sequence[Tensor]) -> list[Tensor]:
-        from onnx.reference import ReferenceEvaluator
-
-        return OnnxSubject(self.graph, ()).run(self.select(inputs), ReferenceEvaluator(self.graph))
+        return OnnxSubject(self.graph, ()).run(self.select(inputs))
 
     def runners(self) -> list[Runner]:
         return [self.run, self._run_by_specification]

@@ -63,10 +63,11 @@ def export(subject: Subject, config: Config) -> Exported:
 
 def _with_mode(net: nn.Module) -> nn.Module:
     """The ONNX exporter calls `train(False)`, which the module of an exported program refuses."""
-    if isinstance(net, fx.GraphModule) and "train" in vars(net):
+    if any("train" in vars(module) for module in net.modules()):
         net = copy.deepcopy(net)
-        for method in ("train", "eval"):
-            vars(net).pop(method, None)
+        for module in net.modules():
+            vars(module).pop("train", None)
+            vars(module).pop("eval", None)
         net.eval()
     return net
 

@@ -81,9 +81,9 @@ def examine(monitor: Monitor, model: Model, config: Config, has_result: bool, is
 
     witness = Witness(reference.outputs, actual, is_right)
     if not is_graph_right:
-        return examiner.examine(trial.export(config, monitor), config, witness)
+        return examiner.examine(trial.export(config, monitor).own_copy(), config, witness)
     with dropping("the kernels cannot be examined", Rejected), rejecting():
-        return examiner.examine_kernels(trial.export(config, monitor), config, witness)
+        return examiner.examine_kernels(trial.export(config, monitor).own_copy(), config, witness)
     return None
 
 

@@ -61,7 +61,8 @@ class Died(Exception):
             verdict = Verdict.UNSUPPORTED
         elif self.stage == REFERENCE:
             verdict = Verdict.INVALID if self.symptom == Symptom.DIED else Verdict.INCONCLUSIVE
-        return Outcome(verdict, self.stage, self.symptom, str(self))
+        advice = "Raise --timeout or --memory, or try a smaller input" if verdict == Verdict.INCONCLUSIVE else ""
+        return Outcome(verdict, self.stage, self.symptom, str(self), advice=advice)
 
 
 def blaming_the_machine(death: Outcome, config: Config) -> Outcome:

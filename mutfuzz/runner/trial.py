@@ -20,6 +20,7 @@ from mutfuzz.errors import MutfuzzError, Rejected, brief, rejecting, without_pat
 from mutfuzz.log import dropping
 from mutfuzz.model.edit import fingerprint
 from mutfuzz.model.graph import Model
+from mutfuzz.model.values import snapshot
 from mutfuzz.oracle.judge import judge
 from mutfuzz.oracle.layers import Tracker
 from mutfuzz.oracle.reference import InvalidModelError, Reference
@@ -83,7 +84,7 @@ class Trial:
             raise Stopped(Outcome(Verdict.INVALID, REFERENCE, message=without_paths(str(error)))) from None
         exported = self.export(config, monitor)
         try:
-            return backend_of(config).compiler.compile(exported, config, monitor)
+            return backend_of(config).compiler.compile(exported.own_copy(), config, monitor)
         except DeepEnough:
             raise Stopped(Outcome(Verdict.NOT_RUN)) from None
         except Exception as error:
@@ -95,7 +96,7 @@ class Trial:
         if not executable.runnable:
             raise Stopped(Outcome(Verdict.NOT_RUN, message="compiled, but this machine cannot run that target"))
         try:
-            return executable.run(inputs)
+            return executable.run(snapshot(tuple(inputs)))
         except Exception as error:
             raise Stopped(self._failed(error, config, monitor)) from error
 
@@ -134,14 +135,16 @@ class Trial:
         if first_opinion:
             return replace(first_opinion, verdict=Verdict.EXPORTER_BUG, stage=EXPORTER)
         message = "nothing here can run the exported graph to vouch for it"
-        return Outcome(Verdict.INCONCLUSIVE, EXPORTER, message=message)
+        return Outcome(
+            Verdict.INCONCLUSIVE, EXPORTER, message=f"{outcome.message}; but {message}", advice="Try another --route"
+        )
 
     @torch.no_grad()
     def layers(self, config: Config, monitor: Monitor, executable: Executable | None = None) -> list[Layer]:
         """The error at each layer; empty if the model has no graph or does not run."""
         with dropping("no error by depth", Rejected), rejecting():
             tracker = Tracker(self.subject.graph)
-            (executable or self.compile(config, monitor)).run(self.subject.inputs, tracker.observe)
+            (executable or self.compile(config, monitor)).run(snapshot(self.subject.inputs), tracker.observe)
             return tracker.layers()
         return []
 

@@ -1,6 +1,7 @@
 """Making sure of a reduced failure: it repeats in fresh processes, and so does its script."""
 
-from dataclasses import dataclass
+import logging
+from dataclasses import dataclass, replace
 
 from mutfuzz.backends import choice
 from mutfuzz.backends.registry import backend_of
@@ -10,7 +11,8 @@ from mutfuzz.runner.sandbox import Died
 from mutfuzz.triage.reduce.problem import Problem, same_failure
 from mutfuzz.verdict import Outcome, Symptom, Verdict, are_worded_alike
 
-_STEADY_RUNS, _FLAKY_RUNS = 2, 5
+_log = logging.getLogger(__name__)
+_TRIES = 4
 
 
 @dataclass(frozen=True)
@@ -24,15 +26,13 @@ class Confirmed:
 def confirm(problem: Problem) -> Confirmed | None:
     """As a user would compile it. Only a careful reduction may end in a failure that needs the quick values."""
     configs = [choice.as_users_do(problem.config), *([problem.config] if problem.prober.careful else [])]
-    for config in dict.fromkeys(configs):
-        if (found := _repeated(problem, config, _STEADY_RUNS)) and _script_fails(problem, found):
-            return found
-    return None
+    return next(filter(None, (_repeated(problem, config) for config in dict.fromkeys(configs))), None)
 
 
 def in_haste(problem: Problem) -> Confirmed | None:
     """One run, as it is, for a reduction that was cut short."""
-    return _repeated(problem, problem.config, 1, most=1)
+    outcome = _failure(problem, problem.config)
+    return Confirmed(problem.config, outcome, (1, 1), _script(problem, problem.config, outcome)) if outcome else None
 
 
 def elsewhere(problem: Problem, runs: int) -> Confirmed:
@@ -40,27 +40,27 @@ def elsewhere(problem: Problem, runs: int) -> Confirmed:
     return Confirmed(problem.config, problem.outcome, (runs, runs), _script(problem, problem.config, problem.outcome))
 
 
-def _repeated(problem: Problem, config: Config, least: int, most: int = _FLAKY_RUNS) -> Confirmed | None:
-    sandbox, failures, runs = problem.prober.sandbox, list[Outcome](), 0
-    while runs < (least if len(failures) == runs else most):
-        sandbox.refresh()
-        outcome = sandbox.test(problem.model, config)
-        runs += 1
-        if same_failure(problem.identity, outcome):
-            failures.append(outcome)
-    if not failures:
+def _failure(problem: Problem, config: Config) -> Outcome | None:
+    problem.prober.sandbox.refresh()
+    outcome = problem.prober.sandbox.test(problem.model, config)
+    return outcome if same_failure(problem.identity, outcome) else None
+
+
+def _repeated(problem: Problem, config: Config) -> Confirmed | None:
+    """The test has to fail in a fresh process, and then its script in another. Each gets several tries."""
+    tries = ((run, _failure(problem, config)) for run in range(1, _TRIES + 1))
+    runs, outcome = next(((run, outcome) for run, outcome in tries if outcome), (_TRIES, None))
+    if outcome is None:
         return None
-    return Confirmed(config, failures[-1], (len(failures), runs), _script(problem, config, failures[-1]))
+    found = Confirmed(config, outcome, (1, runs), _script(problem, config, outcome))
+    more = next((run for run in range(1, _TRIES + 1) if _shows(problem, found)), None)
+    return replace(found, repeats=(2, runs + more)) if more else None
 
 
 def _script(problem: Problem, config: Config, outcome: Outcome) -> str:
     model, sandbox = problem.model, problem.prober.sandbox
     used = sandbox.call("used_inputs", model, config)
     return script(model, config, outcome, used, 2 * sandbox.limits.time_for(len(model.nodes)), sandbox.limits.memory)
-
-
-def _script_fails(problem: Problem, found: Confirmed) -> bool:
-    return any(_shows(problem, found) for _ in range(found.repeats[1]))
 
 
 def _shows(problem: Problem, found: Confirmed) -> bool:
@@ -76,6 +76,7 @@ def _shows(problem: Problem, found: Confirmed) -> bool:
         return outcome.is_corruption and died.symptom != Symptom.HUNG and died.status != 0
     finally:
         sandbox.refresh()
+    _log.debug("the script raises %s", raised and raised[:2])
     if raised is None:
         return False
     if outcome.verdict in (Verdict.WRONG_RESULT, Verdict.EXPORTER_BUG) and outcome.symptom != Symptom.RAISED:

@@ -10,7 +10,7 @@ from mutfuzz.config import Config
 from mutfuzz.dialects.any import evaluate
 from mutfuzz.finding import ANY_OPERATOR, Entry, Pattern
 from mutfuzz.inputs.crashfile import Crash
-from mutfuzz.model.graph import Model
+from mutfuzz.model.graph import Model, Node
 from mutfuzz.runner import interrupts
 from mutfuzz.runner.sandbox import OutOfTime
 from mutfuzz.triage import confirm, record
@@ -18,7 +18,7 @@ from mutfuzz.triage.identify.gather import Identity, identify
 from mutfuzz.triage.localize.neighbours import nearest_pass
 from mutfuzz.triage.masking.facts import facts, operator_key
 from mutfuzz.triage.masking.lessons import Known, Lessons
-from mutfuzz.triage.masking.suspects import Lineup, without
+from mutfuzz.triage.masking.suspects import Lineup, Suspect, without
 from mutfuzz.triage.reduce import passes
 from mutfuzz.triage.reduce.pieces import pieces
 from mutfuzz.triage.reduce.problem import Prober, Problem
@@ -118,21 +118,21 @@ class Minimizer:
         """Reduce and record one failure. Gives what is left of `whole` without it."""
         model, config, outcome = problem.model, problem.config, problem.outcome
         problem.attempts = 2 if outcome.is_corruption else 1
-        fate, identity = self._reduce(problem, crash)
+        fate, pattern, culprit = self._reduce(problem, crash)
         if fate == Fate.UNCONFIRMED and (again := self._carefully(model, config)):
             problem = again
-            fate, identity = self._reduce(problem, crash)
+            fate, pattern, culprit = self._reduce(problem, crash)
         if fate in (Fate.UNCONFIRMED, Fate.NEAR_NOISE):
             self.unconfirmed.append(outcome)
             return without(whole, {node.name for node in problem.model.operators})
         if fate == Fate.KNOWN:
-            self.hits.add(identity.id)
-        self._culprits.add(identity.culprit.name)
-        self.met.append(_as_met(identity, problem, whole, config, outcome))
-        self.knowns += map(Lessons().about, (identity.pattern, self.met[-1]))
+            self.hits.add(pattern.finding)
+        self._culprits.add(culprit.name)
+        self.met.append(_as_met(pattern, culprit.name, problem, whole, config, outcome))
+        self.knowns += map(Lessons().about, (pattern, self.met[-1]))
         lineup = Lineup(whole, config, self.knowns[-1:])
         guilty = lineup.guilty(outcome, self.prober)
-        return lineup.without(guilty) if guilty else without(whole, {identity.culprit.name})
+        return lineup.without(guilty) if guilty else without(whole, {culprit.name})
 
     def _carefully(self, model: Model, config: Config) -> Problem | None:
         """Start over for a failure that comes and goes, or whose reduction the quick values misled."""
@@ -143,30 +143,43 @@ class Minimizer:
                     return Problem(careful, model, tried, outcome, _FLAKY_ATTEMPTS)
         return None
 
-    def _reduce(self, problem: Problem, crash: Crash) -> tuple[Fate, Identity]:
-        identity = confirmed = None
+    def _reduce(self, problem: Problem, crash: Crash) -> tuple[Fate, Pattern, Node]:
+        """What becomes of the failure, with its pattern and the operator to take out."""
+        identity = None
         try:
-            passes.run(problem, passes.ESSENCE)
+            for _ in passes.steps(problem, passes.ESSENCE):
+                if suspect := self._recognized(problem):
+                    return Fate.KNOWN, suspect.known.pattern, suspect.node
             identity = identify(problem)
             if self._is_news(identity, problem):
                 identity = _polish(problem, identity)
-            if not self._is_news(identity, problem):
-                return Fate.KNOWN, identity
-            if problem.outcome.symptom == Symptom.VALUES and problem.outcome.excess < self.least_excess:
-                return Fate.NEAR_NOISE, identity
-            self.prober.report("confirming in a fresh process")
-            if not (confirmed := confirm.confirm(problem)):
-                return Fate.UNCONFIRMED, identity
-            entry = record.write_up(problem, identity, confirmed, crash, minimized=True)
+            return self._settle(problem, identity, crash), identity.pattern, identity.culprit
         except (OutOfTime, KeyboardInterrupt):
-            if confirmed := confirmed or confirm.in_haste(problem):
+            if not (identity and identity.id in self._emitted) and (confirmed := confirm.in_haste(problem)):
                 identity = identity or identify(problem, settled=False)
-                self.emit(record.write_up(problem, identity, confirmed, crash, minimized=False))
+                self.emit(record.write_up(problem, identity, confirmed, crash))
             raise
-        self._emitted.add(identity.id)
+
+    def _recognized(self, problem: Problem) -> Suspect | None:
+        """A failure that has turned into a known one needs no further reduction, unless its repro would be smaller."""
+        size = len(problem.model.operators)
+        knowns = [known for known in self.knowns if self.sizes.get(known.pattern.finding) == size]
+        return next(iter(Lineup(problem.model, problem.config, knowns).guilty(problem.outcome, self.prober)), None)
+
+    def _settle(self, problem: Problem, identity: Identity, crash: Crash) -> Fate:
+        if not self._is_news(identity, problem):
+            return Fate.KNOWN
+        if problem.outcome.symptom == Symptom.VALUES and problem.outcome.excess < self.least_excess:
+            return Fate.NEAR_NOISE
+        place = record.localize(problem, identity)  # first, while the process still has the model's exports
+        self.prober.report("confirming in a fresh process")
+        if not (confirmed := confirm.confirm(problem)):
+            return Fate.UNCONFIRMED
+        entry = record.write_up(problem, identity, confirmed, crash, place)
         with interrupts.deferred():
+            self._emitted.add(identity.id)
             self.emit(entry)
-        return Fate.STORED, identity
+        return Fate.STORED
 
     def _is_news(self, identity: Identity, problem: Problem) -> bool:
         is_smaller = len(problem.model.operators) < self.sizes.get(identity.id, math.inf)
@@ -193,16 +206,16 @@ def _polish(problem: Problem, identity: Identity) -> Identity:
     return polished
 
 
-def _as_met(identity: Identity, problem: Problem, model: Model, config: Config, outcome: Outcome) -> Pattern:
+def _as_met(pattern: Pattern, name: str, problem: Problem, model: Model, config: Config, outcome: Outcome) -> Pattern:
     """The defect's pattern for the importer, the spelling and the symptom that it was met with."""
-    pattern, nodes = identity.pattern, {node.name: node for node in model.operators}
+    nodes = {node.name: node for node in model.operators}
     changes: dict[str, object] = {"frontend": config.frontend, "failure": outcome.failure, "examples": ()}
     changes["needs"] = pattern.needs & choice.needs(config)
-    if culprit := nodes.get(identity.culprit.name):
+    if culprit := nodes.get(name):
         changes["examples"] = (facts(model, culprit, evaluate(model)),)
     if culprit and pattern.operator != ANY_OPERATOR:
         changes["operator"] = operator_key(culprit, config.frontend)
     if pattern.beside:
-        others = (nodes[n.name] for n in problem.model.operators if n.name in nodes and n.name != identity.culprit.name)
+        others = (nodes[n.name] for n in problem.model.operators if n.name in nodes and n.name != name)
         changes["beside"] = frozenset(operator_key(node, config.frontend) for node in others)
     return pattern.model_copy(update=changes)

@@ -1,7 +1,7 @@
 """Writing a confirmed failure up."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from torch import Tensor
@@ -9,6 +9,7 @@ from torch import Tensor
 from mutfuzz.backends import choice
 from mutfuzz.backends.versions import environment
 from mutfuzz.dialects.any import dialect_of
+from mutfuzz.evidence import Blame
 from mutfuzz.finding import Cell, Entry, Finding
 from mutfuzz.inputs import crashfile
 from mutfuzz.inputs.crashfile import Crash
@@ -24,6 +25,8 @@ from mutfuzz.triage.reduce.problem import Problem
 from mutfuzz.verdict import RUNTIME, Symptom, Verdict
 
 _SHOWN_VALUES = 48
+_MOST_ORIGINAL_BYTES = 2 << 20
+_TOO_LARGE = "the model as it was found is too large to keep, so crash.pt holds the reduced one"
 
 
 def _samples(problem: Problem) -> list[list[float | None]]:
@@ -51,28 +54,46 @@ def _kernel(problem: Problem) -> str | None:
     return None
 
 
-def write_up(problem: Problem, identity: Identity, confirmed: Confirmed, original: Crash, minimized: bool) -> Entry:
-    """Localize the failure as far as time allows, and make its files."""
-    model, config, outcome = problem.model, confirmed.config, confirmed.outcome
-    cells = [Cell(route=config.route, opt=config.opt, target=config.target, verdict=outcome.verdict)]
-    blamed, nearest, first = where_it_shows(outcome), None, None
-    kernel = None
-    expected: list[float | None] = []
-    actual: list[float | None] = []
+@dataclass
+class Place:
+    """Where a failure is, as far as there was time to find out."""
+
+    blame: Blame
+    cells: list[Cell] = field(default_factory=list)
+    nearest_pass: str | None = None
+    first_divergence: str | None = None
+    kernel: str | None = None
+    expected: list[float | None] = field(default_factory=list)
+    actual: list[float | None] = field(default_factory=list)
+
+
+def localize(problem: Problem, identity: Identity) -> Place:
+    place = Place(where_it_shows(problem.outcome))
     with dropping("no time to localize", OutOfTime):
-        if minimized:
-            blamed = blame(problem)
-            cells = neighbours.matrix(problem)
-            nearest = neighbours.nearest_pass(problem, identity)
-            first = neighbours.divergence(problem)
-            expected, actual = _samples(problem)
-            kernel = _kernel(problem)
+        place.expected, place.actual = _samples(problem)
+        place.blame = blame(problem, trigger.operator if (trigger := identity.evidence.trigger) else None)
+        place.cells = neighbours.matrix(problem)
+        place.nearest_pass = neighbours.nearest_pass(problem, identity)
+        place.first_divergence = neighbours.divergence(problem)
+        place.kernel = _kernel(problem)
+    return place
+
+
+def write_up(
+    problem: Problem, identity: Identity, confirmed: Confirmed, original: Crash, place: Place | None = None
+) -> Entry:
+    """A failure has no `place` if it was not minimized."""
+    model, config, outcome = problem.model, confirmed.config, confirmed.outcome
+    minimized, place = place is not None, place or Place(where_it_shows(outcome))
+    cells = place.cells or [Cell(route=config.route, opt=config.opt, target=config.target, verdict=outcome.verdict)]
+    if sum(tensor.nbytes for tensor in original.model.tensors()) > _MOST_ORIGINAL_BYTES:
+        original = replace(original, model=model, config=config, history=(*original.history, _TOO_LARGE))
     if original.config and config == choice.as_users_do(config):
         original = replace(original, config=choice.as_users_do(original.config))
     failing = [c.route for c in cells if (c.opt, c.target, c.verdict) == (config.opt, config.target, outcome.verdict)]
     finding = Finding(
         id=identity.id,
-        title=title(problem, identity, blamed, nearest),
+        title=title(problem, identity, place.blame, place.nearest_pass),
         verdict=outcome.verdict,
         routes=list(dict.fromkeys([config.route, *failing])),
         opt=config.opt,
@@ -82,11 +103,11 @@ def write_up(problem: Problem, identity: Identity, confirmed: Confirmed, origina
         ops=[node.label for node in model.operators],
         config=config.portable,
         device=outcome.device,
-        kernel=kernel,
-        stage=blamed.stage,
-        component=blamed.component,
-        culprit=blamed.culprit,
-        reason=blamed.reason,
+        kernel=place.kernel,
+        stage=place.blame.stage,
+        component=place.blame.component,
+        culprit=place.blame.culprit,
+        reason=place.blame.reason,
         symptom=outcome.symptom,
         message=outcome.message,
         site=outcome.site,
@@ -97,14 +118,14 @@ def write_up(problem: Problem, identity: Identity, confirmed: Confirmed, origina
         patterns=[identity.pattern],
         matrix=cells,
         cuda_only=config.cuda and not any(cell.target == "cpu" and cell.verdict.is_finding for cell in cells),
-        first_divergence=first,
-        nearest_pass=nearest,
+        first_divergence=place.first_divergence,
+        nearest_pass=place.nearest_pass,
         repeats=confirmed.repeats,
         minimized=minimized,
         elements=sum(tensor.numel() for tensor in model.tensors()),
         graph=dialect_of(model).listing(model),
-        expected=expected,
-        actual=actual,
+        expected=place.expected,
+        actual=place.actual,
         history=list(original.history),
         environment=environment(),
         found=datetime.now(UTC).isoformat(timespec="seconds"),

@@ -49,8 +49,8 @@ def examine(exported: Exported, config: Config, witness: Witness) -> Blame | Non
     mod = imported(exported, config)
     if mismatch := _wrong_type(mod["main"].ret_ty, witness.expected):
         return _on_importer(f"the imported function returns {mismatch}")
-    if witness.actual is None:
-        return _unfinished(mod, config)
+    if witness.actual is None and (unfinished := _unfinished(mod, config)):
+        return unfinished
     try:
         with rejecting():
             interpreter = Interpreter(mod["main"], exported.select(exported.inputs))
@@ -60,6 +60,9 @@ def examine(exported: Exported, config: Config, witness: Witness) -> Blame | Non
             return _on_importer("the imported graph indexes out of bounds")
         _log.debug("the imported graph cannot be interpreted: %s", error)
         return None
+    if witness.actual is None:
+        is_misshapen = [y.shape for y in meant] != [y.shape for y in witness.expected]
+        return _on_importer("the imported graph gives another shape when it is interpreted") if is_misshapen else None
     if witness.is_right(meant):
         culprit = _first_wrong_kernel(mod, interpreter, exported, config)
         return _on_operator(culprit, "the imported graph is right when it is interpreted, and its kernels are not")
@@ -94,13 +97,17 @@ def _unfinished(mod: Any, config: Config) -> Blame | None:
         with targets.target_of(config):
             for step in (relax.backend.DispatchSortScan(), relax.transform.LegalizeOps()):
                 mod = step(mod)
-        for binding in bindings_of(mod["main"]):
-            name = operator_of(binding)
-            if name and not name.startswith("relax.call_") and binding.value.op.get_attr("FLegalize"):
-                operands = (kind for argument in binding.value.args for kind in _tensor_types(argument.ty))
-                if any(kind.shape is None for kind in operands):
-                    return _on_importer(f"the importer gives {name} an operand of unknown shape")
-                return _on_operator(name, "the operator is left without a kernel")
+        left = [
+            (name, binding)
+            for name, binding in prefixes.operators(mod)
+            if not name.startswith("relax.call_") and binding.value.op.get_attr("FLegalize")
+        ]
+        for name, binding in left:
+            kinds = (kind for value in (*binding.value.args, binding.var) for kind in _tensor_types(value.ty))
+            if any(not isinstance(kind.shape, relax.ShapeExpr) for kind in kinds):
+                return _on_importer(f"the importer leaves a shape unknown at {name}")
+        if left:
+            return _on_operator(left[0][0], "the operator is left without a kernel")
     return None
 
 

@@ -75,6 +75,8 @@ def read(raised: Raised) -> Outcome:
     message = without_paths(f"{raised.kind}: {re.sub(_OPERATOR_RECORD, lambda match: match[1], text)}")
     message = message[:_LONGEST_MESSAGE]
     verdict = next((verdict for rule, verdict in _VERDICTS if re.search(rule, message)), Verdict.CRASH)
+    if raised.kind == "AssertionError" and raised.frames and "/frontend/" not in raised.frames[-1].file:
+        verdict = Verdict.CRASH  # only the importers state their limits with `assert`
     hints = {hint for hint, pattern in _HINTS.items() if re.search(pattern, message)}
     site, is_own = ("", False) if Hint.WATCHED in hints else _site(raised.frames)
     wording = _wording(message)

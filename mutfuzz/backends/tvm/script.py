@@ -8,6 +8,7 @@ from mutfuzz.config import Config
 from mutfuzz.dialects.any import evaluate
 from mutfuzz.finding import NO_DEVICE_STATUS
 from mutfuzz.model.literals import dtype_name
+from mutfuzz.model.values import returns_containers
 from mutfuzz.verdict import CODEGEN, RUNTIME, Outcome
 
 IMPORTS = {
@@ -105,6 +106,9 @@ def _run(draft: Draft) -> list[str]:
     read = "torch.tensor({}.numpy())"
     if is_bfloat:
         read = "torch.from_dlpack({}.copyto(tvm.cpu()))" if config.cuda else "torch.from_dlpack({})"
+    if returns_containers(model, values):
+        flat = f"[{read.format('y')}] if hasattr(y, 'numpy') else [t for item in y or () for t in flat(item)]"
+        return [*lines, "def flat(y):", f"    return {flat}", "actual = flat(result)"]
     if len(model.outputs) > 1:
         return [*lines, f"actual = [{read.format('y')} for y in result]"]
     return [*lines, f"actual = {read.format('result[0]' if config.frontend == 'export' else 'result')}"]

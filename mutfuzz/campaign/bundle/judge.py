@@ -81,7 +81,7 @@ def _triage(minimizer: Minimizer, crash: Crash, outcome: Outcome, runs: int, dev
     there = replace(outcome, device=Device.GPU if crash.config.cuda else Device.CPU)
     problem = Problem(minimizer.prober, crash.model, crash.config, there)
     identity, confirmed = identify(problem, settled=False), confirm.elsewhere(problem, runs)
-    entry = record.write_up(problem, identity, confirmed, crash, minimized=False)
+    entry = record.write_up(problem, identity, confirmed, crash)
     entry.finding.environment = {**entry.finding.environment, "device": device}
     minimizer.emit(entry)
 

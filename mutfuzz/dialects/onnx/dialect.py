@@ -1,6 +1,6 @@
 """ONNX as a dialect."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import onnx
@@ -8,13 +8,14 @@ import torch
 
 from mutfuzz.dialects.base import Dialect, Prologue, Subject
 from mutfuzz.dialects.onnx import graph, render, subgraphs
+from mutfuzz.dialects.onnx.containers import with_tensor_inputs
 from mutfuzz.dialects.onnx.subject import OnnxSubject
 from mutfuzz.dialects.torch.catalog import ELEMENTWISE
 from mutfuzz.errors import MutfuzzError
 from mutfuzz.model.graph import PICK, Model, Node, Ref, Values
 from mutfuzz.model.plain import check_plain
 from mutfuzz.model.text import describe
-from mutfuzz.model.values import as_tensors
+from mutfuzz.model.values import as_tensors, returns_containers
 
 
 class Onnx(Dialect):
@@ -35,13 +36,17 @@ class Onnx(Dialect):
     def adopt(self, net: object, inputs: object, label: str) -> Subject | None:
         if not isinstance(net, onnx.ModelProto):
             return None
-        if isinstance(inputs, dict):
-            names = [value.name for value in graph.graph_inputs(net)]
-            if missing := [name for name in names if name not in inputs]:
-                raise MutfuzzError(f"{label} gives no array for the input {missing[0]!r}")
-            inputs = [inputs[name] for name in names]
-        tensors = as_tensors(inputs)
-        return None if tensors is None else OnnxSubject(net, tensors)
+        names = [value.name for value in graph.graph_inputs(net)]
+        if not isinstance(inputs, Mapping):
+            items = inputs if isinstance(inputs, tuple | list) else (inputs,)
+            if items and len(items) != len(names):
+                raise MutfuzzError(f"{label} gives {len(items)} inputs, but the model takes {len(names)}")
+            inputs = dict(zip(names, items, strict=False))
+        if inputs and (missing := [name for name in names if name not in inputs]):
+            raise MutfuzzError(f"{label} gives no array for the input {missing[0]!r}")
+        net, feed, notes = with_tensor_inputs(net, inputs, label)
+        tensors = as_tensors([feed[value.name] for value in graph.graph_inputs(net) if value.name in feed])
+        return None if tensors is None else OnnxSubject(net, tensors, notes)
 
     def is_size(self, tensor: object) -> bool:
         return isinstance(tensor, torch.Tensor) and tensor.dtype == torch.int64
@@ -65,8 +70,14 @@ class Onnx(Dialect):
 
     def prologue(self, model: Model) -> Prologue:
         """Leaves the graph in `proto`."""
-        run = "onnxruntime.InferenceSession(proto.SerializeToString()).run(None, feed)"
+        subject = OnnxSubject(graph.to_onnx(model), tuple(model.inputs.values()))
+        subject.run(subject.inputs)
+        runtime = "onnxruntime.InferenceSession(proto.SerializeToString())"
+        run = f"{'ReferenceEvaluator(proto)' if subject.needs_evaluator else runtime}.run(None, feed)"
         expected = f"[torch.tensor(y) for y in {run}]" if len(model.outputs) > 1 else f"torch.tensor({run}[0])"
+        if returns_containers(model, self.evaluate(model)):
+            flat = "y if isinstance(y, list) else [] if y is None else [y]"
+            expected = f"[torch.tensor(t) for y in {run} for t in ({flat})]"
         lines = [*render.source(model), f"expected = {expected}", "print('expected:', expected, flush=True)"]
         arrays = [f"feed[{name!r}]" for name in model.inputs]
         return Prologue([lines], [f"torch.tensor({array})" for array in arrays], arrays)

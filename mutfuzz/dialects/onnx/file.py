@@ -5,7 +5,7 @@ from pathlib import Path
 import onnx
 from google.protobuf.message import DecodeError
 
-from mutfuzz.dialects.onnx.graph import graph_inputs
+from mutfuzz.dialects.onnx.containers import with_tensor_inputs
 from mutfuzz.dialects.onnx.subject import OnnxSubject
 from mutfuzz.errors import MutfuzzError, brief
 from mutfuzz.model.limits import check_nodes, check_shape
@@ -29,11 +29,9 @@ def read(path: Path) -> OnnxSubject:
     stored = (entry for tensor in proto.graph.initializer for entry in tensor.external_data if entry.key == "length")
     if sum(int(entry.value) for entry in stored) > MAX_BYTES:
         raise MutfuzzError(f"{path}: its weights are past the limit of {MAX_BYTES >> 30} GB for ONNX")
-    for value in graph_inputs(proto):
-        if value.type.tensor_type.elem_type in (onnx.TensorProto.UNDEFINED, onnx.TensorProto.STRING):
-            raise MutfuzzError(f"{path}: its input {value.name!r} is not a tensor of numbers")
     try:
         onnx.load_external_data_for_model(proto, str(path.parent))
     except (OSError, ValueError, onnx.checker.ValidationError) as error:
         raise MutfuzzError(f"{path}: its external data cannot be read: {brief(error)}") from None
-    return OnnxSubject(proto, ())
+    proto, _, notes = with_tensor_inputs(proto, {}, path)
+    return OnnxSubject(proto, (), notes)

@@ -1,30 +1,25 @@
-"""ONNX models in the same graph representation, run by ONNX Runtime."""
+"""ONNX models in the same graph representation."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import onnx
 import onnx.inliner
-import onnxruntime
 from onnx import AttributeProto, helper, numpy_helper
 from torch import Tensor
 
+from mutfuzz.dialects.axes import Axes
+from mutfuzz.dialects.onnx.kernels import ir_version, require_valid
+from mutfuzz.dialects.onnx.runs import Plain
+from mutfuzz.dialects.onnx.walk import inner_reads, walk
 from mutfuzz.errors import rejecting
 from mutfuzz.model.edit import prune
-from mutfuzz.model.graph import PICK, Model, Node, Ref, Values
-from mutfuzz.model.literals import Array, to_array, to_tensor
+from mutfuzz.model.graph import PICK, Model, Node, Ref, Values, map_leaves
+from mutfuzz.model.literals import Array, is_packed, to_array, to_tensor
 
 _PLAIN = (AttributeProto.FLOAT, AttributeProto.INT, AttributeProto.STRING)
 _LISTS = (AttributeProto.FLOATS, AttributeProto.INTS, AttributeProto.STRINGS)
-
-
-def session(proto: onnx.ModelProto) -> Any:
-    """ONNX Runtime with its own rewrites off: it is the reference here."""
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    options.log_severity_level = 4
-    return onnxruntime.InferenceSession(proto.SerializeToString(), options, providers=["CPUExecutionProvider"])
 
 
 def graph_inputs(proto: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
@@ -44,24 +39,29 @@ def from_onnx(proto: onnx.ModelProto, inputs: Sequence[Tensor]) -> Model:
         proto = onnx.inliner.inline_local_functions(proto)
     given = {value.name: tensor for value, tensor in zip(graph_inputs(proto), inputs, strict=True)}
     nodes, constants = read_graph(proto.graph, set(given))
-    opsets = {entry.domain: entry.version for entry in proto.opset_import}
-    return prune(Model(given, tuple(nodes), tuple(value.name for value in proto.graph.output), constants, opsets))
+    outputs = tuple(value.name for value in proto.graph.output)
+    return prune(Model(given, tuple(nodes), outputs, constants, opsets_of(proto), _symbols(proto)))
 
 
 def read_graph(graph: onnx.GraphProto, outer: set[str]) -> tuple[list[Node], dict[str, Tensor]]:
     """The nodes and constants of a graph that can see the values named in `outer`."""
-    constants = {tensor.name: to_tensor(numpy_helper.to_array(tensor)) for tensor in graph.initializer}
+    constants, items = {}, []
+    for tensor in graph.initializer:
+        if _is_plain(tensor):
+            constants[tensor.name] = to_tensor(numpy_helper.to_array(tensor))
+        else:
+            items.append(helper.make_node("Constant", [], [tensor.name], value=tensor))
     defined = {*outer, *constants}
     nodes = []
-    for item in graph.node:
-        if item.op_type == "Constant" and item.attribute[0].name == "value":
+    for item in (*items, *graph.node):
+        if item.op_type == "Constant" and item.attribute[0].name == "value" and _is_plain(item.attribute[0].t):
             constants[item.output[0]] = to_tensor(numpy_helper.to_array(item.attribute[0].t))
         else:
             kwargs = {attribute.name: _attribute(attribute) for attribute in item.attribute}
             extras = {
                 "_domain": item.domain,
                 "_outputs": len(item.output) if len(item.output) > 1 else 0,
-                "_reads": tuple(Ref(name) for name in dict.fromkeys(_inner_reads(item)) if name in defined),
+                "_reads": tuple(Ref(name) for name in dict.fromkeys(inner_reads(item)) if name in defined),
             }
             kwargs |= {key: value for key, value in extras.items() if value}
             name = f"{'+'.join(item.output)}()" if "_outputs" in kwargs else item.output[0]
@@ -73,6 +73,11 @@ def read_graph(graph: onnx.GraphProto, outer: set[str]) -> tuple[list[Node], dic
     return nodes, constants
 
 
+def _is_plain(tensor: onnx.TensorProto) -> bool:
+    """Weights of a packed type have no form in PyTorch, so they stay in a node."""
+    return not is_packed(np.dtype(helper.tensor_dtype_to_np_dtype(tensor.data_type)))
+
+
 def _attribute(attribute: AttributeProto) -> Any:
     """Numbers and text as themselves; tensors, graphs and empty lists as the serialized attribute."""
     value = helper.get_attribute_value(attribute)
@@ -81,15 +86,6 @@ def _attribute(attribute: AttributeProto) -> Any:
     if attribute.type in _LISTS and value:
         return [item.decode() if isinstance(item, bytes) else item for item in value]
     return attribute.SerializeToString()
-
-
-def _inner_reads(item: onnx.NodeProto) -> Iterator[str]:
-    for attribute in item.attribute:
-        for graph in (attribute.g, *attribute.graphs):
-            for inner in graph.node:
-                yield from inner.input
-                yield from _inner_reads(inner)
-            yield from (value.name for value in graph.output)
 
 
 def calls(model: Model) -> Iterator[tuple[Node, list[str], list[str], dict[str, Any]]]:
@@ -104,10 +100,6 @@ def calls(model: Model) -> Iterator[tuple[Node, list[str], list[str], dict[str, 
 
 def typed(name: str, tensor: Tensor) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(to_array(tensor).dtype), tensor.shape)
-
-
-def ir_version(model: Model) -> int:
-    return max(4, helper.find_min_ir_version_for([helper.make_opsetid("", model.opsets.get("", 1))], True))
 
 
 @rejecting()
@@ -127,15 +119,50 @@ def to_onnx(model: Model, outputs: Sequence[str] | None = None) -> onnx.ModelPro
         [numpy_helper.from_array(to_array(tensor), name) for name, tensor in model.constants.items()],
     )
     opsets = [helper.make_opsetid(domain, version) for domain, version in model.opsets.items()]
-    return helper.make_model(graph, opset_imports=opsets, ir_version=ir_version(model))
+    return helper.make_model(graph, opset_imports=opsets, ir_version=ir_version(model.opsets))
+
+
+def opsets_of(proto: onnx.ModelProto) -> dict[str, int]:
+    return {"" if entry.domain == "ai.onnx" else entry.domain: entry.version for entry in proto.opset_import}
 
 
 @rejecting()
 def evaluate(model: Model) -> Values:
-    names = [node.name for node in model.nodes if "_outputs" not in node.kwargs]
-    proto = to_onnx(model, names)
-    results = session(proto).run(None, feed(proto, list(model.inputs.values())))
-    values: Values = {node.name: () for node in model.nodes}
-    for name, result in zip(names, results, strict=True):
-        values[name] = tuple(map(to_tensor, result)) if isinstance(result, list) else to_tensor(result)
-    return {**model.inputs, **model.constants, **values}
+    """A sequence is a tuple of tensors, and an empty optional is None."""
+    proto = to_onnx(model)
+    require_valid(proto)
+    kernel = Plain(tuple(model.opsets.items()), arbitrates=False)
+    scope = walk(proto.graph, feed(proto, list(model.inputs.values())), kernel)
+    values = {node.name: scope.get(node.name, ()) for node in model.nodes}
+    values = {name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
+    return {**model.inputs, **model.constants, **map_leaves(values, lambda v: None if v is None else to_tensor(v))}
+
+
+def declared_symbols(proto: onnx.ModelProto) -> Axes | None:
+    """An axis without a name gets one."""
+    axes = [
+        {
+            axis: dim.dim_param or f"input{i}_axis{axis}"
+            for axis, dim in enumerate(value.type.tensor_type.shape.dim)
+            if not dim.HasField("dim_value") or dim.dim_value < 0
+        }
+        for i, value in enumerate(graph_inputs(proto))
+    ]
+    return axes if any(axes) else None
+
+
+def _symbols(proto: onnx.ModelProto) -> dict[str, dict[int, str]]:
+    """Of every value that inference reaches, since reduction may make any of them an input."""
+    if not (declared := declared_symbols(proto)):
+        return {}
+    graph = onnx.shape_inference.infer_shapes(proto, data_prop=True).graph
+    found = {
+        value.name: {
+            axis: "size" if dim.dim_param.startswith("unk__") else dim.dim_param
+            for axis, dim in enumerate(value.type.tensor_type.shape.dim)
+            if dim.dim_param
+        }
+        for value in graph.value_info
+    }
+    found.update(zip((value.name for value in graph_inputs(proto)), declared, strict=True))
+    return {name: axes for name, axes in found.items() if axes}

@@ -1,26 +1,29 @@
 """An ONNX model under test."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import onnx
+import onnx.inliner
 import torch
 from torch import Tensor
 
-from mutfuzz.dialects.axes import Axes, Runner
+from mutfuzz.dialects.axes import Axes
 from mutfuzz.dialects.base import Declared, Exact, Subject
-from mutfuzz.dialects.onnx.graph import evaluate, feed, from_onnx, graph_inputs, session
-from mutfuzz.dialects.onnx.jitter import with_jitter
+from mutfuzz.dialects.noise import Noise
+from mutfuzz.dialects.onnx.graph import declared_symbols, evaluate, feed, from_onnx, graph_inputs, opsets_of
+from mutfuzz.dialects.onnx.kernels import require_valid
+from mutfuzz.dialects.onnx.runs import Float64, Jitter, Plain
+from mutfuzz.dialects.onnx.walk import Kernel, walk
 from mutfuzz.errors import Rejected, rejecting
 from mutfuzz.log import dropping
 from mutfuzz.model.graph import Model, leaves
 from mutfuzz.model.literals import to_tensor
 from mutfuzz.model.values import first_nan, has_nan
-
-_JITTERED_RUNS = 6
 
 
 def with_symbols(proto: onnx.ModelProto, inputs: Sequence[Tensor], axes: Axes) -> onnx.ModelProto:
@@ -31,40 +34,66 @@ def with_symbols(proto: onnx.ModelProto, inputs: Sequence[Tensor], axes: Axes) -
     return proto
 
 
+@dataclass(eq=False)
 class OnnxSubject(Subject):
-    reference = "ONNX Runtime"
+    """Run node by node: by ONNX Runtime, or by the reference evaluator where that lacks a kernel or disagrees."""
+
     net: onnx.ModelProto
+    kernel: Plain = field(default_factory=lambda: Plain(()))
+
+    def __post_init__(self) -> None:
+        self.kernel.opsets = tuple(opsets_of(self.net).items())
 
     @cached_property
-    def _session(self) -> Any:
-        return session(self.net)
+    def _graph(self) -> onnx.GraphProto:
+        require_valid(self.net)
+        return (onnx.inliner.inline_local_functions(self.net) if self.net.functions else self.net).graph
+
+    @property
+    def reference(self) -> str:
+        return "ONNX's reference evaluator" if self.needs_evaluator else "ONNX Runtime"
+
+    @property
+    def needs_evaluator(self) -> bool:
+        """As far as its runs have shown."""
+        return bool(self.kernel.overruled) or self.kernel.lacks_kernels
 
     def on(self, inputs: Sequence[Tensor]) -> Self:
         other = super().on(inputs)
-        other._session = self._session
+        with dropping("the model is invalid", Rejected):
+            other._graph = self._graph
         return other
 
     def _capture(self) -> Model:
         return from_onnx(self.net, self.inputs)
 
-    def _runner_for(self, axes: Axes) -> Runner:
-        return OnnxSubject(with_symbols(self.net, self.inputs, axes), self.inputs).run
-
     @rejecting()
-    def run(self, inputs: Sequence[Tensor], runtime: Any = None) -> list[Tensor]:
-        return [to_tensor(a) for a in leaves((runtime or self._session).run(None, feed(self.net, inputs)))]
+    def _outputs(self, inputs: Sequence[Tensor], kernel: Kernel) -> list[Tensor]:
+        scope = walk(self._graph, feed(self.net, inputs), kernel)
+        results = leaves([scope[value.name] for value in self._graph.output])
+        return [to_tensor(array) for array in results if array is not None]
+
+    def run(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+        return self._outputs(inputs, self.kernel)
 
     def exact(self, outputs: list[Tensor]) -> Exact:
-        """ONNX Runtime lacks the kernels for float64, so this is the plain run."""
-        epsilon = max((torch.finfo(x.dtype).eps for x in self.inputs if x.is_floating_point()), default=0.0)
-        quantized = any("Quantize" in node.op_type for node in self.net.graph.node)
-        return Exact(outputs, has_nan(outputs), epsilon=epsilon, quantized=quantized)
+        wide = Float64(self.kernel)
+        with dropping("no float64 run", Rejected):
+            results = self._outputs(self.inputs, wide)
+            if [y.shape for y in results] == [y.shape for y in outputs]:
+                has_ties = any(node.op_type == "NonMaxSuppression" for node in self._graph.node)
+                return Exact(results, wide.undefined, wide.largest, wide.epsilon, wide.quantized, has_ties)
+        return Exact(outputs, has_nan(outputs), epsilon=wide.epsilon, quantized=wide.quantized)
 
-    def jittered(self, epsilon: float) -> Iterator[list[Tensor]]:
-        shaky = with_jitter(self.net, epsilon)
-        for _ in range(_JITTERED_RUNS):
-            with dropping("a nudge pushed an index out of range", Rejected):
-                yield self.run(self.inputs, shaky)
+    def jittered(self, noise: Noise) -> list[Tensor]:
+        return self._outputs(self.inputs, Jitter(self.kernel, noise))
+
+    def dissent(self) -> tuple[Subject, str] | None:
+        if not self.kernel.overruled:
+            return None
+        operators = ", ".join(sorted(set(self.kernel.overruled.values())))
+        where = f"ONNX Runtime and ONNX's reference evaluator disagree about {operators}"
+        return OnnxSubject(self.net, self.inputs, kernel=Plain((), arbitrates=False)), where
 
     def faulty_layer(self) -> tuple[str, object] | None:
         with dropping("no layer can be named", Rejected):
@@ -73,7 +102,11 @@ class OnnxSubject(Subject):
         return None
 
     def prepare(self, label: str) -> None:
-        """An ONNX model has no modes."""
+        self.symbols = declared_symbols(self.net)
+
+    @property
+    def is_tested_as_declared(self) -> bool:
+        return self.symbols is not None
 
     @property
     def routes(self) -> tuple[str, ...]:
@@ -82,7 +115,9 @@ class OnnxSubject(Subject):
     @property
     def declared(self) -> Declared:
         def declaration(kind: Any) -> tuple[tuple[int | None, ...], torch.dtype]:
-            shape = tuple(dim.dim_value if dim.dim_value > 0 else None for dim in kind.shape.dim)
+            shape = tuple(
+                dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else None for dim in kind.shape.dim
+            )
             return shape, to_tensor(np.zeros(0, onnx.helper.tensor_dtype_to_np_dtype(kind.elem_type))).dtype
 
         return [declaration(value.type.tensor_type) for value in graph_inputs(self.net)]

@@ -11,11 +11,12 @@ import torch
 from torch import Tensor, fx, nn
 
 from mutfuzz.dialects.torch import ops
+from mutfuzz.dialects.torch.branches import COND
 from mutfuzz.dialects.torch.catalog import SPECS
-from mutfuzz.dialects.torch.execute import build
+from mutfuzz.dialects.torch.execute import build, plain_branches
 from mutfuzz.errors import Rejected, rejecting
 from mutfuzz.model.edit import prune
-from mutfuzz.model.graph import PICK, Model, Node, Ref, Symbol, leaves, map_leaves
+from mutfuzz.model.graph import PICK, Branch, Model, Node, Ref, Symbol, leaves, map_leaves
 from mutfuzz.model.plain import SYMBOL_TYPES
 from mutfuzz.model.values import snapshot, tensors_in
 
@@ -47,14 +48,15 @@ def capture(module: nn.Module, inputs: Inputs) -> Model:
         fixed = {p.name: p.default for p in extra if p.default is not p.empty}
         return fx.GraphModule(root, _Tracer().trace(root, concrete_args=fixed or None))
 
-    with rejecting():
-        expected = tensors_in(module(*snapshot(inputs)))
+    with rejecting(), plain_branches():
+        expected = list(dict.fromkeys(tensors_in(module(*snapshot(inputs)))))  # a graph returns each only once
     failure = ""
     for trace in (through_aten,) if isinstance(module, torch.jit.ScriptModule) else (through_fx, through_aten):
         try:
             with rejecting():
                 model = record(trace(), inputs)
-                actual = tensors_in(build(model)(*snapshot(tuple(model.inputs.values()))))
+                with plain_branches():
+                    actual = tensors_in(build(model)(*snapshot(tuple(model.inputs.values()))))
                 torch.testing.assert_close(actual, expected, rtol=1e-3, atol=1e-4, equal_nan=True)
         except Rejected as error:
             _log.debug("no graph %s: %s", trace.__name__, error)
@@ -87,6 +89,12 @@ class _Recorder(fx.Interpreter):
         self.run(enable_io_processing=False)
         return prune(Model(self.inputs, tuple(self.nodes.values()), tuple(self.outputs), self.constants))
 
+    def branch(self, operands: Inputs) -> Branch:
+        model = self.record(operands)
+        if model.constants:
+            raise Rejected("a branch holds a constant of its own")
+        return Branch(tuple(self.inputs), model.nodes, tuple(self.outputs))
+
     def run_node(self, n: fx.Node) -> Any:
         if n.op == "placeholder":
             if not self.given:
@@ -94,7 +102,7 @@ class _Recorder(fx.Interpreter):
                 return self.known[n]
             self.inputs[n.name], self.known[n] = self.given.pop(0).detach(), Ref(n.name)
             return self.inputs[n.name].clone()
-        if n.op == "call_module" and n.target == "_guards_fn":
+        if n.op == "call_module" and str(n.target).endswith("_guards_fn"):
             return None
         value = super().run_node(n)
         args, kwargs = map_leaves((n.args, n.kwargs), self._argument)
@@ -127,6 +135,10 @@ class _Recorder(fx.Interpreter):
         return "cpu" if isinstance(leaf, torch.device) else leaf
 
     def _node(self, n: fx.Node, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Node:
+        if n.target is torch.ops.higher_order.cond:
+            operands = tuple(self.env[operand] for operand in n.args[3])  # type: ignore[index,union-attr]
+            both = [_Recorder(branch).branch(operands) for branch in args[1:3]]
+            return Node(n.name, COND, (args[0], *both, tuple(args[3])))
         if n.op == "call_module":
             if kwargs:
                 raise Rejected(f"{n.target} is called with keyword arguments")

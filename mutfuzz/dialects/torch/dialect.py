@@ -1,6 +1,7 @@
 """PyTorch as a dialect: layers, functions, methods and ATen operators."""
 
-from collections.abc import Collection, Iterator
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,11 +9,12 @@ import torch
 from torch import nn
 
 from mutfuzz.dialects.base import Dialect, Prologue, Subject
-from mutfuzz.dialects.torch import execute, fit, ops
+from mutfuzz.dialects.torch import branches, execute, fit, ops
 from mutfuzz.dialects.torch.catalog import ELEMENTWISE, FAMILIES
+from mutfuzz.dialects.torch.positional import with_plain_inputs
 from mutfuzz.dialects.torch.render import Source
 from mutfuzz.dialects.torch.subject import TorchSubject
-from mutfuzz.model.graph import Model, Node, Ref, Values
+from mutfuzz.model.graph import PICK, Model, Node, Ref, Values
 from mutfuzz.model.literals import tensor_source
 from mutfuzz.model.text import describe, literal
 from mutfuzz.model.values import as_tensors
@@ -33,8 +35,14 @@ class Torch(Dialect):
         return TorchSubject(execute.build(model), tuple(model.inputs.values()))
 
     def adopt(self, net: object, inputs: object, label: str) -> Subject | None:
-        tensors = as_tensors(inputs)
-        return TorchSubject(net, tensors) if isinstance(net, nn.Module) and tensors is not None else None
+        if isinstance(net, torch.export.ExportedProgram):
+            return _from_program(net)
+        if not isinstance(net, nn.Module):
+            return None
+        if (tensors := as_tensors(inputs)) is not None:
+            return TorchSubject(net, tensors)
+        module, tensors, names = with_plain_inputs(net, *_as_call(inputs))
+        return TorchSubject(module, tensors, names=names) if tensors else None
 
     def refit(self, model: Model, changed: Collection[str] = ()) -> Model:
         return fit.refit(model, changed)
@@ -65,6 +73,12 @@ class Torch(Dialect):
                 if new != (item,) and (index := (*items[:i], *new, *items[i + 1 :])):
                     yield replace(node, args=(node.args[0], index)), f"without the index {literal(item)}"
 
+    def nested(self, node: Node) -> list[str]:
+        return sorted({inner.family for inner in branches.nodes_within(node) if inner.op != PICK})
+
+    def unwrapped(self, model: Model, values: Values) -> Iterator[Model]:
+        return branches.unwrapped(model, values)
+
     def listing(self, model: Model) -> list[str]:
         source = Source(model)
 
@@ -87,6 +101,34 @@ class Torch(Dialect):
         tensors = [f"{name}.clone()" for name in names] if may_write else names
         lines += [f"expected = model({', '.join(tensors)})", "print('expected:', expected, flush=True)"]
         return Prologue([[*source.definition(), ""], lines], tensors, [f"{name}.numpy()" for name in names])
+
+
+def _as_call(inputs: Any) -> tuple[Sequence[Any], Mapping[str, Any]]:
+    """Keywords, a sequence of arguments, or a pair of both."""
+    if isinstance(inputs, Mapping):
+        return (), inputs
+    if not isinstance(inputs, tuple | list):
+        return (inputs,), {}
+    is_both = len(inputs) == 2 and isinstance(inputs[0], tuple | list) and isinstance(inputs[1], Mapping)
+    return (inputs[0], inputs[1]) if is_both else (inputs, {})
+
+
+def _from_program(program: torch.export.ExportedProgram) -> TorchSubject:
+    args, kwargs = program.example_inputs or ((), {})
+    module: nn.Module
+    module, tensors, names = program.module(), as_tensors(args), tuple[str, ...]()
+    if kwargs or tensors is None:
+        module, tensors, names = with_plain_inputs(module, args, kwargs)
+    subject = TorchSubject(module, tensors, names=names, is_exported=True)
+    given = set(program.graph_signature.user_inputs)
+    examples = [node.meta["val"] for node in program.graph.nodes if node.op == "placeholder" and node.name in given]
+    symbols = [
+        {axis: re.sub(r"\W", "_", str(size)) for axis, size in enumerate(x.shape) if not isinstance(size, int)}
+        for x in examples
+        if isinstance(x, torch.Tensor)
+    ]
+    subject.symbols = symbols if any(symbols) and len(symbols) == len(tensors) else None
+    return subject
 
 
 def _changed_state(node: Node) -> dict[str, torch.Tensor]:

@@ -4,12 +4,14 @@ import contextlib
 import math
 import weakref
 from typing import Any
+from unittest import mock
 
 import torch
 import torch.nn.functional as F
 from torch import nn
 
 from mutfuzz.dialects.torch import ops
+from mutfuzz.dialects.torch.branches import COND
 from mutfuzz.dialects.torch.render import Source
 from mutfuzz.errors import rejecting
 from mutfuzz.model.graph import PICK, Model, Node, Ref, Symbol, Values, map_leaves
@@ -52,6 +54,13 @@ def apply(node: Node, values: Values) -> Any:
     args = map_leaves(node.args, fill)
     if node.op == PICK:
         return args[0][args[1]]
+    if node.op == COND:
+        condition, if_true, if_false, operands = args
+        branch = if_true if condition else if_false
+        inner = dict(zip(branch.parameters, operands, strict=True))
+        for step in branch.nodes:
+            inner[step.name] = apply(step, inner)
+        return tuple(inner[name] for name in branch.outputs)
     if node.is_layer:
         return layer_of(node)(*args)
     return ops.resolve(node.op)(*args, **map_leaves(node.kwargs, fill))
@@ -95,3 +104,12 @@ def build(model: Model) -> nn.Module:
         else:
             module.register_buffer(source.names[name], tensor)
     return module.eval()
+
+
+def plain_branches() -> contextlib.AbstractContextManager[Any]:
+    """Even outside an export, `torch.cond` compiles both of its branches on every call. This just takes one."""
+
+    def cond(pred: Any, true_fn: Any, false_fn: Any, operands: Any = ()) -> Any:
+        return true_fn(*operands) if pred else false_fn(*operands)
+
+    return mock.patch.object(torch, "cond", cond)

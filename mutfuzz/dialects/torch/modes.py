@@ -3,55 +3,41 @@
 Both work below the model, on ATen calls, so they also serve TorchScript and exported programs.
 """
 
-import math
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from mutfuzz.dialects.noise import Noise, is_float
+from mutfuzz.dialects.torch.arithmetic import TIES, arithmetic
+from mutfuzz.log import dropping
 from mutfuzz.model.graph import map_leaves
-from mutfuzz.model.values import tensors_in
+from mutfuzz.model.values import snapshot, tensors_in
 
 HALVES = (torch.float16, torch.bfloat16)
-JITTER_ULPS = 8.0  # in float32 and float64; a half-precision type has no room for more than one
-
-# Commonly computed through a term near 1, so their error is absolute even where the result is tiny.
-_NEAR_ONE = frozenset(
-    [
-        "acos",
-        "acosh",
-        "asinh",
-        "atanh",
-        "celu",
-        "elu",
-        "erf",
-        "erfc",
-        "expm1",
-        "gelu",
-        "log1p",
-        "log_sigmoid_forward",
-        "_log_softmax",
-        "mish",
-        "sinh",
-        "softplus",
-        "tanh",
-    ]
-)
-_UNORDERED_TIES = frozenset({"topk", "sort", "median", "kthvalue", "mode"})
-_SUMS = ("sum", "mean", "avg_pool", "norm", "var", "std", "prod", "softmax")
-_PRODUCTS = ("conv", "mm", "dot", "mv", "attention")
 _UNINITIALIZED = ("empty", "new_empty")
 
 
-def _is_float(value: Any) -> bool:
-    return isinstance(value, Tensor) and value.is_floating_point()
-
-
 class _Mode(TorchDispatchMode):
+    supports_higher_order_operators = True
+
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         return False  # nothing is compiled under these modes, and the guard is slow
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is torch.ops.higher_order.cond:
+            condition, if_true, if_false, operands = args
+            branch = if_true if condition else if_false
+            with self:
+                return branch(*operands)
+        if isinstance(func, torch._ops.HigherOrderOperator):
+            return func(*args, **(kwargs or {}))
+        return self._run(func, args, kwargs or {})
+
+    def _run(self, func: Any, args: Any, kwargs: Any) -> Any:
+        raise NotImplementedError
 
 
 class Float64(_Mode):
@@ -59,14 +45,13 @@ class Float64(_Mode):
 
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self.undefined = False  # a NaN, an overflow or an out-of-range cast came up on the way
+        self.undefined = False  # a NaN or an out-of-range cast came up on the way
         self.quantized = False
+        self.has_ties = False
         self.largest = 0.0
         self.epsilon = 0.0  # of the coarsest type that the model asks for
 
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
-
+    def _run(self, func: Any, args: Any, kwargs: Any) -> Any:
         def widen(leaf: Any) -> Any:
             dtype = leaf.dtype if isinstance(leaf, Tensor) else leaf
             if not (isinstance(dtype, torch.dtype) and dtype.is_floating_point):
@@ -75,16 +60,17 @@ class Float64(_Mode):
             return leaf.double() if isinstance(leaf, Tensor) else torch.float64
 
         self.quantized |= "quantize" in func.__name__
+        self.has_ties |= _name(func) in TIES and not kwargs.get("stable")
         wide_args, wide_kwargs = map_leaves((args, kwargs), widen)
         if func._schema.is_mutable and args:
             wide_args = (args[0], *wide_args[1:])
         try:
             result = func(*wide_args, **wide_kwargs)
         except (RuntimeError, NotImplementedError):  # no float64 kernel
-            args, kwargs = map_leaves((args, kwargs), lambda v: v.float() if _is_float(v) else v)
+            args, kwargs = map_leaves((args, kwargs), lambda v: v.float() if is_float(v) else v)
             result = func(*args, **kwargs)
         asked = kwargs.get("dtype")
-        if func is torch.ops.aten._to_copy.default and asked and _is_float(args[0]) and args[0].numel():
+        if func is torch.ops.aten._to_copy.default and asked and is_float(args[0]) and args[0].numel():
             if asked in HALVES:
                 result = result.to(asked).double()
             elif not asked.is_floating_point and asked != torch.bool:
@@ -95,71 +81,59 @@ class Float64(_Mode):
         elif not func.is_view:
             for tensor in tensors_in(result)[:1]:
                 if tensor.is_floating_point() and tensor.numel():
-                    top = float(tensor.max())  # -inf is how attention is masked, and is well defined
-                    self.undefined |= math.isnan(top) or top == math.inf
+                    self.undefined |= bool(tensor.isnan().any())
                     self.largest = max(self.largest, float(tensor.abs().nan_to_num(0, 0, 0).max()))
         return result
 
 
 class Jitter(_Mode):
-    """Moves every operator's arguments and results by a few ULPs, as another valid kernel might.
+    """Rounds every operator's result, and orders equal values, as another valid kernel might."""
 
-    With a `direction`, results all move that way: a value on the edge of a step function is sure to
-    cross it in one of the two. `epsilon` stands in for a finer type's own.
-    """
-
-    def __init__(self, seed: int, direction: int = 0, epsilon: float = 0.0) -> None:
+    def __init__(self, noise: Noise) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self.generator = torch.Generator().manual_seed(seed)
-        self.direction, self.epsilon = direction, epsilon
+        self.noise = noise
 
-    def _uniform(self, like: Tensor) -> Tensor:
-        return torch.rand(like.shape, generator=self.generator, dtype=torch.float64) * 2 - 1
-
-    def _moved(self, tensor: Tensor, extra_ulps: float = 0.0, absolute: bool = False, always: bool = False) -> Tensor:
-        if not (extra_ulps or always) and bool((tensor == tensor.round()).all()):
-            return tensor  # whole numbers are exact in any implementation
-        epsilon = max(torch.finfo(tensor.dtype).eps, self.epsilon)
-        ulps = 1.0 if epsilon >= torch.finfo(torch.float16).eps else JITTER_ULPS + extra_ulps * (not self.direction)
-        change = (self.direction or self._uniform(tensor)) * ulps * epsilon
-        return (tensor.double() * (1 + change) + change * absolute / 4).to(tensor.dtype)
-
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
-        name = func._schema.name.split("::")[1].removesuffix("_")
-        if func.is_view:
+    def _run(self, func: Any, args: Any, kwargs: Any) -> Any:
+        name = _name(func)
+        if func.is_view or name.startswith(_UNINITIALIZED):
             return func(*args, **kwargs)
-        own = int(func._schema.is_mutable)
-        if kwargs.get("dtype") in HALVES and args and _is_float(args[0]) and not own:
+        if name in TIES and not kwargs.get("stable"):
+            return self._in_another_order(func, args, kwargs)
+        if kwargs.get("dtype") in HALVES and args and is_float(args[0]) and not func._schema.is_mutable:
             args = (args[0].to(kwargs["dtype"]), *args[1:])  # such an operator casts first, and rounds in that type
-        if not self.direction:
-            always = "_norm" in name  # a kernel may scale before it subtracts the mean, and round even whole numbers
-            moved = map_leaves(args[own:], lambda v: self._moved(v, always=always) if _is_float(v) else v)
-            args = (*args[:own], *moved)
-            if name in _UNORDERED_TIES and not kwargs.get("stable"):
-                nudge = self._uniform(args[0]) * (1e-3 if args[0].dtype in HALVES else 1e-6)
-                args = ((args[0] + nudge).to(args[0].dtype), *args[1:])
+
+        def run(arguments: Any) -> Any:
+            positional, named = snapshot(arguments) if func._schema.is_mutable else arguments
+            return func(*positional, **named)
+
+        def run_wide(arguments: Any) -> Any:
+            with dropping(f"{name} has no float64 kernel", RuntimeError):
+                return run(map_leaves(arguments, _wide_dtype))
+            return run((args, kwargs))
+
+        noisy = self.noise.apply(arithmetic(name, args, kwargs), run, run_wide, (args, kwargs))
         result = func(*args, **kwargs)
-        results = [tensor for tensor in tensors_in(result) if tensor.is_floating_point() and tensor.numel()]
-        if results:
-            extra = _accumulation(name, tensors_in(args), results)
-            results[0].copy_(self._moved(results[0], extra, name in _NEAR_ONE))
+        for plain, other in zip(tensors_in(result), noisy or (), strict=False):
+            if plain.shape == other.shape:
+                plain.copy_(other)
         return result
 
+    def _in_another_order(self, func: Any, args: Any, kwargs: Any) -> Any:
+        if _name(func) == "nms":
+            order = self.noise.order(len(args[1]))
+            return order[func(args[0][order], args[1][order], *args[2:], **kwargs)]
+        named = dict(zip((argument.name for argument in func._schema.arguments), args, strict=False)) | kwargs
+        x, axis = args[0], named.get("dim", -1)
+        if len(func._schema.returns) < 2 or not x.dim():  # it gives no indices
+            return func(*args, **kwargs)
+        order = self.noise.order(x.shape[axis])
+        values, indices = func(x.index_select(axis, order), *args[1:], **kwargs)
+        return values, order[indices]
 
-def _accumulation(name: str, operands: list[Tensor], results: list[Tensor]) -> float:
-    """The ULPs that adding up terms one by one may cost.
 
-    Products of mixed sign err like a random walk. Sums of similar values can round the same way at
-    every step, so their bound grows with the length itself.
-    """
-    if not operands or not operands[0].dim():
-        return 0.0
-    if any(part in name for part in _PRODUCTS):
-        terms = operands[1][0].numel() if "conv" in name and len(operands) > 1 else max(operands[-1].shape or [1])
-        return math.sqrt(terms) / 2
-    if any(part in name for part in _SUMS) and "batch_norm" not in name:
-        terms = operands[0].numel() // min(result.numel() for result in results)
-        terms = max(operands[0].shape) if terms <= 1 else terms
-        return max(math.sqrt(terms) / 2, terms / 32)
-    return 0.0
+def _name(func: Any) -> str:
+    return str(func._schema.name.split("::")[1].strip("_"))
+
+
+def _wide_dtype(leaf: Any) -> Any:
+    return torch.float64 if isinstance(leaf, torch.dtype) and leaf.is_floating_point else leaf

@@ -1,17 +1,20 @@
 """The allow-list of operators, and what PyTorch knows about each."""
 
 import functools
+import importlib
 import inspect
 import operator
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import nn
 
+from mutfuzz.dialects.torch.branches import COND, nodes_within
 from mutfuzz.dialects.torch.catalog import SPECS
-from mutfuzz.model.graph import PICK, Node
+from mutfuzz.model.graph import PICK, Branch, Node
 from mutfuzz.model.plain import check_plain, is_name
 
 INFIX = {
@@ -40,6 +43,7 @@ NAMESPACES: dict[str, Any] = {"nn": nn, "F": F, "torch": torch, "Tensor": torch.
 
 # Of ATen's operators, those that reach files, the terminal or raw storage.
 _UNSAFE = {"from_file", "_print", "set_", "set", "set_data", "resize_", "_resize_output_", "_reshape_alias"}
+VISION = tuple(f"torchvision.{name}.default" for name in ("nms", "roi_align", "roi_pool", "deform_conv2d"))
 _RECURRENT = ("nn.RNN", "nn.GRU", "nn.LSTM")
 
 
@@ -58,6 +62,9 @@ def resolve(op: str) -> Callable[..., Any]:
         if space == "aten" and len(path) == 2 and path[0] in _aten_names():
             packet = getattr(torch.ops.aten, path[0])
             found = getattr(packet, path[1]) if path[1] in packet.overloads() else None
+        elif op in VISION:
+            importlib.import_module("torchvision")
+            found = getattr(torch.ops.torchvision, path[0]).default
         elif len(path) == 1 and (op in SPECS or (space in ("F", "torch", "Tensor") and path[0] in _aten_names())):
             found = getattr(NAMESPACES[space], path[0], None)
     if not callable(found):
@@ -67,7 +74,11 @@ def resolve(op: str) -> Callable[..., Any]:
 
 def validate(node: Node) -> None:
     """Refuse a node that could be anything but one call of an allowed operator on plain data."""
-    if node.op != PICK:
+    if node.op == COND:
+        for inner in nodes_within(node):
+            validate(inner)
+        node = replace(node, args=tuple(argument for argument in node.args if not isinstance(argument, Branch)))
+    elif node.op != PICK:
         resolve(node.op)
     check_plain(node, [*node.kwargs, *(part for key in node.state for part in key.split("."))])
 
@@ -75,7 +86,7 @@ def validate(node: Node) -> None:
 @functools.cache
 def defaults(op: str) -> dict[str, Any]:
     """Parameters in order with their defaults, `Parameter.empty` for required ones; none if unknown."""
-    if op == PICK or op.startswith("operator."):
+    if op in (PICK, COND) or op.startswith("operator."):
         return {}
     target: Any = resolve(op)
     if op.startswith("aten."):

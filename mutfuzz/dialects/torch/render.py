@@ -3,10 +3,15 @@
 import re
 from typing import Any
 
+import torch
+
 from mutfuzz.dialects.torch import ops
+from mutfuzz.dialects.torch.branches import COND
 from mutfuzz.model.graph import PICK, Model, Node
 from mutfuzz.model.literals import tensor_source
 from mutfuzz.model.text import literal
+
+_BRANCHES = ("if_true", "if_false")
 
 
 class Source:
@@ -45,7 +50,10 @@ class Source:
     def forward(self) -> list[str]:
         model = self.model
         used = {*model.outputs, *(name for node in model.nodes for name in node.operands)}
-        lines = [f"{self.variables[n.name]} = " * (n.name in used) + self.call(n) for n in model.nodes]
+        lines = []
+        for node in model.nodes:
+            lines += self._branches(node)
+            lines.append(f"{self.variables[node.name]} = {self.call(node)}" if node.name in used else self.call(node))
         if model.nodes and model.outputs == (model.nodes[-1].name,):
             lines[-1] = f"return {self.call(model.nodes[-1])}"
         else:
@@ -53,10 +61,23 @@ class Source:
         parameters = ", ".join(["self", *(self.variables[name] for name in model.inputs)])
         return [f"def forward({parameters}):", *indent(lines)]
 
+    def _branches(self, node: Node) -> list[str]:
+        """The functions of a `torch.cond`."""
+        lines = []
+        for name, branch in zip(_BRANCHES, node.args[1:3], strict=True) if node.op == COND else ():
+            inner = Source(Model(dict.fromkeys(branch.parameters, torch.empty(0)), branch.nodes, branch.outputs))
+            header, *body = inner.forward()
+            lines += [header.replace("forward(self, ", f"{name}(").replace("forward(self", f"{name}("), *body]
+            lines[-1] += "," if len(branch.outputs) == 1 else ""
+        return lines
+
     def call(self, node: Node) -> str:
         space, name = node.op.partition(".")[::2]
         if node.is_layer:
             return f"self.{self.names[node.name]}({self._arguments(node.args, {})})"
+        if node.op == COND:
+            condition, operands = (literal(node.args[i], self.variables) for i in (0, 3))
+            return f"{COND}({condition}, {', '.join(_BRANCHES)}, {operands})"
         if node.op in (PICK, "operator.getitem"):
             return f"{self._operand(node.args[0])}[{self._subscript(node.args[1])}]"
         if space == "operator":
@@ -65,7 +86,8 @@ class Source:
             return f"{self._operand(node.args[0])} {ops.INFIX[name]} {self._operand(node.args[1])}"
         if space == "Tensor":
             return f"{self._operand(node.args[0])}.{name}({self._arguments(node.args[1:], node.kwargs)})"
-        return f"{'torch.ops.' * (space == 'aten')}{node.op}({self._arguments(node.args, node.kwargs)})"
+        prefix = "torch.ops." if space in ("aten", "torchvision") else ""
+        return f"{prefix}{node.op}({self._arguments(node.args, node.kwargs)})"
 
     def _operand(self, value: Any) -> str:
         text = literal(value, self.variables)
@@ -83,7 +105,7 @@ class Source:
             return ":".join("" if bound is None else literal(bound, self.variables) for bound in bounds)
 
         if isinstance(index, tuple) and index:
-            return ", ".join(map(item, index)) + "," * (len(index) == 1 and isinstance(index[0], tuple))
+            return ", ".join(map(item, index)) + ("," if len(index) == 1 and isinstance(index[0], tuple) else "")
         return item(index)
 
 

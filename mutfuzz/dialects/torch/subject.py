@@ -3,7 +3,8 @@
 import contextlib
 import copy
 import inspect
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -11,21 +12,27 @@ from torch import Tensor, nn
 
 from mutfuzz.config import ROUTES
 from mutfuzz.dialects.base import Declared, Exact, Subject
+from mutfuzz.dialects.noise import Noise
 from mutfuzz.dialects.torch.capture import capture
-from mutfuzz.dialects.torch.execute import evaluate
+from mutfuzz.dialects.torch.execute import evaluate, plain_branches
 from mutfuzz.dialects.torch.modes import Float64, Jitter
+from mutfuzz.dialects.torch.positional import with_plain_outputs
 from mutfuzz.errors import Rejected, rejecting
 from mutfuzz.log import dropping
 from mutfuzz.model.graph import Model
 from mutfuzz.model.limits import check_nodes
 from mutfuzz.model.values import first_nan, has_nan, snapshot, tensors_in
 
-_DIRECTIONS = (0, 0, 0, 0, 1, -1)  # of each jittered run
 
-
+@dataclass(eq=False)
 class TorchSubject(Subject):
-    reference = "PyTorch"
     net: nn.Module
+    names: tuple[str, ...] = ()  # of its inputs, if they were given by name
+    is_exported: bool = False
+
+    @property
+    def reference(self) -> str:
+        return "PyTorch"
 
     def _capture(self) -> Model:
         return capture(self.net, self.inputs)
@@ -33,7 +40,8 @@ class TorchSubject(Subject):
     @rejecting()
     @torch.no_grad()
     def run(self, inputs: Sequence[Tensor]) -> list[Tensor]:
-        return [tensor.detach().clone() for tensor in tensors_in(self.net(*snapshot(tuple(inputs))))]
+        with plain_branches():
+            return [tensor.detach().clone() for tensor in tensors_in(self.net(*snapshot(tuple(inputs))))]
 
     def exact(self, outputs: list[Tensor]) -> Exact:
         floats = [x for x in (*self.inputs, *self.net.parameters()) if x.is_floating_point()]
@@ -41,18 +49,16 @@ class TorchSubject(Subject):
         wide = [x.double() if x.is_floating_point() else x for x in self.inputs]
         with dropping("the model insists on its own dtype", Rejected), rejecting():
             net = copy.deepcopy(self.net).double()  # some operators compare dtypes before the mode sees them
-            with torch.no_grad(), Float64() as mode:
+            with torch.no_grad(), plain_branches(), Float64() as mode:
                 results = tensors_in(net(*snapshot(wide)))
             if [y.shape for y in results] == [y.shape for y in outputs]:
-                return Exact(results, mode.undefined, mode.largest, max(epsilon, mode.epsilon), mode.quantized)
+                coarsest = max(epsilon, mode.epsilon)
+                return Exact(results, mode.undefined, mode.largest, coarsest, mode.quantized, mode.has_ties)
         return Exact(outputs, has_nan(outputs), epsilon=epsilon)
 
-    def jittered(self, epsilon: float) -> Iterator[list[Tensor]]:
-        for seed, direction in enumerate(_DIRECTIONS):
-            with dropping("a nudge pushed an index out of range", Rejected):
-                with Jitter(seed, direction, epsilon):
-                    outputs = self.run(self.inputs)
-                yield outputs
+    def jittered(self, noise: Noise) -> list[Tensor]:
+        with Jitter(noise):
+            return self.run(self.inputs)
 
     def faulty_layer(self) -> tuple[str, object] | None:
         if isinstance(self.net, torch.jit.ScriptModule):  # it takes no hooks
@@ -83,11 +89,8 @@ class TorchSubject(Subject):
             self.net = self.net.module
         modules = list(self.net.modules())
         check_nodes(label, len(modules))
-        if any(getattr(module, "training", False) for module in modules):
-            try:
-                self.net.eval()
-            except NotImplementedError:  # an exported program's mode is fixed in its graph
-                return
+        if any(getattr(module, "training", False) for module in modules) and not self.has_fixed_mode:
+            self.net.eval()
             self.notes.append("The model was in training mode; it was switched to eval mode.")
         for module in modules:
             if hasattr(module, "disable_observer"):  # else fake quantization recalibrates on every call
@@ -95,16 +98,34 @@ class TorchSubject(Subject):
         self.net.cpu()
 
     @property
+    def has_fixed_mode(self) -> bool:
+        """An exported program's is part of its graph."""
+        return any("eval" in vars(module) for module in self.net.modules())
+
+    def settle(self) -> None:
+        if not isinstance(self.net, torch.jit.ScriptModule):
+            with dropping("the model does not run", Rejected), rejecting(), torch.no_grad(), plain_branches():
+                self.net = with_plain_outputs(self.net, snapshot(self.inputs))
+
+    @property
     def routes(self) -> tuple[str, ...]:
         return ROUTES
 
     @property
     def declared(self) -> Declared:
-        return [(tuple(x.shape), x.dtype) for x in self.inputs]
+        symbols = self.symbols or [{}] * len(self.inputs)
+        return [
+            (tuple(None if axis in free else size for axis, size in enumerate(x.shape)), x.dtype)
+            for x, free in zip(self.inputs, symbols, strict=True)
+        ]
+
+    @property
+    def input_names(self) -> list[str]:
+        return list(self.names)
 
     @property
     def has_fixed_shapes(self) -> bool:
-        return isinstance(self.net, torch.fx.GraphModule)
+        return self.is_exported or isinstance(self.net, torch.fx.GraphModule)
 
     @property
     def input_count(self) -> int:

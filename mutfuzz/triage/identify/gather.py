@@ -5,7 +5,6 @@ from functools import partial
 
 from mutfuzz.backends import choice
 from mutfuzz.backends.registry import backend_of
-from mutfuzz.config import Config
 from mutfuzz.dialects.any import dialect_of
 from mutfuzz.evidence import Call, Evidence, Form, Trigger
 from mutfuzz.finding import ANY_OPERATOR, Pattern
@@ -120,8 +119,7 @@ def _lowered(problem: Problem) -> Problem | None:
         model = problem.prober.sandbox.call("lowered", problem.model, problem.config)
     if not model or not problem.valid(lambda: model):
         return None
-    # What only steered the exporter is in the graph now.
-    config = problem.config.but(route=problem.config.frontend, opset=Config.opset.default, fold=Config.fold.default)
+    config = problem.config.for_lowered_graph()
     outcome = problem.prober.test(model, config)
     if not same_failure(problem.identity, outcome):
         return None

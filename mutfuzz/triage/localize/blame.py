@@ -33,7 +33,8 @@ def _on(step: Step, reason: str) -> Blame:
     return Blame(stage=str(stage), component=step.component, culprit=step.name if is_named else None, reason=reason)
 
 
-def blame(problem: Problem) -> Blame:
+def blame(problem: Problem, operator: str | None = None) -> Blame:
+    """`operator` is the compiler's own at which an error is raised, if that is known."""
     outcome = problem.outcome
     if outcome.stage in (EXPORTER, IMPORTER) or outcome.verdict == Verdict.TIMEOUT:
         return where_it_shows(outcome)
@@ -60,6 +61,7 @@ def blame(problem: Problem) -> Blame:
         own = where_it_shows(outcome).culprit if ":" in outcome.site else None
         proof = "and the same graph is right on the CPU" if is_graph_right else "with every optimization left out"
         surfaced = _on(steps[-1], f"it fails there, {proof}")
+        own = own or (operator if surfaced.component == Component.OPERATOR else None)
         return surfaced.model_copy(update={"culprit": own or surfaced.culprit})
     if is_graph_right:
         schedules = [step for step in suspects if step.component == Component.SCHEDULE and not step.optional]

@@ -13,7 +13,7 @@ from mutfuzz.finding import Pattern
 
 Facts = frozenset[str]
 
-_LEAST_FAILURES = 4  # behind a rule
+_LEAST_FAILURES = 3  # behind a rule
 _MOST_EXAMPLES = 64  # of each kind, for one pattern
 
 

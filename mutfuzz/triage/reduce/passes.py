@@ -12,7 +12,7 @@ from mutfuzz.backends import choice
 from mutfuzz.backends.registry import backend_of
 from mutfuzz.config import FRONTENDS
 from mutfuzz.dialects.any import dialect_of, refit, window
-from mutfuzz.dialects.sizes import capped, with_sizes
+from mutfuzz.dialects.sizes import capped, capped_with_indices, with_sizes
 from mutfuzz.errors import Rejected, rejecting
 from mutfuzz.log import dropping
 from mutfuzz.model import edit
@@ -214,9 +214,14 @@ def frontend(problem: Problem) -> None:
         any(problem.consider(config=config, accept=accept) for config in others)
 
 
+def _largest(model: Model) -> int:
+    return max((tensor.numel() for tensor in model.tensors()), default=0)
+
+
 def all_sizes(problem: Problem) -> None:
-    if len(_names(problem)) <= SMALL and max(tensor.numel() for tensor in problem.model.tensors()) > _FEW_VALUES:
-        any(_adopt(problem, partial(capped, most=most)) for most in (3, 4, 8, 16, 64))
+    if len(_names(problem)) <= SMALL and _largest(problem.model) > _FEW_VALUES:
+        shrinks = (partial(shrink, most=most) for most in (3, 4, 8, 16, 64) for shrink in (capped, capped_with_indices))
+        any(_adopt(problem, shrink) for shrink in shrinks)
 
 
 def each_size(problem: Problem) -> None:
@@ -225,8 +230,8 @@ def each_size(problem: Problem) -> None:
     def shrink(model: Model, axis: int, length: int) -> Model:
         return with_sizes(model, lambda a, n: min(n, length) if a == axis else n)
 
-    for axis in range(max(x.dim() for x in problem.model.inputs.values())):
-        if max(tensor.numel() for tensor in problem.model.tensors()) <= _FEW_VALUES:
+    for axis in range(max((x.dim() for x in problem.model.inputs.values()), default=0)):
+        if _largest(problem.model) <= _FEW_VALUES:
             return
         longest = max((x.shape[axis] for x in problem.model.inputs.values() if axis < x.dim()), default=1)
         for length in sorted({1, 2, 4, longest // 4, longest // 2} - {0}):
@@ -306,10 +311,19 @@ ESSENCE: list[Pass] = [
 POLISH: list[Pass] = [each_size, values]
 
 
-def run(problem: Problem, passes: list[Pass]) -> None:
-    """Repeat the passes until none helps."""
-    before = None
-    while before != (problem.model, problem.config):
-        before = problem.model, problem.config
+def steps(problem: Problem, passes: list[Pass]) -> Iterator[None]:
+    """Repeat the passes until none helps. Pauses after each one that did."""
+    has_helped = True
+    while has_helped:
+        has_helped = False
         for reduce in passes:
+            before = problem.model, problem.config
             reduce(problem)
+            if before != (problem.model, problem.config):
+                has_helped = True
+                yield
+
+
+def run(problem: Problem, passes: list[Pass]) -> None:
+    for _ in steps(problem, passes):
+        pass

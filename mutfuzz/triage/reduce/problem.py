@@ -17,7 +17,7 @@ from mutfuzz.log import dropping
 from mutfuzz.model.edit import fingerprint
 from mutfuzz.model.graph import Model, Values, leaves
 from mutfuzz.model.literals import tensor_source
-from mutfuzz.model.values import picks_from_a_tensor
+from mutfuzz.model.values import picks_from_a_tensor, returns_containers
 from mutfuzz.runner.sandbox import OutOfTime, Sandbox
 from mutfuzz.verdict import CODEGEN, RUNTIME, Outcome, Symptom, Verdict
 
@@ -103,6 +103,11 @@ def complexity(model: Model, config: Config) -> tuple[object, ...]:
     )
 
 
+def _has_odd_outputs(model: Model, values: Values) -> bool:
+    """Empty tensors and containers have defects of their own, which a reduction must not slide into."""
+    return returns_containers(model, values) or not all(values[name].numel() for name in model.outputs)
+
+
 class Problem:
     """The failure's identity is fixed here, before reduction starts, so that it cannot drift step by step."""
 
@@ -112,6 +117,7 @@ class Problem:
         self.identity = outcome
         self.values: Values = evaluate(model)
         self._may_write = dialect_of(model).writes_to_inputs(model)
+        self._may_be_odd = _has_odd_outputs(model, self.values)
         self._complexity = complexity(model, config)
 
     @cached_property
@@ -123,9 +129,10 @@ class Problem:
         with dropping("not a valid candidate", Rejected):
             model = make()
             values = evaluate(model)
-            if not (model.inputs and model.operators and model.outputs) or picks_from_a_tensor(model, values):
+            has_inputs = model.inputs or not self.model.inputs
+            if not (has_inputs and model.operators and model.outputs) or picks_from_a_tensor(model, values):
                 return None
-            if not all(isinstance(values[name], torch.Tensor) and values[name].numel() for name in model.outputs):
+            if _has_odd_outputs(model, values) and not self._may_be_odd:
                 return None
             return None if not self._may_write and dialect_of(model).writes_to_inputs(model) else (model, values)
         return None

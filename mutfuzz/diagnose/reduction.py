@@ -1,0 +1,40 @@
+"""Getting a user's model into the reducer, so that whatever `check` finds can be reduced."""
+
+import time
+from collections.abc import Iterator, Sequence
+
+from mutfuzz.config import Config
+from mutfuzz.diagnose.results import Result
+from mutfuzz.diagnose.session import Session
+from mutfuzz.errors import NoGraphError
+from mutfuzz.inputs import crashfile
+from mutfuzz.triage.minimize import Minimizer
+
+
+def reduce_model(session: Session, minimizer: Minimizer, configs: Sequence[Config], others: Sequence[Config]) -> bool:
+    """`others` are tried only if nothing fails in `configs`. False if time ran out."""
+
+    def failures() -> Iterator[Result]:
+        results = (session.check(config) for config in configs if time.monotonic() < minimizer.prober.deadline)
+        return (result for result in results if result.verdict.is_finding)
+
+    sample = next((result.worst_sample for result in failures()), None) if session.data else None
+    refusal = None
+    try:
+        if not minimizer.search(crashfile.loads(session.as_crash(sample=sample)), configs, others):
+            return False
+    except NoGraphError as error:
+        refusal = error
+    # The module cannot be captured, or what was captured does not fail. The exporter's graph is what the compiler got.
+    is_worth_a_look = not minimizer.met and not session.facts["config"]
+    for result in failures() if is_worth_a_look else ():
+        try:
+            crash = crashfile.loads(session.as_crash(result.config, result.worst_sample, exported=True))
+        except NoGraphError:
+            if refusal:
+                raise refusal from None
+            continue
+        assert crash.config
+        if not minimizer.search(crash, [crash.config]):
+            return False
+    return time.monotonic() < minimizer.prober.deadline

@@ -1,0 +1,116 @@
+"""The two implementations of each ONNX operator: ONNX Runtime's, and the one in ONNX's reference evaluator."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+from onnx import TensorProto, helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
+
+from mutfuzz.errors import Rejected, rejecting
+from mutfuzz.log import dropping
+from mutfuzz.model.literals import is_packed
+
+Opsets = tuple[tuple[str, int], ...]
+
+
+def session(proto: onnx.ModelProto) -> Any:
+    """ONNX Runtime with its own rewrites off: it is the reference here."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.log_severity_level = 4
+    options.enable_cpu_mem_arena = False  # there may be a session for each of a thousand nodes
+    return onnxruntime.InferenceSession(proto.SerializeToString(), options, providers=["CPUExecutionProvider"])
+
+
+@rejecting()
+def require_valid(proto: onnx.ModelProto) -> None:
+    """A model is valid if ONNX's checker says so, or if ONNX Runtime takes it all the same."""
+    with dropping("the checker objects", onnx.checker.ValidationError, onnx.shape_inference.InferenceError):
+        typed = onnx.shape_inference.infer_shapes(proto, check_type=True, strict_mode=True)
+        for value in (*typed.graph.input, *typed.graph.output):
+            if value.type.HasField("tensor_type"):
+                value.type.tensor_type.shape.SetInParent()  # the checker asks for one; no runtime does
+        onnx.checker.check_model(typed)
+        return
+    session(proto)
+
+
+def ir_version(opsets: Mapping[str, int]) -> int:
+    return max(4, helper.find_min_ir_version_for([helper.make_opsetid("", opsets.get("", 1))], True))
+
+
+def _type_of(value: Any) -> onnx.TypeProto:
+    if isinstance(value, list):
+        element = helper.np_dtype_to_tensor_dtype(value[0].dtype) if value else TensorProto.FLOAT
+        return helper.make_sequence_type_proto(helper.make_tensor_type_proto(element, None))
+    return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(value.dtype), [None] * value.ndim)
+
+
+def _alone(node: bytes, inputs: list[onnx.ValueInfoProto], opsets: Opsets, constants: Any = ()) -> onnx.ModelProto:
+    item = onnx.NodeProto.FromString(node)
+    outputs = [helper.make_empty_tensor_value_info(name) for name in item.output if name]
+    imports = [helper.make_opsetid(domain, version) for domain, version in opsets]
+    graph = helper.make_graph([item], "node", inputs, outputs, constants)
+    return helper.make_model(graph, opset_imports=imports, ir_version=ir_version(dict(opsets)))
+
+
+@functools.lru_cache(maxsize=4096)
+def _session_or_refusal(node: bytes, inputs: tuple[bytes, ...], opsets: Opsets) -> Any:
+    try:
+        with rejecting():
+            return session(_alone(node, list(map(onnx.ValueInfoProto.FromString, inputs)), opsets))
+    except Rejected as error:
+        return str(error)
+
+
+def _declared(feed: Mapping[str, Any]) -> list[onnx.ValueInfoProto]:
+    return [helper.make_value_info(name, _type_of(value)) for name, value in feed.items()]
+
+
+@rejecting()
+def by_runtime(node: onnx.NodeProto, feed: Mapping[str, Any], opsets: Opsets) -> list[Any]:
+    """The node's results that have a name."""
+    if any(value is None or is_packed(getattr(value, "dtype", np.dtype(int))) for value in feed.values()):
+        raise Rejected("ONNX Runtime takes no such input from NumPy")
+    runtime = _session_or_refusal(
+        node.SerializeToString(), tuple(v.SerializeToString() for v in _declared(feed)), opsets
+    )
+    if isinstance(runtime, str):
+        raise Rejected(runtime)
+    if any(word in output.type for output in runtime.get_outputs() for word in ("float8", "float4", "int4", "int2")):
+        raise Rejected("ONNX Runtime gives no such result to NumPy")
+    return list(runtime.run(None, dict(feed)))
+
+
+@rejecting()
+def by_specification(node: onnx.NodeProto, feed: Mapping[str, Any], opsets: Opsets) -> list[Any]:
+    known = {name: value for name, value in feed.items() if value is not None}
+    evaluator = ReferenceEvaluator(_alone(node.SerializeToString(), _declared(known), opsets))
+    with np.errstate(all="ignore"):
+        results: Any = evaluator.run(None, {name: _copy(value) for name, value in feed.items()})
+    return [value if value is None or isinstance(value, list) else np.asarray(value) for value in results]
+
+
+def _copy(value: Any) -> Any:
+    return None if value is None else value.copy()
+
+
+def inferred(node: onnx.NodeProto, feed: Mapping[str, Any], opsets: Opsets) -> list[tuple[Any, Any]]:
+    """The shape and the dtype of each result by ONNX's own inference; None for what that leaves open."""
+    if not all(isinstance(value, np.ndarray) for value in feed.values()):
+        return []
+    constants = [numpy_helper.from_array(value, name) for name, value in feed.items()]
+    model = onnx.shape_inference.infer_shapes(_alone(node.SerializeToString(), [], opsets, constants))
+    found = {value.name: value.type.tensor_type for value in (*model.graph.output, *model.graph.value_info)}
+
+    def described(kind: Any) -> tuple[Any, Any]:
+        is_known = kind.HasField("shape") and all(dim.HasField("dim_value") for dim in kind.shape.dim)
+        shape = tuple(dim.dim_value for dim in kind.shape.dim) if is_known else None
+        return shape, helper.tensor_dtype_to_np_dtype(kind.elem_type) if kind.elem_type else None
+
+    return [described(found[name]) for name in node.output if name]
