@@ -15,6 +15,7 @@ from mutfuzz.verdict import Outcome, Symptom, Verdict
 
 _HALF = torch.finfo(torch.float16)
 _ALL_NOISE = 0.25  # noise of this share of an element leaves nothing of it to compare
+_MOST_LOST = 0.25  # the share of an output that may collapse to 0 within its noise
 _GROSS, _RUNS_IF_GROSS = 30.0, 4  # an RMS error of so many times its limit needs no closer look
 _IN_ANY_ORDER = "equal values may come out in any order, and that decides most of this output"
 
@@ -160,6 +161,12 @@ def _unless_all_noise(
     drowned = tolerance.judged & (tolerance.noise > _ALL_NOISE * exact.abs())
     if not drowned.any():
         return outcome
+    lost = int((drowned & (actual == 0) & (exact != 0) & (reference.outputs[index] != 0)).sum())
+    if lost >= _MOST_LOST * actual.numel():
+        seen = (
+            f"{lost} of {actual.numel()} values are 0, where {reference.name}'s are tiny; rounding could explain that"
+        )
+        return _inconclusive(outcome, seen, "If such small values matter, try a wider dtype")
     signal = tolerance.judged & ~drowned & reference.varying[index] & (exact != 0)
     drowned &= exact != 0 if signal.any() else drowned  # zeros on the edge of a ReLU say nothing either way
     if int(drowned.sum()) <= int(signal.sum()):

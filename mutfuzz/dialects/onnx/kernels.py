@@ -89,6 +89,9 @@ def by_runtime(node: onnx.NodeProto, feed: Mapping[str, Any], opsets: Opsets) ->
 
 @rejecting()
 def by_specification(node: onnx.NodeProto, feed: Mapping[str, Any], opsets: Opsets) -> list[Any]:
+    if node.op_type.startswith("Optional"):  # the evaluator wraps an optional in a list, as if it were a sequence
+        held = next(iter(feed.values()), None)
+        return [np.asarray(held is not None) if node.op_type == "OptionalHasElement" else held]
     known = {name: value for name, value in feed.items() if value is not None}
     evaluator = ReferenceEvaluator(_alone(node.SerializeToString(), _declared(known), opsets))
     with np.errstate(all="ignore"):
