@@ -26,6 +26,7 @@ class Rounding(Enum):
     SOME = auto()  # nothing is known: exact only if all of its results are
     SUM = auto()  # a sum of terms or products, in any order: exact for whole numbers
     NEAR_ONE = auto()  # computed through a term near 1, so its error is absolute even where the result is tiny
+    APPROXIMATED = auto()  # like SOME, but where precision is lowered, as by fast math, like NEAR_ONE
     ALWAYS = auto()  # kernels scale, divide or cancel in different ways, and round even whole numbers
     SAMPLES = auto()  # it computes coordinates, so a result errs by a share of its neighbours
 
@@ -62,6 +63,8 @@ class Noise:
 
         `run` and `run_wide` take `arguments`, the second in float64, and leave them as they are.
         """
+        if arithmetic.rounding == Rounding.APPROXIMATED:
+            arithmetic = Arithmetic(Rounding.NEAR_ONE if self.epsilon else Rounding.SOME)
         rounding = arithmetic.rounding
         floats = [tensor for tensor in tensors_in(arguments) if is_float(tensor)]
         if rounding == Rounding.NONE:

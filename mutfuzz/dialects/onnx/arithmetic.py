@@ -16,6 +16,7 @@ _BY_NAME = {
     Rounding.NEAR_ONE: "Acos Acosh Asinh Atanh BiasGelu Celu Elu Erf FastGelu Gelu HardSigmoid HardSwish "
     "LogSoftmax Mish NegativeLogLikelihoodLoss ReduceLogSum ReduceLogSumExp Selu Sigmoid Sinh SoftmaxCrossEntropyLoss "
     "Softplus Swish Tanh",
+    Rounding.APPROXIMATED: "Cos Log Sin Tan",
     Rounding.ALWAYS: "DynamicQuantizeLinear Mean NonMaxSuppression QLinearConv QLinearMatMul QuantizeLinear",
     Rounding.SAMPLES: "AffineGrid BlackmanWindow DeformConv DFT GridSample HammingWindow HannWindow MelWeightMatrix "
     "RoiAlign STFT",

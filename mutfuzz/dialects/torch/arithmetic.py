@@ -17,6 +17,7 @@ _BY_NAME = {
     Rounding.SUM: "addcmul addcdiv floor_divide fmod index_add index_put lerp remainder scatter_add scatter_reduce",
     Rounding.NEAR_ONE: "acos acosh asinh atanh celu elu erf erfc expm1 gelu hardsigmoid hardswish log1p "
     "log_sigmoid_forward log_softmax logaddexp logcumsumexp logsumexp mish sinh softplus tanh",
+    Rounding.APPROXIMATED: "cos log log10 log2 sin tan",
     Rounding.SAMPLES: "affine_grid_generator hamming_window hann_window linspace roi_align",
 }
 _ROUNDING = {name: rounding for rounding, names in _BY_NAME.items() for name in names.split()}
