@@ -1,10 +1,12 @@
 """Whether the mutants that a campaign masks would have failed for the known reason.
 
-A campaign runs from an empty corpus. Then a sample of its masked mutants is made again, tested whole, and minimized
-with no knowledge at all. A mutant counts as right if that gives the id of a finding that it was masked for.
+A campaign runs from an empty corpus; `--resume` lengthens it, until it has masked enough for the sample. Then a sample
+of its masked mutants is made again, tested whole, and minimized with no knowledge at all. A mutant counts as right if
+that gives the id of a finding that it was masked for.
 """
 
 import argparse
+import json
 import pickle
 import random
 import shutil
@@ -16,7 +18,7 @@ import torch
 from benchmarks.common import OUT
 from mutfuzz.campaign.coordinator import run_campaign
 from mutfuzz.campaign.pool import LocalPool
-from mutfuzz.campaign.settings import Settings
+from mutfuzz.campaign.settings import Settings, load_settings
 from mutfuzz.campaign.tasks import Result, Task, Tested
 from mutfuzz.config import ROUTES
 from mutfuzz.corpus.store import Corpus
@@ -30,8 +32,10 @@ FOLDER = OUT / "masking"
 MASKED = FOLDER / "masked.pickle"
 
 
-def campaign(settings: Settings) -> None:
-    masked: list[Tested] = []
+def campaign(settings: Settings, resume: bool) -> None:
+    if not resume:
+        shutil.rmtree(FOLDER, ignore_errors=True)
+    masked: list[Tested] = pickle.loads(MASKED.read_bytes()) if resume else []
 
     class Recording(LocalPool):
         def collect(self, seconds: float) -> list[tuple[Task, Result | None]]:
@@ -39,8 +43,7 @@ def campaign(settings: Settings) -> None:
             masked.extend(tested for _, result in ended if result for tested in result.tested if tested.masked)
             return ended
 
-    shutil.rmtree(FOLDER, ignore_errors=True)
-    status = run_campaign(settings, print, make_pool=lambda _, setup, __: Recording(setup, 2))
+    status = run_campaign(settings, print, make_pool=lambda _, setup, __: Recording(setup, settings.jobs or 2))
     MASKED.write_bytes(pickle.dumps(masked))
     print(status.model_dump_json(exclude={"new"}))
 
@@ -69,12 +72,15 @@ def main() -> None:
     parser.add_argument("--only", choices=["campaign", "check"])
     parser.add_argument("--minutes", type=float, default=10)
     parser.add_argument("--sample", type=int, default=100)
+    parser.add_argument("--resume", action="store_true")
+    parser.add_argument("--settings", type=json.loads, default={}, help="of the campaign, as JSON")
     chosen = parser.parse_args()
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
-    settings = Settings(time=60 * chosen.minutes, seed=1, workdir=FOLDER, corpus=FOLDER / "corpus")
+    own = {"time": 60 * chosen.minutes, "seed": 1, "workdir": FOLDER, "corpus": FOLDER / "corpus"}
+    settings = load_settings(None, own | chosen.settings)
     if chosen.only != "check":
-        campaign(settings)
+        campaign(settings, chosen.resume)
     if chosen.only != "campaign":
         check(settings, chosen.sample)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import typer
 
 import mutfuzz
-from mutfuzz.cli.main import app
+from mutfuzz.cli.main import _app
 
 CASE = Path(__file__).parent / "cases" / "avgpool_divisor_override.py"
 COMMANDS = {
@@ -24,7 +24,7 @@ _COUNTS = ("verdicts", "cpu_seconds_by_activity", "unsupported", "hits", "new", 
 
 
 def flags(command=None, path="mutfuzz"):
-    command = command or typer.main.get_command(app)
+    command = command or typer.main.get_command(_app())
     own = [f"{path} {flag}" for option in command.params for flag in option.opts + option.secondary_opts]
     inner = [flags(sub, f"{path} {name}") for name, sub in getattr(command, "commands", {}).items()]
     return [path, *(flag for flag in own if " -" in flag), *(flag for found in inner for flag in found)]

@@ -49,14 +49,14 @@ class Finding(SimulatedPool):
 @real_defect
 @pytest.mark.parametrize(
     ("module", "step"),
-    [(confirm, "_script_fails"), (channel, "receive"), (record, "blame"), (store, "write_file")],
+    [(confirm, "_shows"), (channel, "receive"), (record, "blame"), (store, "write_file")],
     ids=["confirming", "replacing the process", "localizing", "storing"],
 )
 def test_ctrl_c_at_the_end_of_a_reduction_keeps_the_finding(module, step, warm, tmp_path, monkeypatch):
     original, labels, pressed = getattr(module, step), [], []
 
     def interrupted(*arguments):
-        if not pressed and any("confirming" in label for label in labels):
+        if not pressed and (step == "blame" or any("confirming" in label for label in labels)):
             pressed.append(True)
             signal.raise_signal(signal.SIGINT)
         return original(*arguments)

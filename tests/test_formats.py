@@ -1,4 +1,4 @@
-"""What a release stored must open in every later one. Never change a file under `fixtures/v1`."""
+"""What a release stored must open in every later one. Never change a file under `fixtures/v1` or `v2`."""
 
 import contextlib
 import shutil
@@ -13,9 +13,10 @@ from mutfuzz.campaign.state import State
 from mutfuzz.corpus.store import Corpus
 from mutfuzz.dialects.any import evaluate
 from mutfuzz.inputs import crashfile
+from mutfuzz.model.graph import Branch
 from tests.helpers import FIXTURES, real_defect
 
-V1 = FIXTURES / "v1"
+V1, V2 = FIXTURES / "v1", FIXTURES / "v2"
 
 
 def test_a_finding_and_its_models():
@@ -25,8 +26,22 @@ def test_a_finding_and_its_models():
     assert (crash.config, evaluate(crash.model)[crash.model.outputs[0]].shape) == (finding.config, (1, 4, 3, 3))
 
 
-def test_a_campaign_resumes(tmp_path):
-    work = shutil.copytree(V1 / "campaign", tmp_path / "work")
+def test_a_finding_with_evidence():
+    (finding,) = Corpus(V2 / "corpus", pytest.fail).findings()
+    assert (finding.component, finding.config.backend, finding.evidence.frontend) == ("importer", "tvm", "fx")
+    assert len(crashfile.loads(Path(finding.path, "minimal.pt").read_bytes()).model.operators) == 1
+
+
+def test_models_with_branches_and_symbolic_axes():
+    branch, symbols = (crashfile.loads((V2 / name).read_bytes()) for name in ("branch.pt", "symbols.pt"))
+    assert any(isinstance(value, Branch) for node in branch.model.nodes for value in node.args)
+    assert (bool(symbols.model.symbols), symbols.config.dynamic) == (True, True)
+    assert all(evaluate(crash.model)[crash.model.outputs[0]].numel() for crash in (branch, symbols))
+
+
+@pytest.mark.parametrize("version", [V1, V2], ids=["1", "2"])
+def test_a_campaign_resumes(version, tmp_path):
+    work = shutil.copytree(version / "campaign", tmp_path / "work")
     with contextlib.closing(State(work, write=False)) as state:
         assert (state.status().tests, bool(state.get("search")["pool"])) == (6, True)
     settings = Settings(workdir=work, corpus=tmp_path / "corpus", tests=4)

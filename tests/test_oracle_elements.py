@@ -155,3 +155,10 @@ def test_boxes_of_equal_score_may_be_kept_in_any_order():
 
     boxes = torch.arange(8.0)[:, None] * 10 + torch.tensor([0, 0, 5, 5])
     assert verdict(torch_reference(detect, boxes), boxes.flip(0)) == "pass"
+
+
+def test_an_output_that_collapses_to_zero_within_its_noise_does_not_pass():
+    x = (10 * torch.eye(3) - 10).half()
+    reference = Reference(adopt((torch.nn.LogSoftmax(-1), x), "model"))
+    (right,) = reference.outputs
+    assert [judge(reference, [y]).verdict for y in (right, right.where(right < -1, 0))] == ["pass", "inconclusive"]

@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 import pytest
 import torch
+import torchvision
 from onnx import TensorProto, helper
 from torch import nn
 
@@ -200,3 +201,17 @@ def test_a_cache_goes_in_and_comes_out():
         cache = model(torch.tensor([[1, 2, 3]]), use_cache=True).past_key_values
     inputs = {"input_ids": torch.tensor([[4]]), "past_key_values": cache, "use_cache": True}
     assert mutfuzz.check((model, inputs), route=["export", "onnx"], opt=0).verdict == "pass"
+
+
+def test_a_detectors_equal_scores_are_nobodys_fault():
+    """An untrained SSD with a one-layer backbone: most scores tie, and top-k and NMS order them as they like."""
+    detection = torchvision.models.detection
+    torch.manual_seed(0)
+    backbone = nn.Conv2d(3, 4, 8, stride=8)
+    backbone.out_channels = [4]
+    head = detection.ssdlite.SSDLiteHead([4], [4], 2, nn.BatchNorm2d)
+    anchors = detection.anchor_utils.DefaultBoxGenerator([[2]])
+    model = detection.ssd.SSD(backbone, anchors, (32, 32), 2, head=head, topk_candidates=20, detections_per_img=10)
+    result = mutfuzz.check((model.eval(), torch.rand(1, 3, 32, 32)), **ONNX)
+    assert result.verdict in ("pass", "inconclusive", "unsupported", "crash")
+    assert result.results[0].stage != "exporter"

@@ -13,7 +13,7 @@ class Model(nn.Module):
 
 torch.set_grad_enabled(False)
 model = Model().eval()
-x = (torch.arange(34) % 7 * 0.5 - 1.25).reshape(1, 17, 2)
+x = (torch.arange(34) % 7 * 0.5 - 1.0).reshape(1, 17, 2)
 expected = model(x)
 print('expected:', expected, flush=True)
 

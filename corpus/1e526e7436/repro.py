@@ -9,7 +9,7 @@ from tvm.relax.frontend.torch import from_fx
 class Model(nn.Module):
     def __init__(self):
         super().__init__()
-        self.const = nn.Parameter((torch.arange(32) % 7 * 0.5 - 1.25).reshape(1, 8, 2, 2))
+        self.const = nn.Parameter((torch.arange(32) % 7 * 0.5 - 1.0).reshape(1, 8, 2, 2))
 
     def forward(self, x, x2):
         return F.scaled_dot_product_attention(x, x2, self.const, scale=0.5)
@@ -17,8 +17,8 @@ class Model(nn.Module):
 
 torch.set_grad_enabled(False)
 model = Model().eval()
-x = (torch.arange(32) % 7 * 0.5 - 1.25).reshape(1, 8, 2, 2)
-x2 = (torch.arange(32) % 7 * 0.5 - 1.25).reshape(1, 8, 2, 2)
+x = (torch.arange(32) % 7 * 0.5 - 1.0).reshape(1, 8, 2, 2)
+x2 = (torch.arange(32) % 7 * 0.5 - 1.0).reshape(1, 8, 2, 2)
 expected = model(x, x2)
 print('expected:', expected, flush=True)
 
@@ -30,4 +30,4 @@ executable = tvm.compile(mod, target, relax_pipeline=relax.get_pipeline('default
 result = relax.VirtualMachine(executable, tvm.cpu())['main'](tvm.runtime.tensor(x.numpy()), tvm.runtime.tensor(x2.numpy()))
 actual = torch.tensor(result.numpy())
 print('actual:', actual)
-torch.testing.assert_close(actual, expected, rtol=0, atol=1.6e-05)
+torch.testing.assert_close(actual, expected, rtol=0, atol=1.2e-05)

@@ -8,7 +8,7 @@ from tvm.relax.frontend.torch import from_exported_program
 class Model(nn.Module):
     def __init__(self):
         super().__init__()
-        self.const = nn.Parameter((torch.arange(27) % 7 * 0.5 - 1.25).reshape(1, 3, 3, 3))
+        self.const = nn.Parameter((torch.arange(27) % 7 * 0.5 - 1.0).reshape(1, 3, 3, 3))
 
     def forward(self, x):
         return x.add(self.const, alpha=0.5)
@@ -16,7 +16,7 @@ class Model(nn.Module):
 
 torch.set_grad_enabled(False)
 model = Model().eval()
-x = (torch.arange(27) % 7 * 0.5 - 1.25).reshape(1, 3, 3, 3)
+x = (torch.arange(27) % 7 * 0.5 - 1.0).reshape(1, 3, 3, 3)
 expected = model(x)
 print('expected:', expected, flush=True)
 
@@ -29,4 +29,4 @@ executable = tvm.compile(mod, target, relax_pipeline=relax.get_pipeline('default
 result = relax.VirtualMachine(executable, tvm.cpu())['main'](tvm.runtime.tensor(x.numpy()))
 actual = torch.tensor(result[0].numpy())
 print('actual:', actual)
-torch.testing.assert_close(actual, expected, rtol=0, atol=2.8e-05)
+torch.testing.assert_close(actual, expected, rtol=0, atol=1.9e-05)

@@ -16,7 +16,7 @@ class Model(nn.Module):
 
 torch.set_grad_enabled(False)
 model = Model().eval()
-model.conv.weight.data = (torch.arange(75) % 7 * 0.5 - 1.25).reshape(3, 1, 5, 5)
+model.conv.weight.data = (torch.arange(75) % 7 * 0.5 - 1.0).reshape(3, 1, 5, 5)
 model.conv.bias.data = torch.tensor([-1.25, -0.75, -0.25])
 x = torch.tensor([-1.25]).reshape(1, 1, 1, 1)
 expected = model(x)

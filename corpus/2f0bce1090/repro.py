@@ -9,7 +9,7 @@ from tvm.relax.frontend.torch import from_fx
 class Model(nn.Module):
     def __init__(self):
         super().__init__()
-        self.const = nn.Parameter((torch.arange(27) % 7 * 0.5 - 1.25).reshape(3, 3, 3))
+        self.const = nn.Parameter((torch.arange(27) % 7 * 0.5 - 1.0).reshape(3, 3, 3))
 
     def forward(self, x):
         return F.conv_transpose1d(x, self.const, dilation=3)
@@ -17,7 +17,7 @@ class Model(nn.Module):
 
 torch.set_grad_enabled(False)
 model = Model().eval()
-x = (torch.arange(9) % 7 * 0.5 - 1.25).reshape(1, 3, 3)
+x = (torch.arange(9) % 7 * 0.5 - 1.0).reshape(1, 3, 3)
 expected = model(x)
 print('expected:', expected, flush=True)
 

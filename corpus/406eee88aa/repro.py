@@ -13,7 +13,7 @@ class Model(nn.Module):
 
 torch.set_grad_enabled(False)
 model = Model().eval()
-x = (torch.arange(27) % 7 * 0.5 - 1.25).reshape(1, 3, 3, 3)
+x = (torch.arange(27) % 7 * 0.5 - 1.0).reshape(1, 3, 3, 3)
 expected = model(x)
 print('expected:', expected, flush=True)
 
@@ -26,4 +26,4 @@ executable = tvm.compile(mod, target, relax_pipeline=relax.get_pipeline('default
 result = relax.VirtualMachine(executable, tvm.cpu())['main'](tvm.runtime.tensor(x.numpy()))
 actual = torch.tensor(result[0].numpy())
 print('actual:', actual)
-torch.testing.assert_close(actual, expected, rtol=0, atol=2.3e-05)
+torch.testing.assert_close(actual, expected, rtol=0, atol=1.9e-05)

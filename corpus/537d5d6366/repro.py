@@ -9,7 +9,7 @@ from tvm.relax.frontend.torch import from_fx
 class Model(nn.Module):
     def __init__(self):
         super().__init__()
-        self.const = nn.Parameter((torch.arange(9) % 7 * 0.5 - 1.25).reshape(3, 3))
+        self.const = nn.Parameter((torch.arange(9) % 7 * 0.5 - 1.0).reshape(3, 3))
         self.const2 = nn.Parameter(torch.tensor([-1.25, -0.75, -0.25]))
 
     def forward(self, x):
@@ -30,4 +30,4 @@ executable = tvm.compile(mod, target, relax_pipeline=relax.get_pipeline('default
 result = relax.VirtualMachine(executable, tvm.cpu())['main'](tvm.runtime.tensor(x.numpy()))
 actual = torch.tensor(result.numpy())
 print('actual:', actual)
-torch.testing.assert_close(actual, expected, rtol=0, atol=4.6e-05)
+torch.testing.assert_close(actual, expected, rtol=0, atol=1.9e-05)

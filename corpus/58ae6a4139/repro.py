@@ -12,7 +12,7 @@ class Model(nn.Module):
 
 torch.set_grad_enabled(False)
 model = Model().eval()
-x = (torch.arange(16) % 7 * 0.5 - 1.25).reshape(1, 4, 4)
+x = (torch.arange(16) % 7 * 0.5 - 1.0).reshape(1, 4, 4)
 expected = model(x)
 print('expected:', expected, flush=True)
 

@@ -9,7 +9,7 @@ from tvm.relax.frontend.torch import from_fx
 class Model(nn.Module):
     def __init__(self):
         super().__init__()
-        self.const = nn.Parameter((torch.arange(4096) % 7 * 0.5 - 1.25).reshape(16, 1, 16, 16))
+        self.const = nn.Parameter(torch.tensor([-1.25]).reshape(1, 1, 1, 1))
 
     def forward(self, x):
         return F.conv2d(x, self.const, stride=(16, 16))
@@ -17,11 +17,11 @@ class Model(nn.Module):
 
 torch.set_grad_enabled(False)
 model = Model().eval()
-x = (torch.arange(512) % 7 * 0.5 - 1.25).reshape(1, 1, 16, 32)
+x = (torch.arange(32) % 7 * 0.5 - 1.0).reshape(1, 1, 1, 32)
 expected = model(x)
 print('expected:', expected, flush=True)
 
-mod = from_fx(torch.fx.symbolic_trace(model), [([1, 1, 16, 32], 'float32')])
+mod = from_fx(torch.fx.symbolic_trace(model), [([1, 1, 1, 32], 'float32')])
 
 target = tvm.target.Target('llvm')
 executable = tvm.compile(mod, target, relax_pipeline=relax.get_pipeline('default'))

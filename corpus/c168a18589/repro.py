@@ -30,4 +30,4 @@ executable = tvm.compile(mod, target, relax_pipeline=relax.get_pipeline('default
 result = relax.VirtualMachine(executable, tvm.cpu())['main'](tvm.runtime.tensor(x.numpy()))
 actual = torch.tensor(result.numpy())
 print('actual:', actual)
-torch.testing.assert_close(actual, expected, rtol=0, atol=0.00032)
+torch.testing.assert_close(actual, expected, rtol=0, atol=0.0002)

@@ -16,7 +16,7 @@ class Model(nn.Module):
 
 torch.set_grad_enabled(False)
 model = Model().eval()
-model.linear.weight.data = (torch.arange(9) % 7 * 0.5 - 1.25).reshape(3, 3).to(torch.float16)
+model.linear.weight.data = (torch.arange(9) % 7 * 0.5 - 1.0).reshape(3, 3).to(torch.float16)
 model.linear.bias.data = torch.tensor([-1.25, -0.75, -0.25], dtype=torch.float16)
 x = torch.tensor([-1.25, -0.75, -0.25], dtype=torch.float16).reshape(1, 3)
 expected = model(x)

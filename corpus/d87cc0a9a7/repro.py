@@ -20,7 +20,7 @@ class Model(nn.Module):
 
 torch.set_grad_enabled(False)
 model = Model().eval()
-x = (torch.arange(27) % 7 * 0.5 - 1.25).reshape(3, 3, 3)
+x = (torch.arange(27) % 7 * 0.5 - 1.0).reshape(3, 3, 3)
 expected = model(x)
 print('expected:', expected, flush=True)
 
@@ -29,7 +29,7 @@ torch.onnx.export(model, (x,), file, dynamo=False, opset_version=18)
 proto = onnx.load_from_string(file.getvalue())
 
 session = onnxruntime.InferenceSession(proto.SerializeToString())
-feed = {i.name: x.numpy() for i, x in zip(session.get_inputs(), (x,), strict=False)}
+feed = {i.name: x for i, x in zip(session.get_inputs(), (x.numpy(),), strict=True)}
 actual = [torch.tensor(y) for y in session.run(None, feed)][0]
 print('actual:', actual)
 torch.testing.assert_close(actual, expected, rtol=0.001, atol=0.001, equal_nan=True)

@@ -9,7 +9,7 @@ from tvm.relax.frontend.torch import from_fx
 class Model(nn.Module):
     def __init__(self):
         super().__init__()
-        self.const = nn.Parameter((torch.arange(192) % 7 * 0.5 - 1.25))
+        self.const = nn.Parameter((torch.arange(192) % 7 * 0.5 - 1.0))
 
     def forward(self, x):
         return F.layer_norm(x, (192,), weight=self.const)
@@ -17,7 +17,7 @@ class Model(nn.Module):
 
 torch.set_grad_enabled(False)
 model = Model().eval()
-x = (torch.arange(192) % 7 * 0.5 - 1.25).reshape(1, 1, 192)
+x = (torch.arange(192) % 7 * 0.5 - 1.0).reshape(1, 1, 192)
 expected = model(x)
 print('expected:', expected, flush=True)
 
@@ -29,4 +29,4 @@ executable = tvm.compile(mod, target, relax_pipeline=relax.get_pipeline('default
 result = relax.VirtualMachine(executable, tvm.cpu())['main'](tvm.runtime.tensor(x.numpy()))
 actual = torch.tensor(result.numpy())
 print('actual:', actual)
-torch.testing.assert_close(actual, expected, rtol=0, atol=4.8e-05)
+torch.testing.assert_close(actual, expected, rtol=0, atol=5.8e-05)

@@ -15,7 +15,7 @@ class Model(nn.Module):
 
 torch.set_grad_enabled(False)
 model = Model().eval()
-x = (torch.arange(27) % 7 * 0.5 - 1.25).reshape(1, 3, 3, 3)
+x = (torch.arange(27) % 7 * 0.5 - 1.0).reshape(1, 3, 3, 3)
 expected = model(x)
 print('expected:', expected, flush=True)
 

@@ -1,0 +1,45 @@
+import io
+
+import onnx
+import torch
+import tvm
+from torch import nn
+from tvm import relax
+from tvm.relax.frontend.onnx import from_onnx
+
+
+class Model(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.multiheadattention = nn.MultiheadAttention(embed_dim=3, num_heads=1)
+        self.const = nn.Parameter((torch.arange(9) % 7 * 0.5 - 1.0).reshape(1, 3, 3))
+
+    def forward(self, x):
+        y1 = self.multiheadattention(x, x, self.const)
+        return y1[0]
+
+
+torch.set_grad_enabled(False)
+model = Model().eval()
+model.multiheadattention.in_proj_weight.data = (torch.arange(27) % 7 * 0.5 - 1.0).reshape(9, 3)
+model.multiheadattention.in_proj_bias.data = (torch.arange(9) % 7 * 0.5 - 1.0)
+model.multiheadattention.out_proj.weight.data = (torch.arange(9) % 7 * 0.5 - 1.0).reshape(3, 3)
+model.multiheadattention.out_proj.bias.data = torch.tensor([-1.25, -0.75, -0.25])
+x = (torch.arange(9) % 7 * 0.5 - 1.0).reshape(1, 3, 3)
+expected = model(x)
+print('expected:', expected, flush=True)
+
+file = io.BytesIO()
+torch.onnx.export(model, (x,), file, dynamo=False, opset_version=18)
+proto = onnx.load_from_string(file.getvalue())
+mod = from_onnx(proto)
+
+target = tvm.target.Target('llvm')
+with target:
+    mod = relax.transform.CombineParallelMatmul()(mod)
+executable = tvm.compile(mod, target, relax_pipeline=relax.get_pipeline('default'))
+
+result = relax.VirtualMachine(executable, tvm.cpu())['main'](tvm.runtime.tensor(x.numpy()))
+actual = torch.tensor(result.numpy())
+print('actual:', actual)
+torch.testing.assert_close(actual, expected, rtol=0.001, atol=0.001, equal_nan=True)

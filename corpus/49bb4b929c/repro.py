@@ -1,0 +1,30 @@
+import torch
+import tvm
+from torch import nn
+from tvm import relax
+from tvm.relax.frontend.torch import from_exported_program
+
+
+class Model(nn.Module):
+    def forward(self, x):
+        return torch.squeeze(x, 1)
+
+
+torch.set_grad_enabled(False)
+model = Model().eval()
+x = (torch.arange(27) % 7 * 0.5 - 1.0).reshape(1, 3, 3, 3)
+expected = model(x)
+print('expected:', expected, flush=True)
+
+program = torch.export.export(model, (x,))
+mod = from_exported_program(program)
+
+target = tvm.target.Target('llvm')
+with target:
+    mod = relax.transform.ConvertLayout({'relax.nn.conv2d': ['NHWC', 'OHWI']})(mod)
+executable = tvm.compile(mod, target, relax_pipeline=relax.get_pipeline('default'))
+
+result = relax.VirtualMachine(executable, tvm.cpu())['main'](tvm.runtime.tensor(x.numpy()))
+actual = torch.tensor(result[0].numpy())
+print('actual:', actual)
+torch.testing.assert_close(actual, expected, rtol=0.001, atol=0.001, equal_nan=True)

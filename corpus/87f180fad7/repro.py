@@ -1,0 +1,28 @@
+import torch
+import torch.nn.functional as F
+import tvm
+from torch import nn
+from tvm import relax
+from tvm.relax.frontend.torch import from_fx
+
+
+class Model(nn.Module):
+    def forward(self, x):
+        return F.interpolate(x, size=(7, 4), recompute_scale_factor=False)
+
+
+torch.set_grad_enabled(False)
+model = Model().eval()
+x = (torch.arange(9) % 7 * 0.5 - 1.0).reshape(1, 3, 1, 3)
+expected = model(x)
+print('expected:', expected, flush=True)
+
+mod = from_fx(torch.fx.symbolic_trace(model), [([1, 3, 1, 3], 'float32')])
+
+target = tvm.target.Target('llvm')
+executable = tvm.compile(mod, target, relax_pipeline=relax.get_pipeline('default'))
+
+result = relax.VirtualMachine(executable, tvm.cpu())['main'](tvm.runtime.tensor(x.numpy()))
+actual = torch.tensor(result.numpy())
+print('actual:', actual)
+torch.testing.assert_close(actual, expected, rtol=0.001, atol=0.001, equal_nan=True)
