@@ -43,7 +43,7 @@ def test_models_with_branches_and_symbolic_axes():
 def test_a_campaign_resumes(version, tmp_path):
     work = shutil.copytree(version / "campaign", tmp_path / "work")
     with contextlib.closing(State(work, write=False)) as state:
-        assert (state.status().tests, bool(state.get("search")["pool"])) == (6, True)
+        assert (state.status().tests, bool(state.get("search")["arms"])) == (6, True)
     settings = Settings(workdir=work, corpus=tmp_path / "corpus", tests=4)
     assert run_campaign(settings, make_pool=lambda *_: SimulatedPool()).tests == 10
 

@@ -159,6 +159,6 @@ def test_boxes_of_equal_score_may_be_kept_in_any_order():
 
 def test_an_output_that_collapses_to_zero_within_its_noise_does_not_pass():
     x = (10 * torch.eye(3) - 10).half()
-    reference = Reference(adopt((torch.nn.LogSoftmax(-1), x), "model"))
+    reference = onnx_reference("g (float16[3,3] x) => (float16[3,3] y) { y = LogSoftmax(x) }", x=x)
     (right,) = reference.outputs
     assert [judge(reference, [y]).verdict for y in (right, right.where(right < -1, 0))] == ["pass", "inconclusive"]

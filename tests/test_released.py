@@ -5,7 +5,10 @@ import shutil
 from pathlib import Path
 
 import pytest
+import torch
 
+import mutfuzz
+from mutfuzz.corpus.outline import outline
 from mutfuzz.corpus.store import Corpus
 from mutfuzz.corpus.upgrade import upgrade
 from mutfuzz.inputs import crashfile
@@ -19,9 +22,14 @@ RELEASED = json.loads((FIXTURES / "v1" / "interface.json").read_text())
 SHIPPED = Corpus(Path(__file__).parents[1] / "corpus", pytest.fail)
 
 
-def test_every_flag_and_name_is_still_there():
+def test_every_flag_and_name_is_still_there(warm, tmp_path):
     assert set(RELEASED["flags"]) - set(interface.flags()) == set()
-    assert set(RELEASED["names"]) - set(interface.names()) == set()
+    options = {"route": "export", "opt": [0], "passes": ("FoldConstant",), "target": "cpu", "dynamic": False}
+    by_keyword = {f"{function}.{name}" for function in ("check", "minimize") for name in options}
+    assert set(RELEASED["names"]) - set(interface.names()) <= by_keyword
+    model = torch.nn.Tanh(), torch.linspace(-1, 1, 5)
+    assert [(r.route, r.passes) for r in mutfuzz.check(model, **options).results] == [("export", ["FoldConstant"])]
+    assert mutfuzz.minimize(model, corpus=tmp_path, **options).findings == []
 
 
 @real_defect
@@ -71,13 +79,13 @@ def test_upgrading_gives_a_first_version_finding_its_evidence(cli):
 def test_a_first_version_pattern_masks_nothing_until_it_is_seen_to_fail():
     (finding,) = Corpus(FIXTURES / "v1" / "corpus").findings()
     model = crashfile.loads(Path(finding.path, "minimal.pt").read_bytes()).model
-    (suspect,) = Lineup(model, finding.config, [Lessons().about(finding.patterns[0])]).suspects
+    (suspect,) = Lineup(model, finding.config, [Lessons().about(outline(finding).patterns[0])]).suspects
     assert not suspect.is_certain
 
 
 def test_a_cuda_finding_is_no_suspect_on_the_cpu():
     finding = SHIPPED.get("266c8aca05")
     model = crashfile.loads(Path(finding.path, "minimal.pt").read_bytes()).model
-    knowns = [Lessons().about(pattern) for pattern in finding.patterns]
+    knowns = [Lessons().about(pattern) for pattern in outline(finding).patterns]  # one is of format 1
     on_cpu = finding.config.but(target="cpu")
-    assert (len(Lineup(model, finding.config, knowns).suspects), Lineup(model, on_cpu, knowns).suspects) == (1, [])
+    assert (len(Lineup(model, finding.config, knowns).suspects), Lineup(model, on_cpu, knowns).suspects) == (2, [])
