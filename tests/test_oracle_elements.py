@@ -162,3 +162,8 @@ def test_an_output_that_collapses_to_zero_within_its_noise_does_not_pass():
     reference = onnx_reference("g (float16[3,3] x) => (float16[3,3] y) { y = LogSoftmax(x) }", x=x)
     (right,) = reference.outputs
     assert [judge(reference, [y]).verdict for y in (right, right.where(right < -1, 0))] == ["pass", "inconclusive"]
+
+
+def test_onnx_runtimes_spelling_of_uint64():
+    reference = onnx_reference("g (uint64[2] x) => (uint64[2] y) { y = Add(x, x) }", x=np.array([1, 2], np.uint64))
+    assert reference.outputs[0].tolist() == [2, 4]

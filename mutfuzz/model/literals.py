@@ -38,7 +38,7 @@ def to_tensor(array: Array) -> Tensor:
         return torch.from_numpy(np.array(array).view(np.int16)).view(torch.bfloat16)
     if is_packed(array.dtype):
         array = array.astype(np.int8 if "int" in array.dtype.name else np.float32)
-    return torch.from_numpy(np.array(array, array.dtype.name, order="C"))
+    return torch.from_numpy(np.array(array, array.dtype.name, order="C").view(array.dtype.name))  # not `ulonglong`
 
 
 def sawtooth(like: Tensor, period: int, step: float, start: float) -> Tensor:
