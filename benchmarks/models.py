@@ -24,6 +24,9 @@ from benchmarks.common import table
 
 _IDS = torch.tensor([[101, 1996, 4248, 2829, 4419, 14523, 2058, 1996, 13971, 3899, 102, 0, 0]])
 
+# Finding 86f8ea1920: TVM's ONNX importer gives wrong values where the scaled size is not whole.
+_BICUBIC = nn.Upsample(scale_factor=1.02, mode="bicubic")
+
 
 class Gate(nn.Module):
     """The case `chunk_gate`, which TVM's ONNX importer fails on."""
@@ -68,11 +71,11 @@ def exported(file: str, planted: bool) -> Any:
     return proto, {"input_ids": ids, "attention_mask": (ids != 0).astype(np.int64), "token_type_ids": ids * 0}
 
 
-def ssdlite(planted: bool) -> Any:
+def ssdlite(defect: nn.Module, planted: bool) -> Any:
     torch.manual_seed(0)
     model = torchvision.models.detection.ssdlite320_mobilenet_v3_large(weights_backbone=None, num_classes=3).eval()
     if planted:
-        _follow(model, "backbone.features.0.6", Gate())
+        _follow(model, "backbone.features.0.6", defect)
     return model, torch.rand(1, 3, 320, 320)
 
 
@@ -90,7 +93,8 @@ MODELS: dict[str, tuple[Callable[[bool], Any], str, str]] = {
         "export",
         "elu",
     ),
-    "ssdlite": (ssdlite, "onnx", "slice"),
+    "ssdlite": (partial(ssdlite, _BICUBIC), "onnx", "resize"),
+    "ssdlite-gate": (partial(ssdlite, Gate()), "onnx", "slice"),
 }
 
 

@@ -13,12 +13,14 @@ from mutfuzz.backends.choice import quick
 from mutfuzz.campaign.tasks import Plan
 from mutfuzz.campaign.tester import Tester
 from mutfuzz.config import Config
+from mutfuzz.finding import ANY_OPERATOR, Pattern
 from mutfuzz.inputs import crashfile
 from mutfuzz.mutate.mutant import Mutant
 from mutfuzz.mutate.recipe import Recipe
 from mutfuzz.runner.sandbox import Sandbox
 from mutfuzz.triage import confirm
-from mutfuzz.triage.masking.lessons import Lessons
+from mutfuzz.triage.masking.lessons import Lessons, Sighting
+from mutfuzz.triage.masking.suspects import Suspect
 from mutfuzz.triage.reduce.problem import Prober, Problem
 from mutfuzz.verdict import Outcome, Symptom, Verdict
 from tests.helpers import graph, reduce
@@ -142,3 +144,14 @@ def test_the_whole_way(toy, cli):
     assert ("### Toy versions" in issue, "placed in Rectify" in issue, "TVM" in issue) == (True, True, False)
     script = subprocess.run([sys.executable, Path(found["path"], "repro.py")], capture_output=True, check=False)
     assert (script.returncode, b"not close" in script.stderr) == (1, True)
+
+
+def test_a_defect_of_any_operator_is_never_taken_for_granted():
+    def is_certain(operator):
+        pattern = Pattern(finding="0" * 10, verdict="crash", frontend="fx", needs=[], operator=operator, traits=[])
+        lessons, facts = Lessons(), frozenset({"rank 4"})
+        for _ in range(5):
+            lessons.learn(Sighting(pattern.key, facts, True))
+        return Suspect(graph(torch.tanh).operators[0], lessons.about(pattern), facts).is_certain
+
+    assert (is_certain("tanh"), is_certain(ANY_OPERATOR)) == (True, False)

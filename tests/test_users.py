@@ -215,3 +215,17 @@ def test_a_detectors_equal_scores_are_nobodys_fault():
     result = mutfuzz.check((model.eval(), torch.rand(1, 3, 32, 32)), **ONNX)
     assert result.verdict in ("pass", "inconclusive", "unsupported", "crash")
     assert result.results[0].stage != "exporter"
+
+
+@real_defect
+def test_the_search_goes_on_behind_a_detectors_nms(tmp_path):
+    class Detector(nn.Module):
+        def forward(self, x, boxes):
+            x = nn.functional.interpolate(x, scale_factor=1.1, mode="bicubic")
+            for _ in range(30):
+                x = x.flip(2) + 1
+            return x, torchvision.ops.batched_nms(boxes, boxes[:, 0], boxes[:, 0].long() % 2, 0.5)
+
+    boxes = torch.tensor([[0.0, 0, 2, 2], [1, 1, 3, 3], [5, 5, 7, 7]])
+    findings = mutfuzz.minimize((Detector(), (X, boxes)), corpus=tmp_path, **ONNX).findings
+    assert {"nms", "upsample_bicubic2d"} <= {op for finding in findings for op in finding.ops}

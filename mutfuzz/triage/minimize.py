@@ -127,12 +127,14 @@ class Minimizer:
             return without(whole, {node.name for node in problem.model.operators})
         if fate == Fate.KNOWN:
             self.hits.add(pattern.finding)
-        self._culprits.add(culprit.name)
+        # A culprit from inside a branch is no operator of `whole`, so the piece that held it goes.
+        names = {culprit.name} & {node.name for node in whole.operators} or {node.name for node in model.operators}
+        self._culprits |= names
         self.met.append(_as_met(pattern, culprit.name, problem, whole, config, outcome))
         self.knowns += map(Lessons().about, (pattern, self.met[-1]))
         lineup = Lineup(whole, config, self.knowns[-1:])
         guilty = lineup.guilty(outcome, self.prober)
-        return lineup.without(guilty) if guilty else without(whole, {culprit.name})
+        return lineup.without(guilty) if guilty else without(whole, names)
 
     def _carefully(self, model: Model, config: Config) -> Problem | None:
         """Start over for a failure that comes and goes, or whose reduction the quick values misled."""

@@ -25,7 +25,8 @@ class Suspect:
 
     @property
     def is_certain(self) -> bool:
-        return any(rule.covers(self.facts) for rule in self.known.rules)
+        """Never for a defect of any operator: what decides it is the graph, of which the facts say too little."""
+        return self.known.pattern.operator != ANY_OPERATOR and any(rule.covers(self.facts) for rule in self.known.rules)
 
     def sighting(self, *, failed: bool) -> Sighting:
         return Sighting(self.known.key, self.facts, failed)
