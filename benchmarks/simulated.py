@@ -3,7 +3,7 @@
 import pickle
 import random
 
-from mutfuzz.campaign.tasks import Fuzz, Plan, Result, Task, Tested
+from mutfuzz.campaign.tasks import Fuzz, Lost, Plan, Result, Task, Tested
 from mutfuzz.config import Config
 from mutfuzz.verdict import Verdict
 
@@ -20,7 +20,7 @@ class SimulatedPool:
         line = f"line:file.py:{self._rng.randrange(4000)}"
         return Tested(plan.recipe, config, Verdict.PASS, self._rng.getrandbits(63), 0.1, 3, frozenset([line]))
 
-    def result(self, task: Task) -> Result | None:
+    def result(self, task: Task) -> Result | Lost:
         plans = task.plans if isinstance(task, Fuzz) else ()
         return Result(tested=[self.tested(plan, config) for plan in plans for config in plan.configs])
 
@@ -31,7 +31,7 @@ class SimulatedPool:
         pickle.dumps(task)
         self._tasks.append(task)
 
-    def collect(self, seconds: float) -> list[tuple[Task, Result | None]]:
+    def collect(self, seconds: float) -> list[tuple[Task, Result | Lost]]:
         tasks, self._tasks = self._tasks, []
         return [(task, pickle.loads(pickle.dumps(self.result(task)))) for task in tasks]
 

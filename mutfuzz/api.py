@@ -14,12 +14,14 @@ from mutfuzz.backends.choice import Choice
 from mutfuzz.campaign.coordinator import FuzzResult, run_campaign
 from mutfuzz.campaign.settings import DEFAULT_CORPUS, load_settings
 from mutfuzz.config import Config
-from mutfuzz.corpus.store import Corpus, write_file
+from mutfuzz.corpus.store import Corpus
 from mutfuzz.diagnose.explain import explain, focus
+from mutfuzz.diagnose.meter import Progress
 from mutfuzz.diagnose.results import CheckResult, exit_status
-from mutfuzz.diagnose.session import Progress, Session
+from mutfuzz.diagnose.session import Session
 from mutfuzz.errors import MutfuzzError
-from mutfuzz.finding import Entry, Finding
+from mutfuzz.files import write_file
+from mutfuzz.finding import PRIVATE_NOTICE, Entry, Finding
 from mutfuzz.inputs.source import DataSource, ModelSource, file_and_function, parse_shape
 from mutfuzz.routes import USUAL_ROUTES
 from mutfuzz.runner.sandbox import Limits, Sandbox
@@ -138,7 +140,9 @@ def check(
     with Sandbox(limits=Limits(memory=parse_size(memory, "--memory")), backends=choice.backends) as sandbox:
         session = Session(sandbox, source, dataset, seconds, progress)
         results, by_layer = [], []
-        for config in _configs(session, choice):
+        configs = _configs(session, choice)
+        session.meter.planned = len(configs)
+        for config in configs:
             results.append(session.check(config))
             if focus(results) is results[-1] and (layers or results[-1].verdict == Verdict.WRONG_RESULT):
                 by_layer = session.layers(results[-1])  # while its executable is at hand
@@ -151,14 +155,15 @@ def check(
                 saved = os.fspath(save)
             except MutfuzzError as error:
                 notes.append(f"Nothing was saved: {error}")
+        diagnosis = explain(session, results, by_layer, saved)
         return CheckResult(
             verdict=overall(result.verdict for result in results),
             results=results,
-            diagnosis=explain(session, results, by_layer, saved),
+            diagnosis=diagnosis,
             notes=notes,
             layers=by_layer if layers else [],
             saved=saved,
-            status=exit_status(results, strict),
+            status=exit_status(results, diagnosis, strict),
         )
 
 
@@ -188,7 +193,7 @@ def minimize(
     choice = Choice.of(**configuration)
     source = _model_source(model, input, shape, trust_pickle)
     dataset = _data_source(data, input, batch_size=batch_size, resize=resize, mean=mean, std=std)
-    store, found = Corpus(Path(corpus)), dict[str, Finding]()
+    store, found, notes = Corpus(Path(corpus)), dict[str, Finding](), list[str]()
 
     def keep(entry: Entry) -> None:
         own = store.find(entry.finding.id)
@@ -196,6 +201,9 @@ def minimize(
         finding = own if own and is_input else store.add(entry)[0]  # a smaller repro may not replace the input
         found[finding.id] = finding
         progress(f"found {finding.id}: {finding.title}", 0, None)
+        notes.append(f"{finding.id}: {entry.whereabouts}")
+        if finding.private:
+            notes.append(f"{finding.id}: {PRIVATE_NOTICE}")
 
     limits = Limits(parse_duration(timeout, "--timeout"), parse_size(memory, "--memory"))
     with Sandbox(("onnx", "export"), limits, backends=choice.backends) as sandbox:
@@ -221,7 +229,7 @@ def minimize(
 
         with contextlib.suppress(KeyboardInterrupt):
             complete = all(map(reduce, minimizers))
-    notes = [
+    notes += [
         f"A {o.verdict} did not repeat in a fresh process and was not stored: {o.message}"
         for minimizer in minimizers.values()
         for o in minimizer.unconfirmed

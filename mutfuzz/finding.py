@@ -15,8 +15,10 @@ from mutfuzz.model.graph import family
 from mutfuzz.model.kinds import EXTENTS, GEOMETRY, STAPLES
 from mutfuzz.verdict import RUNTIME, Component, Device, Symptom, Verdict
 
-VERSION = 2
+VERSION = 3
 _OTHER_DTYPE = re.compile(r"bool|(b?float|u?int)\d+\w*")  # a pattern names every dtype but float32
+_SHOWN_LAYERS = 6
+PRIVATE_NOTICE = "It holds values or names of yours, so it is private: git ignores it, and `export` refuses it."
 ANY_OPERATOR = ANY_FRONTEND = "*"
 NO_DEVICE_STATUS = 77  # how a repro exits where it cannot be run
 StoredConfig = Annotated[Config, PlainValidator(Config.read, dict), PlainSerializer(Config.record)]
@@ -119,6 +121,8 @@ class Finding(BaseModel):
     nearest_pass: str | None = None
     repeats: tuple[int, int]  # failed so many times of so many, each in a fresh process
     minimized: bool = True  # false if time ran out, or the device was elsewhere
+    private: bool = False  # it holds values or names of a user's, or may
+    screened: bool = True  # false for a finding of an earlier release, which replaced neither
     elements: int
     graph: list[str]
     expected: list[float | None] = []  # some values around the first mismatch; null is not finite
@@ -217,14 +221,36 @@ class Finding(BaseModel):
         return self.merged
 
     @property
-    def size(self) -> tuple[bool, int, bool, int]:
-        """A smaller repro replaces a larger one."""
-        return not self.minimized, self.nodes, self.evidence is None, self.elements
+    def size(self) -> tuple[bool, bool, int, bool, int]:
+        """A smaller repro replaces a larger one, and any that can be shared replaces a private one."""
+        return self.private, not self.minimized, self.nodes, self.evidence is None, self.elements
+
+    @property
+    def users_own(self) -> dict[str, Any]:
+        """The fields that outlive a replaced repro."""
+        keys = ("status", "reopened", "url", "submitting", "merged", "versions", "gpus", "found")
+        return {key: getattr(self, key) for key in keys}
+
+    def shareable(self) -> "Finding":
+        """For a page that others may see. Of a private finding, that leaves out all that can quote its model."""
+        if not self.private:
+            return self
+        title = f"{' + '.join(self.ops[:3])}: a {self.verdict} that is private"
+        blanks: dict[str, Any] = {
+            "message": "",
+            "metrics": {},
+            "graph": [],
+            "history": [],
+            "expected": [],
+            "actual": [],
+        }
+        blanks |= dict.fromkeys(("diff", "kernel", "workaround", "nearest_pass", "first_divergence"))
+        return self.model_copy(update={"title": title, **blanks})
 
     def summary(self) -> dict[str, Any]:
         keys = {"id", "title", "verdict", "routes", "opt", "passes", "target", "nodes", "ops", "path"}
         keys |= {"stage", "status", "url", "cuda_only", "backend", "component", "culprit", "aliases", "device"}
-        keys |= {"severity", "schedule", "source", "workaround", "reopened"}
+        keys |= {"severity", "schedule", "source", "workaround", "reopened", "found", "private"}
         return self.model_dump(mode="json", include=keys)
 
 
@@ -234,6 +260,13 @@ class Entry:
 
     finding: Finding
     files: dict[str, bytes]
+    layers: tuple[str, ...] = ()  # of a user's model, by their own names: for the terminal, and never stored
+
+    @property
+    def whereabouts(self) -> str:
+        shown = ", ".join(self.layers[:_SHOWN_LAYERS])
+        more = len(self.layers) - _SHOWN_LAYERS
+        return f"In your model it is at {shown}" + (f" and {more} more." if more > 0 else ".")
 
 
 @dataclass(frozen=True, slots=True)

@@ -46,3 +46,9 @@ def parse_size(text: str | float, key: str, least: int = _LEAST_MEMORY) -> int:
     if size < least and re.fullmatch(_NUMBER, str(text).strip()):
         raise MutfuzzError(f"{key}: {text} has no unit, and is too little as bytes; add one, as in 500MB or 4GB")
     return int(size)
+
+
+def duration(seconds: float) -> str:
+    minutes, seconds = divmod(int(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours}h{minutes:02}m" if hours else f"{minutes}m{seconds:02}s"

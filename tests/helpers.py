@@ -53,7 +53,8 @@ def stored_corpus(folder):
 def entry(**changes):
     (finding,) = Corpus(FIXTURES / "v1" / "corpus").findings()
     return Entry(
-        finding.model_copy(update=changes), {name: Path(finding.path, name).read_bytes() for name in FILES[1:]}
+        finding.model_copy(update={"private": False, "screened": True} | changes),
+        {name: Path(finding.path, name).read_bytes() for name in FILES[1:]},
     )
 
 
@@ -85,6 +86,7 @@ def varied_corpus(folder, count):
         changes = {
             "id": f"{rng.getrandbits(40):010x}",
             "title": f"case {i}",
+            "history": ["seed resnet18, whole"],
             "nodes": rng.randint(1, 12),
             "ops": rng.sample(["Conv2d", "softmax", "count_nonzero", "Relu"], rng.randint(1, 2)),
             "component": rng.choice(["importer", "pass", "codegen"]),

@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import signal
@@ -8,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from mutfuzz.campaign import cluster
-from mutfuzz.campaign.tasks import Setup
+from mutfuzz.campaign.tasks import Minimize, Setup
 from mutfuzz.errors import MutfuzzError
 from mutfuzz.runner.sandbox import Limits
 from tests.helpers import MUTFUZZ, wait_for
@@ -101,3 +102,17 @@ def test_a_campaign_goes_on_when_a_worker_is_killed(dask, tmp_path):
         result = json.loads(campaign.communicate(timeout=60)[0])
     assert (campaign.returncode, before.workers, result["internal_errors"]) == (0, 2, 0)
     assert (tmp_path / result["new"][0]["path"] / "repro.py").exists()
+
+
+def test_a_worker_that_stops_answering_loses_its_task_and_is_taken_back_later(dask, monkeypatch):
+    monkeypatch.setattr(cluster, "_ANSWER_SECONDS", 10.0)
+    with contextlib.closing(cluster.DaskPool(Setup({}, Limits(), ()), dask[0], print)) as pool:
+        size, task = pool.size, Minimize(0, b"", b"", cuda=True)
+        os.kill(dask[1][1].pid, signal.SIGSTOP)
+        try:
+            pool.submit(task)
+            ((_, lost),) = wait_for(lambda: pool.collect(0.2))
+        finally:
+            os.kill(dask[1][1].pid, signal.SIGCONT)
+        assert (lost.cause.endswith("stopped answering"), pool.size) == (True, size - 1)
+        wait_for(lambda: not pool.collect(0.2) and pool.size == size)

@@ -1,6 +1,7 @@
 import errno
 import itertools
 import os
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -8,7 +9,8 @@ import pytest
 
 from mutfuzz.corpus.store import Corpus
 from mutfuzz.errors import MutfuzzError
-from tests.helpers import entry, stored_corpus, varied_corpus
+from mutfuzz.report.index import write_index
+from tests.helpers import FIXTURES, entry, stored_corpus, varied_corpus
 
 A, B = "a" * 10, "b" * 10
 
@@ -75,10 +77,9 @@ def test_a_full_disk_leaves_the_corpus_as_it_was(tmp_path, monkeypatch):
 def test_a_writer_that_died_between_two_renames_loses_nothing(tmp_path):
     Corpus(tmp_path).add(entry(id=A))
     (tmp_path / A).rename(tmp_path / f".old-{A}")
-    (tmp_path / ".new-unfinished").mkdir()
     assert [f.id for f in Corpus(tmp_path).findings()] == [A]
     Corpus(tmp_path).prepare()
-    assert [path.name for path in tmp_path.iterdir() if path.is_dir()] == [A]
+    assert [path.name for path in tmp_path.iterdir() if (path / "repro.py").exists()] == [A]
 
 
 def test_writers_that_share_a_corpus_store_each_finding_once(tmp_path):
@@ -106,3 +107,33 @@ def test_list_puts_the_worst_first_and_filters(cli):
     assert "none of its 60 findings" in cli("list", "--component", "runtime").err
     typo = cli("list", "--severity", "hihg")
     assert (typo.status, "did you mean 'high'" in typo.err) == (2, True)
+
+
+def test_a_users_own_folders_survive_any_write(tmp_path):
+    corpus = Corpus(tmp_path, pytest.fail)
+    corpus.add(entry(id=A, nodes=3))
+    shutil.copytree(tmp_path / A, tmp_path / f".old-{A}")  # a backup
+    for name in (".new-ideas", ".old-notes", f".old-{B}"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "mine.txt").write_text("mine")
+    (tmp_path / ".lock").write_text("mine")
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file() and path.parent.name != A}
+    corpus.add(entry(id=A, nodes=1))
+    corpus.add(entry(id=B))
+    assert {path: path.read_bytes() for path in before} == before
+    assert [(finding.id, finding.nodes) for finding in corpus.findings()] == [(A, 1), (B, 1)]
+
+
+def test_the_index_replaces_only_what_mutfuzz_wrote(tmp_path):
+    readme, other, findings = tmp_path / "README.md", tmp_path / "FINDINGS.md", [entry().finding]
+    shutil.copy(FIXTURES / "v2" / "index.md", readme)
+    assert write_index(tmp_path, findings) == write_index(tmp_path, []) == readme
+    edited = readme.read_text().replace("0 findings", "No findings, hooray")
+    readme.write_text(edited)
+    assert (write_index(tmp_path, findings), findings[0].id in other.read_text()) == (other, True)
+    other.write_text((FIXTURES / "v2" / "index.md").read_text() + "\nMy notes.\n")
+    assert (write_index(tmp_path, findings), readme.read_text(), "My notes" in other.read_text()) == (
+        None,
+        edited,
+        True,
+    )

@@ -10,6 +10,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+import typer
 from markdown_it import MarkdownIt
 from torch import nn
 
@@ -22,6 +23,7 @@ from mutfuzz.report.github import GitHub
 from mutfuzz.report.issue import Case, marker, write_cases
 from mutfuzz.report.submit import submit
 from mutfuzz.verdict import Verdict
+from tests import fake_github
 from tests.fake_github import LOSE_REPLY, LOSE_REQUEST, TOKEN, FakeGitHub
 from tests.helpers import TVM, entry, graph, real_defect, reduce, stored_corpus, write_issue
 
@@ -54,7 +56,7 @@ def add_variant(corpus, name, old, new):
     corpus.add(variant)
 
 
-def file(server, corpus, repository="owner/name", confirm=lambda *_: True):
+def file(server, corpus, repository="owner/name", confirm=lambda issue, _: issue):
     waits, finding = [], corpus.get(ID)
     with contextlib.closing(GitHub(repository, server.url, print, waits.append)) as github:
         return (*submit(finding, write_issue(finding), corpus, github, confirm), waits)
@@ -311,3 +313,61 @@ def test_a_report_to_pytorch_follows_its_rules_for_fuzzers(cli, corpus, sandbox,
     assert (report["link"], report["form"].endswith("template=bug-report.yml")) == (None, True)
     flags = ["--submit", "--yes", "--repo", "pytorch/pytorch", "--api-url", server.url]
     assert ("your own words" in cli("export", finding.id, *flags).out, server.posts) == (True, 0)
+
+
+@real_defect
+@pytest.mark.parametrize("save", [str.encode, lambda text: text.replace("\n", "\r\n").encode("utf-8-sig")])
+def test_an_edited_issue_is_kept_shown_and_sent_as_it_is(cli, corpus, server, save):
+    cli("export", ID, "--out", "out")
+    path = Path("out/issue.md")
+    edited = path.read_text().replace("AvgPool2d", "a\\*pool")
+    path.write_bytes(save(edited))
+    again = cli("export", ID, "--out", "out")
+    assert ("kept your edits" in again.out, "AvgPool2d" in again.out) == (True, False)
+    assert "put the words in it" in cli("export", ID, "--out", "out", "--comment", "Hello").err
+    run = cli("export", ID, "--out", "out", "--submit", "--yes", "--repo", "owner/name", "--api-url", server.url)
+    (sent,) = server.issues
+    assert (sent["body"], path.read_bytes()) == (edited.partition("\n\n")[2], save(edited))
+    assert sent["title"].startswith("[Bug] [Relax][PyTorch] a*pool")
+    assert sent["body"].strip() in run.err
+
+
+@real_defect
+def test_an_edit_while_the_question_is_open_is_shown_and_sent(cli, corpus, server, monkeypatch):
+    def edit_and_agree(*_, **__):
+        Path("out/issue.md").write_text("# Less\n\nRedacted.\n")
+        return True
+
+    monkeypatch.setattr(typer, "confirm", edit_and_agree)
+    monkeypatch.setattr(sys.stdin, "isatty", lambda: True, raising=False)
+    run = cli("export", ID, "--out", "out", "--submit", "--repo", "owner/name", "--api-url", server.url)
+    assert (server.issues[0]["title"], server.issues[0]["body"], "Redacted." in run.err) == (
+        "Less",
+        "Redacted.\n",
+        True,
+    )
+
+
+@real_defect
+def test_an_untouched_draft_is_written_again_and_an_edit_is_never_sent_for_another_finding(cli, corpus):
+    corpus.add(entry(id=CHANGED))
+    cli("export", CHANGED, "--out", "out")
+    cli("export", ID, "--out", "out", "--comment", "Hello")
+    assert "Hello" in Path("out/issue.md").read_text()
+    Path("out/issue.md").write_text("no title")
+    assert "first line must be the title" in cli("export", ID, "--out", "out").err
+    assert f"not about {CHANGED}" in cli("export", CHANGED, "--out", "out").err
+    assert Path("out/issue.md").read_text() == "no title"
+
+
+def test_a_fine_grained_token_that_is_refused_gets_a_hint(server, corpus, monkeypatch):
+    monkeypatch.setattr(fake_github, "TOKEN", "github_pat_1")
+    monkeypatch.setenv("GITHUB_TOKEN", "github_pat_1")
+    server.faults = [(403, {"message": "Resource not accessible by personal access token"})]
+    with pytest.raises(MutfuzzError, match="use a classic token"):
+        file(server, corpus)
+
+
+def test_an_issue_does_not_promise_that_the_sanitizer_sees_a_fault():
+    body = write_issue(Corpus(Path(__file__).parents[1] / "corpus").get("42c0d5e9ef")).body
+    assert "`compute-sanitizer` may miss it" in body

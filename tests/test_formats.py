@@ -1,10 +1,12 @@
-"""What a release stored must open in every later one. Never change a file under `fixtures/v1` or `v2`."""
+"""What a release stored must open in every later one. Never change a file under `fixtures/v*`."""
 
 import contextlib
 import shutil
+from importlib import metadata
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 from benchmarks.simulated import SimulatedPool
 from mutfuzz.campaign.coordinator import run_campaign
@@ -61,3 +63,13 @@ def test_the_shipped_corpus_is_whole_and_small():
     for finding in findings:
         assert len(crashfile.loads(Path(finding.path, "minimal.pt").read_bytes()).model.operators) == finding.nodes
     assert len(findings) >= 35
+
+
+def test_a_finding_that_says_whether_it_is_private():
+    (finding,) = Corpus(FIXTURES / "v3" / "corpus", pytest.fail).findings()
+    assert (finding.version, finding.private, finding.screened, finding.history) == (3, False, True, [])
+
+
+def test_the_declared_onnx_has_bfloat16():
+    (onnx,) = (r for r in map(Requirement, metadata.requires("mutfuzz")) if r.name == "onnx")
+    assert ("1.18.0" in onnx.specifier, "1.19.0" in onnx.specifier) == (False, True)

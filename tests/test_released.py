@@ -75,7 +75,8 @@ def test_upgrading_gives_a_first_version_finding_its_evidence(cli):
     found = Path(corpus.get("42c7579b29").path, "crash.pt").read_bytes()
     assert [row["was"] for row in cli("upgrade", "--json").json] == ["42c7579b29"]
     (finding,) = corpus.findings()
-    assert (rules.id_of(finding.evidence), Path(finding.path, "crash.pt").read_bytes()) == (finding.id, found)
+    (kept,) = Path(finding.path).rglob("private-original/crash.pt")  # it came from `minimize`
+    assert (rules.id_of(finding.evidence), kept.read_bytes()) == (finding.id, found)
 
 
 def test_a_first_version_pattern_masks_nothing_until_it_is_seen_to_fail():

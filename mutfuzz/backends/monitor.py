@@ -34,6 +34,7 @@ class Probe:
     """What is asked of a test besides its verdict."""
 
     coverage: bool = False  # collect what it reaches in the compiler
+    firing: bool = False  # note which of the passes that were named change the module
     shallow: bool = False  # stop before code generation
     trace: bool = False  # report every `Step` and `IllFormed` as progress
     skipped: frozenset[str] = frozenset()  # optional steps to leave out
@@ -83,6 +84,9 @@ class Monitor:
         self.features.add(f"{FIRED}{step.name}")
         if how:
             self.features.add(f"rewrite:{step.name}:{','.join(how)}")
+
+    def has_fired(self, name: str) -> bool:
+        return f"{FIRED}{name}" in self.features
 
     def begin(self, step: Step) -> bool:
         """Call before each step, and run it only if the answer is yes."""

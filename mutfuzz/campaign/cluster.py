@@ -7,17 +7,19 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from mutfuzz.backends import registry
 from mutfuzz.backends.versions import environment
-from mutfuzz.campaign.tasks import Result, Setup, Task
+from mutfuzz.campaign import watchdog
+from mutfuzz.campaign.tasks import Lost, Result, Setup, Task
 from mutfuzz.campaign.worker import Slot
 from mutfuzz.errors import MutfuzzError, brief
 from mutfuzz.log import dropping
 
 _log = logging.getLogger(__name__)
 _ROLL_CALL_SECONDS = 1.0
+_ANSWER_SECONDS = 60.0  # after which a Dask worker that sends no heartbeat counts as gone
 
 # On a Dask worker, by campaign:
 _setups: dict[str, Setup] = {}
@@ -30,7 +32,7 @@ def _join(campaign: str, setup: Setup) -> None:
     _setups[campaign] = setup
 
 
-def _execute(campaign: str, task: Task) -> Result | None:
+def _execute(campaign: str, task: Task) -> Result | Lost:
     with _lock:
         idle = _idle.setdefault(campaign, [])
         if not idle:
@@ -51,6 +53,12 @@ def _leave(campaign: str) -> None:
         slot.close()
 
 
+class _Running(NamedTuple):
+    task: Task
+    address: str
+    deadline: float  # a little after its worker's own, for a task that Dask never starts
+
+
 class DaskPool:
     """Tasks are placed by hand, so that only vetted workers get any, and CUDA tests go to those with a GPU."""
 
@@ -66,7 +74,8 @@ class DaskPool:
         self._setup, self._warn, self._campaign = setup, warn, str(self._client.id)
         self._workers: dict[str, dict[str, Any]] = {}
         self._refused: dict[str, str] = {}
-        self._running: dict[Any, tuple[Task, str]] = {}
+        self._running: dict[Any, _Running] = {}
+        self._heard: dict[str, tuple[float, float]] = {}  # each worker's last heartbeat: by its clock, and by ours
         self._load: Counter[str] = Counter()
         self._done: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._called = 0.0
@@ -84,21 +93,31 @@ class DaskPool:
             present = self._client.sync(self._client.scheduler.identity, n_workers=-1, callback_timeout=20)["workers"]
         except Exception as error:
             raise MutfuzzError(f"--scheduler: the connection was lost: {brief(error)}") from error
+        present = self._answering(present)
         for address in present.keys() - self._workers.keys() - self._refused.keys():
             with dropping("a worker left again", OSError):
                 if reason := self._objection(address):
                     self._refused[address] = f"worker {present[address]['name']} is refused: {reason}"
                     self._warn(self._refused[address])
                 else:
-                    self._client.run(_join, self._campaign, self._setup, workers=[address])
+                    self._client.run(
+                        _join, self._campaign, self._setup, workers=[address], callback_timeout=_ANSWER_SECONDS
+                    )
                     self._workers[address] = present[address]
         self._workers = {address: info for address, info in self._workers.items() if address in present}
         if present and present.keys() <= self._refused.keys():
             raise MutfuzzError("; ".join(self._refused[address] for address in present))
 
+    def _answering(self, workers: dict[str, Any]) -> dict[str, Any]:
+        """The scheduler itself waits minutes before it gives up on a worker that is stopped."""
+        now, before = time.monotonic(), self._heard
+        self._heard = {address: (info["last_seen"], now) for address, info in workers.items()}
+        self._heard |= {a: heard for a, heard in before.items() if a in workers and workers[a]["last_seen"] == heard[0]}
+        return {address: workers[address] for address, (_, when) in self._heard.items() if now - when < _ANSWER_SECONDS}
+
     def _objection(self, address: str) -> str:
         try:
-            theirs = self._client.run(environment, workers=[address])[address]
+            theirs = self._client.run(environment, workers=[address], callback_timeout=_ANSWER_SECONDS)[address]
         except OSError:
             raise
         except Exception as error:  # noqa: BLE001 (whatever importing raised there is the objection)
@@ -129,11 +148,12 @@ class DaskPool:
         address = self._free(getattr(task, "cuda", False))
         assert address
         future = self._client.submit(_Call(self._campaign, task), workers=[address], pure=False)
-        self._running[future] = task, address
+        deadline = time.monotonic() + watchdog.most_seconds(task, self._setup) + _ANSWER_SECONDS
+        self._running[future] = _Running(task, address, deadline)
         self._load[address] += 1
         future.add_done_callback(self._done.put)
 
-    def collect(self, seconds: float) -> list[tuple[Task, Result | None]]:
+    def collect(self, seconds: float) -> list[tuple[Task, Result | Lost]]:
         ended = []
         with contextlib.suppress(queue.Empty):
             ended.append(self._done.get(timeout=seconds))
@@ -141,24 +161,31 @@ class DaskPool:
                 ended.append(self._done.get_nowait())
         if time.monotonic() - self._called > _ROLL_CALL_SECONDS:
             self._roll_call()
-            ended += [future for future, (_, address) in self._running.items() if address not in self._workers]
+            ended += [
+                future
+                for future, running in self._running.items()
+                if running.address not in self._workers or self._called > running.deadline
+            ]
         results = []
         for future in ended:
             if future in self._running:
-                task, address = self._running.pop(future)
+                task, address, _ = self._running.pop(future)
                 self._load[address] -= 1
-                results.append((task, self._result(future)))
+                results.append((task, self._result(future, address)))
         return results
 
-    @staticmethod
-    def _result(future: Any) -> Result | None:
+    def _result(self, future: Any, address: str) -> Result | Lost:
         try:
-            return future.result(timeout=5) if future.done() else None
+            if future.done():
+                return future.result(timeout=5)  # type: ignore[no-any-return]
+            if address in self._workers:
+                return Lost(f"at {address} did not finish its task in time", is_stall=True)
+            return Lost(f"at {address} {'stopped answering' if address in self._heard else 'left the cluster'}")
         except MutfuzzError:
             raise
-        except Exception:  # noqa: BLE001 (Dask has many ways to say so)
+        except Exception as error:  # noqa: BLE001 (Dask has many ways to say so)
             _log.debug("a task was lost with its worker", exc_info=True)
-            return None
+            return Lost(f"at {address} lost its task ({brief(error)})")
         finally:
             future.release()
 
@@ -174,5 +201,5 @@ class _Call:
     def __init__(self, campaign: str, task: Task) -> None:
         self.campaign, self.task = campaign, task
 
-    def __call__(self) -> Result | None:
+    def __call__(self) -> Result | Lost:
         return _execute(self.campaign, self.task)

@@ -8,6 +8,7 @@ import secrets
 import signal
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
@@ -16,17 +17,18 @@ from mutfuzz.campaign.ledger import Ledger
 from mutfuzz.campaign.mix import MixedSearch
 from mutfuzz.campaign.pool import LocalPool, Pool
 from mutfuzz.campaign.search import load_recipe
+from mutfuzz.campaign.seeds import is_built_in, opened
 from mutfuzz.campaign.settings import Settings
 from mutfuzz.campaign.state import State, Status
-from mutfuzz.campaign.tasks import Fuzz, Minimize, Prepare, Result, Setup, Task
+from mutfuzz.campaign.tasks import Fuzz, Lost, Minimize, Prepare, Result, Setup, Task
 from mutfuzz.config import ROUTES, Config
 from mutfuzz.corpus.store import Corpus
 from mutfuzz.errors import MutfuzzError
 from mutfuzz.finding import Finding
-from mutfuzz.mutate.recipe import SeedSpec, builtin_seeds
+from mutfuzz.mutate.recipe import builtin_seeds
 from mutfuzz.runner.machine import default_jobs, release_free_memory
-from mutfuzz.runner.sandbox import Limits
-from mutfuzz.verdict import Device
+from mutfuzz.runner.sandbox import Limits, Sandbox
+from mutfuzz.verdict import Device, Verdict
 
 _PLANS_PER_TASK = {"window": 4, "cuda": 2, "whole": 1}
 _TYPICAL_SECONDS = {"window": 1.5, "cuda": 1.5, "whole": 10.0}  # of a task, booked until its cost is known
@@ -35,11 +37,13 @@ _NATIVE_CUDA_SHARE = 0.08  # a campaign on ONNX graphs alone is about the import
 _NATIVE_BACKLOG_SHARE = 0.5  # and its shallow failures are what it is for
 _RELEASE_SECONDS = 2.0
 _MOST_FALSE_STARTS = 5
+_LEAST_TO_TELL = 20  # tests; fewer may all be unsupported by chance
 _MOST_FRUITLESS = 200  # tasks in a row that add no test
 
 
 class FuzzResult(Status):
     new: list[Finding]  # what this run added to the corpus
+    tests_of_this_run: int
 
 
 @contextlib.contextmanager
@@ -68,6 +72,8 @@ class Coordinator:
         self._cuda_share: float | None = None  # unknown until a worker has checked the settings
         self._preparing = False
         self._fruitless = 0
+        self._has_minimized = False
+        self._verdicts_before = Counter(ledger.status.verdicts)
 
     def run(self, stop: threading.Event, watch: Callable[[Status], None], start: float) -> None:
         status, before = self.ledger.status, self.ledger.status.seconds
@@ -89,20 +95,41 @@ class Coordinator:
                 release_free_memory()
             watch(status)
 
+    @property
+    def verdicts(self) -> Counter[str]:
+        """Of this run's tests."""
+        return Counter(self.ledger.status.verdicts) - self._verdicts_before
+
+    def require_tests(self) -> None:
+        """A run that has tested nothing must not look like one that has found nothing."""
+        verdicts = self.verdicts
+        if self._has_minimized:
+            return
+        if not verdicts:
+            own = self._own_seeds
+            opening = f" It was still opening {', '.join(own)}." if own and self._cuda_share is None else ""
+            raise MutfuzzError(f"no test was run before the time was up.{opening}")
+        if verdicts.total() >= _LEAST_TO_TELL and set(verdicts) <= {Verdict.UNSUPPORTED, Verdict.INVALID}:
+            raise MutfuzzError(f"none of {verdicts.total()} mutants could be compiled; try another --route or --model")
+
+    @property
+    def _own_seeds(self) -> tuple[str, ...]:
+        return tuple(name for name in self.settings.model if name not in builtin_seeds())
+
     def _next(self) -> Task | None:
         ledger = self.ledger
         if self._cuda_share is None:
             if self._preparing:
                 return None
             self._preparing = True
-            own = tuple(name for name in self.settings.model if name not in builtin_seeds())
-            return Prepare(tuple(self.settings.choice.configs(ROUTES[:1], [0])), own)
+            return Prepare(tuple(self.settings.choice.configs(ROUTES[:1], [0])), self._own_seeds)
         for pending in self._backlog.due(ledger.pending, is_testing=ledger.status.tests + self._promised < self._goal):
             cuda = Config.read(ledger.pending[pending]["config"]).cuda
             if pending not in self._minimizing and self.pool.is_free(cuda):
                 self._minimizing.add(pending)
-                device = self.settings.choice.device
-                return Minimize(pending, ledger.state.crash(pending), ledger.knowledge(), cuda, device)
+                origin, device = ledger.pending[pending], self.settings.choice.device
+                about = {"operators": origin.get("operators", 0), "is_public": origin.get("public", False)}
+                return Minimize(pending, ledger.state.crash(pending), ledger.knowledge(), cuda, device, **about)
         kind, plans = self._next_kind(), []
         for _ in range(_PLANS_PER_TASK[kind]):
             room = self._goal - ledger.status.tests - self._promised
@@ -131,14 +158,15 @@ class Coordinator:
     def _spend(self, kind: str, seconds: float) -> None:
         self.ledger.search.spent[kind] = self.ledger.search.spent.get(kind, 0.0) + seconds
 
-    def _finish(self, task: Task, result: Result | None) -> None:
+    def _finish(self, task: Task, ended: Result | Lost) -> None:
         before, search = self.ledger.status.tests, self.ledger.search
+        result = ended if isinstance(ended, Result) else None
         if isinstance(task, Minimize) and result:
             origin, seconds = self.ledger.pending[task.pending], search.minimizing_cost(result.cpu_seconds)
             self._backlog.spend(seconds, origin)
             if "recipe" in origin and load_recipe(origin["recipe"]).whole:  # it may take longer than many tests
                 self._spend("whole", seconds)
-        self.ledger.book(task, result)
+        self.ledger.book(task, ended)
         if isinstance(task, Prepare):
             self._preparing = False
             if result:
@@ -148,10 +176,11 @@ class Coordinator:
                 if not search.seeds:
                     self._backlog.share = _NATIVE_BACKLOG_SHARE
             self._fruitless = 0 if result else self._fruitless + 1
-            if self._fruitless >= _MOST_FALSE_STARTS:
-                raise MutfuzzError("workers keep dying while they load the seeds; is there enough memory?")
+            if isinstance(ended, Lost) and self._fruitless >= _MOST_FALSE_STARTS:
+                raise MutfuzzError(f"workers keep dying as they start; is there enough memory? The last {ended.cause}")
         elif isinstance(task, Minimize):
             self._minimizing.discard(task.pending)
+            self._has_minimized |= result is not None
         else:
             self._promised -= sum(len(plan.configs) for plan in task.plans)
             if result:
@@ -163,15 +192,13 @@ class Coordinator:
                 raise MutfuzzError(f"{_MOST_FRUITLESS} tasks in a row made no new test; check the seeds with --model")
 
 
-def _built_here(seeds: dict[str, SeedSpec]) -> dict[str, bytes]:
+def _built_here(setup: Setup) -> dict[str, bytes]:
     """The seeds that need a file or a download, which a remote worker may not have."""
-    own = {name: s for name, s in seeds.items() if name not in builtin_seeds() or s.images or s.pretrained}
+    own = {name: spec for name, spec in setup.seeds.items() if not is_built_in(spec)}
     if not own:
         return {}
-    from mutfuzz.inputs import crashfile
-    from mutfuzz.mutate.seeds import build_seed
-
-    return {name: crashfile.dumps(crashfile.Crash(build_seed(spec))) for name, spec in own.items()}
+    with Sandbox((), setup.limits, backends=setup.backends) as sandbox:
+        return {name: opened(sandbox, spec) for name, spec in own.items()}
 
 
 def _pool(settings: Settings, setup: Setup, say: Callable[[str], None]) -> Pool:
@@ -179,7 +206,7 @@ def _pool(settings: Settings, setup: Setup, say: Callable[[str], None]) -> Pool:
         return LocalPool(setup, settings.jobs or default_jobs())
     from mutfuzz.campaign.cluster import DaskPool
 
-    return DaskPool(replace(setup, built=_built_here(setup.seeds)), settings.scheduler, say)
+    return DaskPool(replace(setup, built=_built_here(setup)), settings.scheduler, say)
 
 
 def run_campaign(
@@ -197,7 +224,7 @@ def run_campaign(
     corpus = Corpus(settings.corpus, say)
     with _stop_on_signals() as stop, contextlib.closing(State(settings.workdir, write=True)) as state:
         corpus.prepare()
-        ledger = Ledger(state, corpus, search, say)
+        ledger = Ledger(state, corpus, search, say, settings.is_public)
         if settings.seed is not None or not ledger.status.plans:
             ledger.status.seed = secrets.randbelow(2**31) if settings.seed is None else settings.seed
         with state.transaction():
@@ -205,7 +232,11 @@ def run_campaign(
             ledger.recheck_fixed()
             ledger.save(force=True)
         with contextlib.closing(make_pool(settings, setup, say)) as pool:
-            Coordinator(settings, ledger, pool).run(stop, watch, start)
+            coordinator = Coordinator(settings, ledger, pool)
+            coordinator.run(stop, watch, start)
         with state.transaction():
             ledger.save(force=True)
-        return FuzzResult(**ledger.status.model_dump(), new=corpus.find_all(ledger.new))
+        if not stop.is_set():
+            coordinator.require_tests()
+        new, tests = corpus.find_all(ledger.new), coordinator.verdicts.total()
+        return FuzzResult(**ledger.status.model_dump(), new=new, tests_of_this_run=tests)

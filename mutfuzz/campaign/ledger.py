@@ -11,16 +11,18 @@ from mutfuzz.backends.versions import environment
 from mutfuzz.campaign.mix import MixedSearch
 from mutfuzz.campaign.search import dump_recipe, load_recipe
 from mutfuzz.campaign.state import Headline, State
-from mutfuzz.campaign.tasks import Fuzz, Knowledge, Minimize, Result, Task, Tested
+from mutfuzz.campaign.tasks import Fuzz, Knowledge, Lost, Minimize, Result, Task, Tested
 from mutfuzz.config import NATIVE_ROUTE, Config
 from mutfuzz.corpus.ranking import ranked
 from mutfuzz.corpus.store import Corpus
-from mutfuzz.finding import Finding, Outline, Pattern
+from mutfuzz.finding import PRIVATE_NOTICE, Finding, Outline, Pattern
 from mutfuzz.triage.masking.lessons import Known, Lessons, Sighting
 from mutfuzz.verdict import Verdict
 
 _MOST_ATTEMPTS = 8  # at minimizing a failure that takes its worker down
+_MOST_STALLS = 2  # if the last of them ran into a deadline
 _MOST_REASONS = 50
+_OF_A_USERS_MODEL = "Left out, since it may quote your model; `mutfuzz fuzz --verbose` prints it."
 _HEADLINES = 5
 _SEARCH_SAVE_SECONDS = 5.0
 
@@ -46,7 +48,12 @@ def knowledge_of(findings: list[Outline], learnt: Sequence[Pattern] = (), lesson
 
 
 class Ledger:
-    def __init__(self, state: State, corpus: Corpus, search: MixedSearch, say: Callable[[str], None]) -> None:
+    """Unless the campaign `is_public`, its mutants hold a user's values and names."""
+
+    def __init__(
+        self, state: State, corpus: Corpus, search: MixedSearch, say: Callable[[str], None], is_public: bool
+    ) -> None:
+        self._is_public = is_public
         self.state, self.corpus, self.search, self._say = state, corpus, search, say
         self.status = state.status()
         self.new: list[str] = []  # the ids of this run
@@ -98,14 +105,15 @@ class Ledger:
             if (before := self._known.get(sighting.key)) and (now := self._lessons.about(before.pattern)) != before:
                 self._known[sighting.key], self._knowledge = now, b""
 
-    def book(self, task: Task, result: Result | None) -> None:
+    def book(self, task: Task, result: Result | Lost) -> None:
         """The caller commits. That waits for the disk, so it does it once for all the tasks that have ended."""
         status = self.status
-        if isinstance(task, Minimize) and result:
+        if isinstance(task, Minimize) and isinstance(result, Result):
             self._store(task, result)
         with self.state.changing():
-            if result is None:
+            if isinstance(result, Lost):
                 status.worker_restarts += 1
+                self._say(f"a worker {result.cause}, and is replaced")
             else:
                 status.cpu_seconds += result.cpu_seconds
                 status.compiler_restarts += result.restarts
@@ -120,9 +128,10 @@ class Ledger:
                     for tested in result.tested:
                         self._count(tested)
             if isinstance(task, Minimize):
-                if result and not result.error:
+                most = _MOST_STALLS if isinstance(result, Lost) and result.is_stall else _MOST_ATTEMPTS
+                if isinstance(result, Result) and not result.error:
                     self._conclude(task, result)
-                elif self.state.count_attempt(task.pending) >= _MOST_ATTEMPTS:
+                elif self.state.count_attempt(task.pending) >= most:
                     status.unconfirmed += 1
                     self._drop(task.pending)
             self.save()
@@ -145,12 +154,14 @@ class Ledger:
                 reason = reason if reason in status.not_run or len(status.not_run) < _MOST_REASONS else "other"
                 status.not_run[reason] = status.not_run.get(reason, 0) + 1
         if tested.verdict == Verdict.UNSUPPORTED:
-            message = tested.message.split("\n")[0][:200]
+            message = (
+                tested.message.split("\n")[0][:200] if self._is_public else _OF_A_USERS_MODEL
+            )  # it goes in the report
             state.tally_unsupported(
                 tested.config.frontend + re.sub(r"\b\d+\b", "", message), tested.config.route, message
             )
         if tested.failure and not tested.failure.repeats(self.pending):
-            origin = {"recipe": dump_recipe(tested.recipe), "config": tested.config.record()}
+            origin = {"recipe": dump_recipe(tested.recipe), "config": tested.config.record(), "public": self._is_public}
             state.add_pending(origin | tested.failure.record(), tested.failure.crash)
             self.pending = state.pending()
         for sighting in tested.sightings:
@@ -174,6 +185,8 @@ class Ledger:
                     self.save(force=True)
                 news = "regression, reopened:" if finding.reopened else "new finding"
                 self._say(f"{news} {finding.id}: {finding.title}")  # last, since printing can fail
+                if entry.layers:
+                    self._say(f"  {entry.whereabouts} {PRIVATE_NOTICE if finding.private else ''}".rstrip())
 
     def _rank(self, finding: Finding) -> None:
         status = self.status

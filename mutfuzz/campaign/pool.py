@@ -3,7 +3,7 @@
 from multiprocessing.connection import wait
 from typing import Protocol
 
-from mutfuzz.campaign.tasks import Result, Setup, Task
+from mutfuzz.campaign.tasks import Lost, Result, Setup, Task
 from mutfuzz.campaign.worker import Slot
 from mutfuzz.runner.machine import visible_gpus
 
@@ -17,8 +17,8 @@ class Pool(Protocol):
 
     def submit(self, task: Task) -> None: ...
 
-    def collect(self, seconds: float) -> list[tuple[Task, Result | None]]:
-        """The tasks that ended within `seconds`; with no result if their worker died."""
+    def collect(self, seconds: float) -> list[tuple[Task, Result | Lost]]:
+        """The tasks that ended within `seconds`, also by missing their deadline."""
 
     def close(self) -> None: ...
 
@@ -40,9 +40,9 @@ class LocalPool:
         self._busy[slot] = task
         slot.submit(task)
 
-    def collect(self, seconds: float) -> list[tuple[Task, Result | None]]:
-        ready = wait([slot.connection for slot in self._busy], seconds)
-        return [(self._busy.pop(slot), slot.result()) for slot in list(self._busy) if slot.connection in ready]
+    def collect(self, seconds: float) -> list[tuple[Task, Result | Lost]]:
+        wait([slot.connection for slot in self._busy], seconds)
+        return [(self._busy.pop(slot), result) for slot in list(self._busy) if (result := slot.poll())]
 
     def close(self) -> None:
         for slot in self._slots:

@@ -58,6 +58,11 @@ class Settings(BaseModel):
         options = {key: value for key in ("pretrained", "images", "trust_pickle") if (value := getattr(self, key))}
         return {name: seed_spec(name).model_copy(update=options) for name in self.model or builtin_seeds()}
 
+    @property
+    def is_public(self) -> bool:
+        """Whether no mutant can hold anything of the user's. One seed's layers are spliced into the others."""
+        return not any(spec.is_users for spec in self.seeds().values())
+
 
 def load_settings(file: str | Path | None, options: dict[str, Any]) -> Settings:
     """The file's settings, overridden by the options that are set."""

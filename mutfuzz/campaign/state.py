@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
 from mutfuzz.errors import MutfuzzError, brief
+from mutfuzz.files import ignore_in_git
 
 VERSION = 2
 FILE = "state.sqlite"
@@ -113,6 +114,7 @@ class State:
             if self._lock:
                 workdir.mkdir(parents=True, exist_ok=True)
                 undo.enter_context(self._lock)
+                ignore_in_git(workdir, f"/{FILE}*", "/lock")  # failures wait there with their real values
             self._db = undo.enter_context(contextlib.closing(sqlite3.connect(self.path, timeout=30)))
             if write:
                 self._bring_up_to_date()

@@ -58,6 +58,8 @@ class Minimize:
     knowledge: bytes
     cuda: bool = False
     device: str = Config.device.default  # a stored failure does not say
+    operators: int = 0  # unknown for one that an earlier release queued
+    is_public: bool = False  # it holds nothing of a user's
 
 
 Task = Prepare | Fuzz | Minimize
@@ -95,3 +97,11 @@ class Result:
     known: set[str] = field(default_factory=set)
     unconfirmed: int = 0
     error: str = ""  # a bug in mutfuzz, which costs the task and no more
+
+
+@dataclass(frozen=True)
+class Lost:
+    """A task whose worker is gone."""
+
+    cause: str  # continues "a worker ..."
+    is_stall: bool = False  # it had to be ended

@@ -10,13 +10,17 @@ from dataclasses import replace
 
 from mutfuzz.backends.registry import backend_of
 from mutfuzz.campaign.backlog import Urgency
+from mutfuzz.campaign.seeds import seed_of
 from mutfuzz.campaign.tasks import Fuzz, Knowledge, Minimize, Plan, Prepare, Result, Setup, Task, Tested
 from mutfuzz.campaign.tester import Tester
+from mutfuzz.campaign.watchdog import Pulse, seconds_to_minimize
 from mutfuzz.config import Config
 from mutfuzz.errors import MutfuzzError, Rejected
 from mutfuzz.inputs import crashfile
 from mutfuzz.log import dropping
+from mutfuzz.model.graph import Model
 from mutfuzz.mutate.mutant import Mutant, Mutator
+from mutfuzz.mutate.recipe import SeedSpec
 from mutfuzz.runner.sandbox import Sandbox
 from mutfuzz.triage.minimize import LEAST_EXCESS, Minimizer
 from mutfuzz.triage.reduce.problem import Prober
@@ -24,7 +28,6 @@ from mutfuzz.verdict import EXPORTER, IMPORTER, REFERENCE
 
 _log = logging.getLogger(__name__)
 _LOST_SECONDS = 0.2  # booked for a recipe that gave no mutant
-_MINIMIZE_LIMITS = 15  # time for one failure, in a test's time limits; seeing a hang once takes five
 
 
 @functools.lru_cache(maxsize=1)
@@ -33,11 +36,17 @@ def _knowledge(data: bytes) -> Knowledge:
 
 
 class Worker:
-    def __init__(self, setup: Setup, sandbox: Sandbox) -> None:
-        self.sandbox = sandbox
-        self.mutator = Mutator(setup.seeds, {name: crashfile.loads(data).model for name, data in setup.built.items()})
+    def __init__(self, setup: Setup, sandbox: Sandbox, pulse: Pulse) -> None:
+        self.sandbox, self._pulse = sandbox, pulse
+        sandbox.on_wait = lambda _: pulse.beat()
+        built = {name: crashfile.loads(data).model for name, data in setup.built.items()}
+        self.mutator = Mutator(setup.seeds, built, self._open_seed)
         self.tester = Tester(sandbox)
         self._accounted = 0.0
+
+    def _open_seed(self, spec: SeedSpec) -> Model:
+        with self._pulse.during(f"opening the seed {spec.model}"):
+            return seed_of(self.sandbox, spec)
 
     def _clock(self) -> float:
         return time.process_time() + self.sandbox.cpu_seconds()
@@ -62,6 +71,7 @@ class Worker:
         return result
 
     def _prepare(self, task: Prepare, result: Result) -> None:
+        self._pulse.beat("checking the settings")
         result.onnx_seeds = self.mutator.native_among(task.seeds)
         self.sandbox.call("validate", task.configs)
         first = next((config for config in task.configs if backend_of(config).about.cuda_package), None)
@@ -74,6 +84,7 @@ class Worker:
             result.cuda_device = self.sandbox.device(cuda)
 
     def _fuzz(self, plan: Plan, knowledge: Knowledge, result: Result) -> None:
+        self._pulse.beat(f"testing a mutant of {plan.recipe.seed}")
         try:
             mutant = self.mutator.make(plan.recipe)
         except Rejected as error:
@@ -105,13 +116,20 @@ class Worker:
                 closed |= {way} if is_refused else ways - {way}
 
     def _minimize(self, task: Minimize, result: Result) -> None:
+        self._pulse.beat("minimizing a failure")
         crash, knowledge = crashfile.loads(task.crash), _knowledge(task.knowledge)
         assert crash.config
         prober = Prober(
-            self.sandbox, time.monotonic() + _MINIMIZE_LIMITS * self.sandbox.limits.time_for(len(crash.model.nodes))
+            self.sandbox, time.monotonic() + seconds_to_minimize(len(crash.model.operators), self.sandbox.limits)
         )
         minimizer = Minimizer(
-            prober, result.entries.append, knowledge.sizes, list(knowledge.knowns), LEAST_EXCESS, is_brief=True
+            prober,
+            result.entries.append,
+            knowledge.sizes,
+            list(knowledge.knowns),
+            LEAST_EXCESS,
+            is_brief=True,
+            is_public=task.is_public,
         )
         minimizer.run(crash, crash.config.but(device=task.device))
         result.patterns = minimizer.met

@@ -1,20 +1,26 @@
 """A worker process, and the handle through which a coordinator or a Dask thread drives it."""
 
+import contextlib
 import sys
+import threading
+import time
 import warnings
 from collections.abc import Mapping
 from multiprocessing.connection import Connection
+from typing import Any
 
 import psutil
 
 from mutfuzz import log
-from mutfuzz.campaign.tasks import Result, Setup, Task
+from mutfuzz.campaign import watchdog
+from mutfuzz.campaign.tasks import Lost, Result, Setup, Task
 from mutfuzz.config import ROUTES
 from mutfuzz.errors import MutfuzzError, brief
 from mutfuzz.runner import channel
-from mutfuzz.runner.sandbox import Limits, Sandbox
+from mutfuzz.runner.sandbox import START_SECONDS, Limits, Sandbox
 
 _TASKS_PER_PROCESS = 5000
+_POLL_SECONDS = 1.0
 _IDLE_SECONDS = 900  # a Dask worker outlives its campaign; this process need not
 
 
@@ -26,7 +32,11 @@ class Slot:
         self._start()
 
     def _start(self) -> None:
-        self._process, self.connection = channel.spawn("mutfuzz.campaign.worker", env=self._env)
+        self._pulse = watchdog.Pulse(channel.Slate())
+        slate = self._pulse.slate
+        self._process, self.connection = channel.spawn(
+            "mutfuzz.campaign.worker", str(slate.descriptor), env=self._env, slate=slate
+        )
         self._tasks = 0
 
     def _is_worn(self) -> bool:
@@ -40,23 +50,48 @@ class Slot:
         if self._process.poll() is not None or self._is_worn():
             self.close()
             self._start()
-        try:
-            if not self._tasks:
-                channel.send(self.connection, self.setup)
-            self._tasks += 1
-            channel.send(self.connection, task)
-        except OSError:
-            pass  # `result` sees the death
+        messages = [task] if self._tasks else [self.setup, task]
+        self._pulse.beat("starting", 0 if self._tasks else START_SECONDS)
+        self._tasks += 1
+        self._seconds, self._since = watchdog.most_seconds(task, self.setup), time.monotonic()
+        # A worker that is stopped reads nothing, and a task is larger than the socket's buffer.
+        threading.Thread(target=_send_all, args=(self.connection, messages), daemon=True).start()
 
-    def result(self) -> Result | None:
-        """Waits. None if the process died on the task."""
+    @property
+    def activity(self) -> str:
+        return self._pulse.read()[1]
+
+    def poll(self) -> Result | Lost | None:
+        """None while the task is under way. A worker that will not finish it is ended."""
+        if self.connection.poll():
+            return self._reply()
+        silence, activity = self._pulse.read()
+        cause = None
+        with contextlib.suppress(psutil.Error):  # its connection is about to close
+            cause = watchdog.trouble(psutil.Process(self._process.pid), silence, self.setup.limits)
+        if time.monotonic() - self._since > self._seconds:
+            cause = f"did not finish its task in {self._seconds:.0f} s"
+        if cause is None:
+            return None
+        self.close()
+        return Lost(f"{cause} while {activity}", is_stall=True)
+
+    def result(self) -> Result | Lost:
+        """Waits."""
+        while (result := self.poll()) is None:
+            self.connection.poll(_POLL_SECONDS)
+        return result
+
+    def _reply(self) -> Result | Lost:
         try:
             reply = channel.receive(self.connection)
         except (EOFError, OSError):
+            activity = self.activity
             self.close()
-            if self._tasks <= 1 and self._process.returncode > 0:
+            status = self._process.returncode
+            if self._tasks <= 1 and status > 0:
                 raise MutfuzzError("a worker cannot start; the message above says why. Run `mutfuzz doctor`") from None
-            return None
+            return Lost(f"died of {channel.how_it_ended(status)} while {activity}")
         if isinstance(reply, MutfuzzError):
             raise reply
         return reply  # type: ignore[no-any-return]
@@ -64,10 +99,17 @@ class Slot:
     def close(self) -> None:
         channel.kill(self._process)
         self.connection.close()
+        self._pulse.slate.close()
+
+
+def _send_all(connection: Connection, messages: list[Any]) -> None:
+    with contextlib.suppress(OSError, TypeError):  # the worker is gone or has been closed, which `poll` reports
+        for message in messages:
+            channel.send(connection, message)
 
 
 def main() -> None:
-    connection = Connection(int(sys.argv[1]))
+    connection, pulse = Connection(int(sys.argv[1])), watchdog.Pulse(channel.Slate(int(sys.argv[2])))
     channel.end_with_parent()
     log.join()
     warnings.simplefilter("ignore")
@@ -84,7 +126,7 @@ def main() -> None:
                 raise MutfuzzError(
                     f"PyTorch is not installed properly: {brief(error)}. Run `mutfuzz doctor`"
                 ) from error
-            worker = Worker(setup, sandbox)
+            worker = Worker(setup, sandbox, pulse)
             while connection.poll(_IDLE_SECONDS):
                 channel.send(connection, worker.run(channel.receive(connection)))
         except MutfuzzError as error:

@@ -16,11 +16,12 @@ from rich.text import Text
 
 from mutfuzz.cli import options as o
 from mutfuzz.cli.findings import print_findings
-from mutfuzz.cli.output import duration, err, is_unread, out, print_json, progress, say
+from mutfuzz.cli.output import err, is_unread, out, print_json, progress, say
 from mutfuzz.corpus.ranking import ranked
-from mutfuzz.corpus.store import Corpus, write_file
+from mutfuzz.corpus.store import Corpus
+from mutfuzz.files import write_file
 from mutfuzz.finding import Severity
-from mutfuzz.units import parse_size
+from mutfuzz.units import duration, parse_size
 
 if TYPE_CHECKING:
     from mutfuzz.campaign.state import Status
@@ -132,9 +133,8 @@ def fuzz(
             out.print(f"\nNext: {shlex.join(['mutfuzz', 'show', result.new[0].id, *where])}")
             out.print(f"      {shlex.join(['mutfuzz', 'export', result.new[0].id, *where])}")
         else:
-            out.print(
-                f"\nNothing new in this run; the same command goes on.\nNext: {shlex.join(['mutfuzz', 'list', *where])}"
-            )
+            summary = "Nothing new in this run" if result.tests_of_this_run else "No test was run this time"
+            out.print(f"\n{summary}; the same command goes on.\nNext: {shlex.join(['mutfuzz', 'list', *where])}")
     raise typer.Exit(int(settings.fail_on_new and bool(result.new)))
 
 

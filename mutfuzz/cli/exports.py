@@ -2,6 +2,8 @@
 
 import contextlib
 import sys
+import tempfile
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,7 +12,7 @@ import typer
 from mutfuzz.cli import options as o
 from mutfuzz.cli.output import out, print_json, say
 from mutfuzz.corpus import ranking
-from mutfuzz.corpus.store import Corpus, write_file
+from mutfuzz.corpus.store import Corpus
 from mutfuzz.errors import MutfuzzError, unknown
 from mutfuzz.finding import Finding
 from mutfuzz.verdict import Device
@@ -21,6 +23,11 @@ if TYPE_CHECKING:
     from mutfuzz.report.issue import Case, Issue
 
 _FORMATS = ("issue", "pytest")
+_PRIVATE = "it is private, since it holds values or names from your model; --include-private exports it with them"
+_UNSCREENED = (
+    "an earlier release stored it, maybe with values or names from your model, and it does not fail here without "
+    "them; --include-private exports it as it is"
+)
 
 
 def export(
@@ -32,6 +39,9 @@ def export(
         bool, typer.Option("--group", help="One issue for the findings that share a culprit.")
     ] = False,
     comment: Annotated[str, typer.Option(help="Your own words, which open the issue.")] = "",
+    include_private: Annotated[
+        bool, typer.Option("--include-private", help="Also export a finding that holds values or names of yours.")
+    ] = False,
     submit: Annotated[
         bool, typer.Option("--submit", help="File it, with the token in GITHUB_TOKEN or GH_TOKEN.")
     ] = False,
@@ -47,6 +57,7 @@ def export(
     """Write findings as GitHub issues, after checking that they still fail. Nothing is sent without --submit."""
     from mutfuzz.corpus.replay import Environment
     from mutfuzz.report import submit as filing
+    from mutfuzz.report.drafts import as_edited
     from mutfuzz.report.github import GitHub
 
     if kind not in _FORMATS:
@@ -62,16 +73,25 @@ def export(
     store = Corpus(corpus, say)
     batches = _batches(store, ids or [], by_culprit)
 
-    def confirm(issue: "Issue", candidates: list["Hit"]) -> bool:
-        for hit in candidates:
-            say(f"  may be the same: {hit.url} {hit.title}")
-        return yes or typer.confirm(f"File {issue.title!r} in {repo}?", err=True)
+    def approved(path: Path, issue: "Issue", candidates: list["Hit"]) -> "Issue | None":
+        """What is sent is the text that was shown last, and that the file still has."""
+        while True:
+            say(f"This goes to {repo}, from {path}:\n\n{issue.title}\n\n{issue.body}")
+            for hit in candidates:
+                say(f"  may be the same: {hit.url} {hit.title}")
+            if not (yes or typer.confirm(f"File this in {repo}?", err=True)):
+                return None
+            shown, issue = issue, as_edited(issue, path)
+            if issue == shown:
+                return issue
 
     reports: list[dict[str, Any]] = []
     with contextlib.ExitStack() as stack:
         github = stack.enter_context(contextlib.closing(GitHub(repo or "", api_url, say))) if submit else None
         environment = stack.enter_context(Environment())
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         for batch in batches:
+            batch = batch if include_private else _shareable(batch, scratch, reports)
             if github and len(batch) > 1:
                 batch = _without_filed(batch, store, github, reports)
             if not (cases := _reproducing(batch, environment, kind, reports)):
@@ -87,7 +107,8 @@ def export(
             if issue and github and sum(r.get("submission") == "filed" for r in reports) >= max_issues:
                 report["submission"] = f"not filed: --max-issues {max_issues} is reached"
             elif issue and github:
-                report["submission"], report["url"] = filing.submit(finding, issue, store, github, confirm, others)
+                approve = partial(approved, Path(report["path"]))
+                report["submission"], report["url"] = filing.submit(finding, issue, store, github, approve, others)
             elif issue:
                 address, has_body = issue.link(repo)
                 report |= {"link": address} if has_body else {"link": None, "form": address}
@@ -108,6 +129,21 @@ def _batches(store: Corpus, ids: list[str], by_culprit: bool) -> list[list[Findi
     chosen, keys = {finding.id for finding in named}, set(map(ranking.group_key, named))
     waiting = (f for f in store.findings() if f.id in chosen or f.status not in ("fixed", "wont-fix"))
     return ranking.groups(finding for finding in waiting if not named or ranking.group_key(finding) in keys)
+
+
+def _shareable(batch: list[Finding], scratch: Path, reports: list[dict[str, Any]]) -> list[Finding]:
+    if not all(finding.screened for finding in batch):
+        from mutfuzz.corpus.screening import for_export  # it imports PyTorch
+
+        batch = [for_export(finding, scratch) for finding in batch]
+    for finding in (finding for finding in batch if finding.private):
+        _refuse(finding, _PRIVATE if finding.screened else _UNSCREENED, reports)
+    return [finding for finding in batch if not finding.private]
+
+
+def _refuse(finding: Finding, reason: str, reports: list[dict[str, Any]]) -> None:
+    reports.append({"id": finding.id, "path": None, "refused": reason})
+    say(f"{finding.id}: not exported: {reason}")
 
 
 def _without_filed(
@@ -135,8 +171,7 @@ def _reproducing(
     for finding in batch:
         replayed = environment.replay(finding)
         if replayed.change != "still fails":
-            reports.append({"id": finding.id, "path": None, "refused": _refusal(finding, replayed)})
-            say(f"{finding.id}: not exported: {reports[-1]['refused']}")
+            _refuse(finding, _refusal(finding, replayed), reports)
             continue
         finding = finding.model_copy(update={"versions": finding.versions | {replayed.tvm: str(replayed.verdict)}})
         script, is_pytorchs = script_of(finding), pytorch.rules_apply(tracker_of(finding))
@@ -155,15 +190,22 @@ def _refusal(finding: Finding, replayed: "Replayed") -> str:
 
 
 def _write(cases: list["Case"], home: Path, kind: str, comment: str, report: dict[str, Any]) -> "Issue | None":
+    """Gives the issue as its file has it, which may be as the user has edited it."""
+    from mutfuzz.report.drafts import as_edited, write_draft
     from mutfuzz.report.issue import ATTACHMENT, as_pytest, write_cases
+    from mutfuzz.report.markdown import inline
 
     home.mkdir(parents=True, exist_ok=True)
     finding, issue = cases[0].finding, write_cases(cases, comment) if kind == "issue" else None
     path = home / ("issue.md" if issue else f"test_{finding.id}.py")
-    write_file(path, (issue.markdown if issue else as_pytest(finding)).encode())
     report["path"] = str(path)
+    report["edited"] = not write_draft(path, (issue.markdown if issue else as_pytest(finding)).encode(), finding.id)
+    if issue and report["edited"]:
+        issue = as_edited(issue, path)
+        if inline(comment) not in issue.body:
+            raise MutfuzzError(f"--comment: {path} has your edits, and is not written again; put the words in it")
     if issue and issue.attachment:
-        write_file(home / ATTACHMENT, issue.attachment)
+        write_draft(home / ATTACHMENT, issue.attachment, finding.id)
         report["attachment"] = str(home / ATTACHMENT)
     if issue and issue.unmet:
         report["unmet"] = list(issue.unmet)
@@ -172,7 +214,8 @@ def _write(cases: list["Case"], home: Path, kind: str, comment: str, report: dic
 
 def _print(report: dict[str, Any]) -> None:
     others = report.get("findings", [])[1:]
-    out.print(f"{report['id']}: wrote {report['path']}" + (f", with {', '.join(others)}" if others else ""))
+    done = "kept your edits in" if report.get("edited") else "wrote"
+    out.print(f"{report['id']}: {done} {report['path']}" + (f", with {', '.join(others)}" if others else ""))
     if "attachment" in report:
         out.print(f"  The data does not fit in an issue: attach {report['attachment']}")
     if "submission" in report:

@@ -14,16 +14,18 @@ from mutfuzz.cli.output import out, print_json, print_table, progress, say
 from mutfuzz.config import ROUTES, Config
 from mutfuzz.corpus.ranking import Filters, group_key, groups, ranked
 from mutfuzz.corpus.status import after_replay
-from mutfuzz.corpus.store import Corpus, write_file
+from mutfuzz.corpus.store import Corpus
 from mutfuzz.errors import MutfuzzError, unknown
-from mutfuzz.finding import Finding, Severity, Status
+from mutfuzz.files import write_file
+from mutfuzz.finding import PRIVATE_NOTICE, Finding, Severity, Status
 from mutfuzz.verdict import Component
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="A finding's id, or the start of it.")]
 
 
 def _status(finding: Finding) -> str:
-    return "reopened" if finding.reopened and finding.status == "open" else finding.status
+    status = "reopened" if finding.reopened and finding.status == "open" else finding.status
+    return f"{status}, private" if finding.private else status
 
 
 def print_findings(findings: Sequence[Finding]) -> None:
@@ -61,6 +63,8 @@ def list_findings(
         print_table(["worst", "severity", "component", "culprit", "findings", "the worst of them"], rows)
     else:
         print_findings(ranked(findings))
+    if older := sum(finding.private and not finding.screened for finding in everything):
+        say(f"{corpus}: {older} findings of an earlier release may hold your data; `mutfuzz upgrade` replaces it.")
 
 
 def _device(finding: Finding) -> str | None:
@@ -95,6 +99,7 @@ def show(finding_id: Id, corpus: o.CorpusDir = Path("corpus"), as_json: o.Json =
         "device": _device(f),
         "first differs": f.first_divergence,
         "status": f"{f.status} {f.url or ''}" + ("" if f.minimized else " (not fully minimized)"),
+        "private": f.private and PRIVATE_NOTICE,
         "reopened": f.reopened and f"it was fixed, and came back on {f.reopened}",
         "also known as": ", ".join(f.aliases),
         "versions": ", ".join(f"{version} {verdict}" for version, verdict in sorted(f.versions.items())),
@@ -162,7 +167,7 @@ def replay(
 ) -> None:
     """Run the findings' scripts again: what still fails, what is fixed, and what fails differently."""
     from mutfuzz.corpus.replay import Environment, Replayed, mark_regressions
-    from mutfuzz.report import tables
+    from mutfuzz.report.junit import junit as as_junit
 
     store = Corpus(corpus, say)
     if not corpus.is_dir():
@@ -184,9 +189,9 @@ def replay(
                 verdicts = {result.tvm: result.verdict for result in results[finding.id]}
                 store.update(finding.id, **after_replay(store.get(finding.id), verdicts))
     if record:
-        write_file(corpus / "README.md", tables.index(store.findings()).encode())
+        _write_index(store)
     if junit:
-        write_file(junit, tables.junit(findings, results, regressions))
+        write_file(junit, as_junit(findings, results, regressions))
     if as_json:
         print_json(
             [{"id": name, "results": [r.model_dump(mode="json") for r in rows]} for name, rows in results.items()]
@@ -210,6 +215,16 @@ def replay(
     raise typer.Exit(int(bool(returned) if regressions else any(failing.values())))
 
 
+def _write_index(store: Corpus) -> None:
+    from mutfuzz.report.index import NAMES, write_index
+
+    path = write_index(store.root, store.findings())
+    if path is None:
+        say(f"{store.root}: no index was written, since {' and '.join(NAMES)} are your own.")
+    elif path.name != NAMES[0]:
+        say(f"{store.root / NAMES[0]} is your own, so the index is in {path}.")
+
+
 def _replayable(store: Corpus, ids: Sequence[str]) -> tuple[list[Finding], list[str]]:
     """The findings whose scripts can be run, and the ids of those that are damaged."""
     from mutfuzz.corpus.replay import script_damage
@@ -225,21 +240,36 @@ def _replayable(store: Corpus, ids: Sequence[str]) -> tuple[list[Finding], list[
     return whole, damaged
 
 
-def upgrade(corpus: o.CorpusDir = Path("corpus"), as_json: o.Json = False) -> None:
-    """Apply the present rules of blame and identity to stored findings. Their earlier ids keep working."""
+def upgrade(
+    corpus: o.CorpusDir = Path("corpus"),
+    own_data: Annotated[
+        bool, typer.Option("--own-data", help="Also anonymize older findings of the seeds: they ran on your --images.")
+    ] = False,
+    as_json: o.Json = False,
+) -> None:
+    """Bring stored findings up to date: anonymize yours, and apply the present rules of blame and identity."""
+    from mutfuzz.corpus.screening import screen
     from mutfuzz.corpus.upgrade import add_pointers
     from mutfuzz.corpus.upgrade import upgrade as upgraded
+    from mutfuzz.report.index import NAMES, is_index
     from mutfuzz.runner.sandbox import Sandbox
 
     if not corpus.is_dir():
         raise MutfuzzError(f"{corpus}: no such corpus")
     ids: dict[str, str | None] = {}
+    store = Corpus(corpus, say)
+    store.prepare()
     with Sandbox([f"{route}?" for route in ROUTES]) as sandbox, progress() as update:
-        for old, new in upgraded(Corpus(corpus, say), sandbox):
+        for finding in screen(store, sandbox, everything=own_data):
+            is_still = "stays private: it needs your values or names, or does not fail here"
+            say(f"{finding.id} {is_still if finding.private else 'now holds only synthetic values and plain names'}.")
+        for old, new in upgraded(store, sandbox):
             ids[old] = new
             update(f"upgraded {len(ids)} findings", 0, None)
-        for finding in add_pointers(Corpus(corpus, say), sandbox):
+        for finding in add_pointers(store, sandbox):
             update(f"looked for the source of {finding.id}", 0, None)
+    if any(is_index(corpus / name) for name in NAMES):  # its titles may quote what is private now
+        _write_index(store)
     if as_json:
         print_json([{"was": old, "id": new or old, "upgraded": bool(new)} for old, new in ids.items()])
     else:

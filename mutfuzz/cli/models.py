@@ -36,7 +36,9 @@ def check(
     trust_pickle: o.TrustPickle = False,
     save: Annotated[Path | None, typer.Option(help="Keep the model and its worst sample as a crash.pt.")] = None,
     layers: Annotated[bool, typer.Option("--layers", help="Show the error by depth, as a table and a plot.")] = False,
-    strict: Annotated[bool, typer.Option("--strict", help="Exit 3 if nothing was shown to be right.")] = False,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Also exit 3 if a result is inconclusive or not-run.")
+    ] = False,
     plot: Annotated[Path, typer.Option(help="Where --layers draws.")] = Path("layers.png"),
     timeout: o.Timeout = None,
     memory: o.Memory = None,

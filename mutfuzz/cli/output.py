@@ -73,12 +73,6 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
     out.print(table, soft_wrap=False)
 
 
-def duration(seconds: float) -> str:
-    minutes, seconds = divmod(int(seconds), 60)
-    hours, minutes = divmod(minutes, 60)
-    return f"{hours}h{minutes:02}m" if hours else f"{minutes}m{seconds:02}s"
-
-
 @contextlib.contextmanager
 def progress() -> Iterator[Callable[[str, int, int | None], None]]:
     """A live bar on a terminal; in a log, a plain line now and then."""
@@ -89,7 +83,7 @@ def progress() -> Iterator[Callable[[str, int, int | None], None]]:
             nonlocal last
             if time.monotonic() - last >= _LOG_SECONDS:
                 last = time.monotonic()
-                say(f"{label}: {done} of {total}" if total else label)
+                say(f"{label} ({done} of {total})" if total else label)
 
         yield log
         return

@@ -21,7 +21,7 @@ from mutfuzz.corpus.outline import outcome_of
 from mutfuzz.errors import MutfuzzError, brief, without_paths
 from mutfuzz.finding import NO_DEVICE_STATUS, Finding
 from mutfuzz.raised import Raised
-from mutfuzz.runner.channel import one_thread
+from mutfuzz.runner.channel import how_it_ended, one_thread
 from mutfuzz.runner.sandbox import blaming_the_machine
 from mutfuzz.verdict import Device, Hint, Outcome, Symptom, Verdict, are_worded_alike
 
@@ -175,11 +175,10 @@ class Environment:
         if status == -signal.SIGALRM or "Timeout (" in output:
             return Outcome(Verdict.TIMEOUT, message="no result in time")
         if raised is None:
-            how = signal.Signals(-status).name if status < 0 else f"exit status {status}"
             last_words = blaming_the_machine(Outcome(Verdict.CRASH, message=output[-_LAST_WORDS:]), finding.config)
             if last_words.verdict == Verdict.INCONCLUSIVE:
                 return last_words
-            return Outcome(Verdict.CRASH, message=f"the process died of {how}")
+            return Outcome(Verdict.CRASH, message=f"the process died of {how_it_ended(status)}")
         backend = registry.named(finding.backend)
         error = backend.errors.read(raised)
         if raised.kind == "ModuleNotFoundError" and f"'{backend.about.modules[0]}" not in raised.text:

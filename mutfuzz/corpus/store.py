@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
@@ -12,31 +13,18 @@ from typing import Any
 from filelock import FileLock
 from pydantic import ValidationError
 
+from mutfuzz.corpus import privacy
 from mutfuzz.corpus.outline import outline
 from mutfuzz.corpus.status import reopening
 from mutfuzz.errors import MutfuzzError, brief, unknown
-from mutfuzz.finding import VERSION, Entry, Finding, Outline
+from mutfuzz.files import write_file
+from mutfuzz.finding import VERSION, Entry, Finding, Outline, Pattern
 from mutfuzz.model.graph import family
 
 FILES = ("finding.json", "crash.pt", "minimal.pt", "repro.py")
 _DERIVED = ("backend", "aliases")
-# What outlives a replaced repro.
-_USERS_OWN = ("status", "reopened", "url", "submitting", "merged", "versions", "gpus", "found")
-
-
-def write_file(path: Path, data: bytes) -> None:
-    """Replace a file whole or not at all."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        with draft.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    except OSError as error:
-        with contextlib.suppress(OSError):
-            draft.unlink()
-        raise MutfuzzError(f"{path}: cannot write: {error.strerror}") from None
+_SCRATCH = ".mutfuzz-scratch"  # the lock, and findings on their way in or out; nothing outside it is ever deleted
+_ORIGINAL = "private-original"  # inside a finding: the private one that it replaced
 
 
 def _has_less_evidence(old: Finding, new: Finding) -> bool:
@@ -44,6 +32,15 @@ def _has_less_evidence(old: Finding, new: Finding) -> bool:
     if not old.evidence:
         return True
     return bool(new.evidence and new.evidence.kernel) and not old.evidence.kernel and old.culprit == new.culprit
+
+
+def _patterns_for(heir: Finding, other: Finding) -> list[Pattern]:
+    """A pattern quotes an error, and that may quote a private model."""
+    return [] if other.private and not heir.private else other.patterns
+
+
+def _subfolders(folder: Path) -> list[str]:
+    return sorted(entry.name for entry in os.scandir(folder) if entry.is_dir()) if folder.is_dir() else []
 
 
 def _serialized(finding: Finding) -> bytes:
@@ -58,14 +55,22 @@ class Corpus:
     def __init__(self, root: str | Path, warn: Callable[[str], None] = lambda _: None) -> None:
         self.root, self._warn = Path(root), warn
         self._outlines: dict[str, tuple[int, Outline | None]] = {}
+        self._has_hidden = False
         if self.root.exists() and not self.root.is_dir():
             raise MutfuzzError(f"{self.root}: the corpus must be a folder")
 
     def _folders(self) -> dict[str, Path]:
         """By id. A finding that is being replaced, or was when its writer died, is read from its old folder."""
-        entries = sorted(entry.name for entry in os.scandir(self.root) if entry.is_dir()) if self.root.exists() else []
+        return self._set_aside() | {name: self.root / name for name in _subfolders(self.root) if name[0] != "."}
+
+    def _set_aside(self) -> dict[str, Path]:
+        """The old folders of findings that were being replaced. Earlier releases put them beside the others."""
+        places = (self.root, self.root / _SCRATCH)
+        folders = (place / name for place in places for name in _subfolders(place) if name.startswith(".old-"))
         return {
-            name.removeprefix(".old-"): self.root / name for name in entries if name[0] != "." or name[:5] == ".old-"
+            folder.name.removeprefix(".old-"): folder
+            for folder in folders
+            if re.fullmatch(r"\.old-[0-9a-f]{10}", folder.name) and (folder / FILES[0]).exists()
         }
 
     def _read(self, folder: Path) -> Finding | None:
@@ -81,7 +86,7 @@ class Corpus:
                 raise ValueError(f"format version {document['version']} needs a newer mutfuzz")
             if missing := set(FILES) - set(os.listdir(folder)):
                 raise ValueError(f"{min(missing)} is missing")
-            finding = Finding.model_validate({**document, "path": str(folder)})
+            finding = Finding.model_validate({**privacy.with_privacy(document), "path": str(folder)})
         except (OSError, ValueError, KeyError, TypeError) as error:
             cause = f"bad field {error.errors()[0]['loc']}" if isinstance(error, ValidationError) else brief(error)
             self._warn(f"{folder}: damaged finding, skipped ({cause})")
@@ -136,14 +141,18 @@ class Corpus:
     @contextlib.contextmanager
     def _writing(self) -> Iterator[None]:
         try:
-            self.root.mkdir(parents=True, exist_ok=True)
-            with FileLock(self.root / ".lock"):
-                for leftover in [*self.root.glob(".new-*"), *self.root.glob(".old-*")]:
-                    home = self.root / leftover.name[5:]
-                    if leftover.name.startswith(".old-") and not home.exists():
-                        leftover.rename(home)
-                    else:
-                        shutil.rmtree(leftover)
+            scratch = self.root / _SCRATCH
+            scratch.mkdir(parents=True, exist_ok=True)
+            with FileLock(scratch / "lock"):
+                privacy.hide(scratch)
+                for name, folder in self._set_aside().items():
+                    if not (self.root / name).exists():
+                        folder.rename(self.root / name)
+                for leftover in _subfolders(scratch):
+                    shutil.rmtree(scratch / leftover)
+                if not self._has_hidden:
+                    privacy.hide_private_findings(self.root)
+                    self._has_hidden = True
                 yield
         except OSError as error:
             raise MutfuzzError(f"{self.root}: cannot write: {error.strerror}") from None
@@ -175,30 +184,36 @@ class Corpus:
             # An earlier id that stood for two causes stays with the first.
             changes: dict[str, Any] = {"merged": [name for name in finding.merged if not self.find(name)]}
             if old:
-                changes = {key: getattr(old, key) for key in _USERS_OWN} | {
+                changes = old.users_own | {
                     "merged": [*old.merged, *changes["merged"]],
-                    "patterns": [*dict.fromkeys(finding.patterns + old.patterns)],
+                    "patterns": [*dict.fromkeys(finding.patterns + _patterns_for(finding, old))],
                 }
             finding = finding.model_copy(update=changes)
-            home = self.root / finding.id
-            draft = Path(tempfile.mkdtemp(prefix=".new-", dir=self.root))
-            try:
-                draft.chmod(0o755)
-                if old:  # users' own files, and findings that were merged into this one
-                    shutil.copytree(home, draft, dirs_exist_ok=True)
-                for name, data in {**entry.files, "finding.json": _serialized(finding)}.items():
-                    write_file(draft / name, data)
-            except BaseException:
-                shutil.rmtree(draft)
-                raise
-            aside = self.root / f".old-{finding.id}"
-            if old:
-                home.rename(aside)
-            elif home.exists():  # damaged, but not ours to delete
-                home.rename(tempfile.mkdtemp(prefix=f".damaged-{finding.id}-", dir=self.root))
-            draft.rename(home)
-            shutil.rmtree(aside, ignore_errors=True)
-            return finding.model_copy(update={"path": str(home)}), old is None
+            return self._replace(old, Entry(finding, entry.files)), old is None
+
+    def _replace(self, old: Finding | None, entry: Entry) -> Finding:
+        finding, scratch = entry.finding, self.root / _SCRATCH
+        home, draft, aside = self.root / finding.id, scratch / "new", scratch / f".old-{finding.id}"
+        try:
+            draft.mkdir()
+            if old and old.private and not (finding.private and old.screened):  # it may be the user's only copy
+                privacy.hide(shutil.copytree(home, draft / _ORIGINAL))
+            elif old:  # users' own files, and findings that were merged into this one
+                shutil.copytree(home, draft, dirs_exist_ok=True)
+            if finding.private:
+                privacy.hide(draft)
+            for name, data in {**entry.files, "finding.json": _serialized(finding)}.items():
+                write_file(draft / name, data)
+        except BaseException:
+            shutil.rmtree(draft, ignore_errors=True)
+            raise
+        if old:
+            home.rename(aside)
+        elif home.exists():  # damaged, but not ours to delete; and it may have been private
+            privacy.hide(home.rename(tempfile.mkdtemp(prefix=f".damaged-{finding.id}-", dir=self.root)))
+        draft.rename(home)
+        shutil.rmtree(aside, ignore_errors=True)
+        return finding.model_copy(update={"path": str(home)})
 
     def _predecessor(self, finding: Finding) -> Finding | None:
         """The same defect, stored under the id that earlier rules gave it. That id may have stood for others too."""
@@ -207,7 +222,7 @@ class Corpus:
         return next((old for old in earlier if families & set(map(family, old.ops))), None)
 
     def _absorb(self, kept: Finding, other: Finding) -> Finding:
-        patterns = [pattern.model_copy(update={"finding": kept.id}) for pattern in other.patterns]
+        patterns = [pattern.model_copy(update={"finding": kept.id}) for pattern in _patterns_for(kept, other)]
         changes = {
             "merged": [name for name in dict.fromkeys([*kept.merged, other.id, *other.merged]) if name != kept.id],
             "patterns": [*dict.fromkeys(kept.patterns + patterns)],
@@ -220,6 +235,12 @@ class Corpus:
     def update(self, prefix: str, **changes: Any) -> Finding:
         with self._writing():
             return self._update(self.get(prefix), changes)
+
+    def make_private(self, finding_id: str) -> Finding:
+        with self._writing():
+            finding = self.get(finding_id)
+            privacy.hide(Path(finding.path))
+            return self._update(finding, {"private": True})
 
     def claim(self, finding_id: str, repository: str) -> bool:
         """Note that the finding is being filed, unless it is or has been already."""

@@ -5,28 +5,26 @@ from pathlib import Path
 from typing import Any
 
 from mutfuzz.backends import choice
+from mutfuzz.corpus.screening import minimal_of, triaged_again
 from mutfuzz.corpus.store import FILES, Corpus
-from mutfuzz.errors import MutfuzzError, brief
 from mutfuzz.evidence import Blame
 from mutfuzz.finding import Entry, Finding
-from mutfuzz.inputs import crashfile
-from mutfuzz.inputs.crashfile import Crash
 from mutfuzz.runner.sandbox import Sandbox
 from mutfuzz.triage import record
 from mutfuzz.triage.identify import rules
 from mutfuzz.triage.identify.gather import with_pattern
 from mutfuzz.triage.localize import source
 from mutfuzz.triage.localize.workaround import workaround
-from mutfuzz.triage.minimize import Minimizer
 from mutfuzz.triage.reduce.problem import Prober, Problem
 
 
 def upgrade(corpus: Corpus, sandbox: Sandbox) -> Iterator[tuple[str, str | None]]:
     """Each finding's id and its new one, which is None if it lacks evidence and does not fail here."""
     for old in corpus.findings():
-        entry = _renamed(old) if old.evidence else _triaged_again(old, sandbox)
+        entry = _renamed(old) if old.evidence else triaged_again(old, sandbox, is_public=True)
         if entry and (entry.finding.id != old.id or not old.evidence):
-            own = {"merged": [], "history": old.history, "found": old.found, "versions": old.versions}
+            kept = ("history", "found", "versions", "private", "screened")  # its `crash.pt` comes along too
+            own: dict[str, Any] = {key: getattr(old, key) for key in kept} | {"merged": []}
             files = entry.files | {"crash.pt": Path(old.path, "crash.pt").read_bytes()}
             new, _ = corpus.put(Entry(entry.finding.model_copy(update=own), files))
             yield old.id, (new if new.id == old.id else corpus.merge(new.id, old.id)).id
@@ -49,17 +47,9 @@ def _renamed(old: Finding) -> Entry:
     return Entry(finding, {file: Path(old.path, file).read_bytes() for file in FILES[1:]})
 
 
-def _minimal(old: Finding) -> Crash:
-    path = Path(old.path, "minimal.pt")
-    try:
-        return crashfile.loads(path.read_bytes())
-    except Exception as error:
-        raise MutfuzzError(f"{path}: cannot be loaded: {brief(error)}") from error
-
-
 def _pointers(old: Finding, sandbox: Sandbox) -> dict[str, Any]:
     """Nothing if it does not fail here as it did."""
-    model, config, prober = _minimal(old).model, choice.checked(old.config), Prober(sandbox)
+    model, config, prober = minimal_of(old).model, choice.checked(old.config), Prober(sandbox)
     outcome = prober.test(model, config)
     if outcome.verdict != old.verdict:
         return {}
@@ -70,9 +60,3 @@ def _pointers(old: Finding, sandbox: Sandbox) -> dict[str, Any]:
     place = record.Place(blamed, location=source.locate(problem, identity, blamed), diff=source.diff(problem, blamed))
     place.workaround = workaround(problem, blamed)
     return record.pointers(problem, identity, place)
-
-
-def _triaged_again(old: Finding, sandbox: Sandbox) -> Entry | None:
-    entries: list[Entry] = []
-    Minimizer(Prober(sandbox), entries.append).run(_minimal(old), choice.checked(old.config))
-    return next((entry for entry in entries if entry.finding.verdict == old.verdict), None)

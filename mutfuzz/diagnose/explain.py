@@ -6,7 +6,7 @@ import shlex
 from mutfuzz.backends import choice
 from mutfuzz.backends.registry import backend_of
 from mutfuzz.config import Config
-from mutfuzz.diagnose.results import Diagnosis, Result
+from mutfuzz.diagnose.results import INVALID_MODEL, Diagnosis, Result
 from mutfuzz.diagnose.session import Session
 from mutfuzz.diagnose.workaround import workaround
 from mutfuzz.verdict import Layer, Verdict, first_divergence, overall
@@ -55,13 +55,13 @@ def _diagnosis(session: Session, results: list[Result], layers: list[Layer], sav
     if result.verdict == Verdict.INVALID:
         where = f" at {layer}" if layer else ""
         text = f"The model is invalid{where}: {result.message}. {compiler} is not at fault; mend the model."
-        return Diagnosis(kind="invalid-model", text=text, layer=layer)
+        return Diagnosis(kind=INVALID_MODEL, text=text, layer=layer)
     if result.verdict.is_finding:
         return _failure(session, result, results, layers, saved)
     if result.verdict == Verdict.INCONCLUSIVE:
         if layer:
             text = f"The model is invalid on this input: its output turns NaN at {layer} without any compiler."
-            return Diagnosis(kind="invalid-model", text=text, layer=layer)
+            return Diagnosis(kind=INVALID_MODEL, text=text, layer=layer)
         text = f"Nothing can be concluded: {result.message}. {result.advice or 'Try again with a smaller input'}."
         return Diagnosis(kind="inconclusive", text=text)
     if result.verdict == Verdict.NOT_RUN:
@@ -74,10 +74,22 @@ def _diagnosis(session: Session, results: list[Result], layers: list[Layer], sav
     refusals = {way: f"{way}: {r.message.splitlines()[0]}" for way, r in ways if r.verdict == Verdict.UNSUPPORTED}
     if result.verdict == Verdict.UNSUPPORTED:
         return Diagnosis(kind="unsupported", text="No route takes this model. " + "; ".join(refusals.values()))
-    diagnosis = _agreement(session, result)
+    diagnosis = _with_idle_passes(_agreement(session, result), results)
     if refusals:
         diagnosis.text += " Not supported on " + "; ".join(refusals.values())
     return diagnosis
+
+
+def _with_idle_passes(agreement: Diagnosis, results: list[Result]) -> Diagnosis:
+    """A result that is right says nothing about a pass that has left the model as it was."""
+    right = [result for result in results if result.verdict == Verdict.PASS]
+    idle = [name for name in right[0].passes if all(name in result.idle_passes for result in right)]
+    if not idle:
+        return agreement
+    text = f"{' and '.join(idle)} did not fire: nothing in this model was changed, so that is not tested."
+    if agreement.kind == "agrees":
+        return Diagnosis(kind="did-not-fire", text=f"{text} The rest of the compilation is right.")
+    return agreement.model_copy(update={"text": f"{text} {agreement.text}"})
 
 
 def _agreement(session: Session, result: Result) -> Diagnosis:

@@ -91,23 +91,27 @@ def _impossible(epsilon: object) -> str | None:
 @torch.no_grad()
 def check(monitor: Monitor, case: Case, config: Config, sample: int | None, skipped: frozenset[str]) -> Result:
     """Compile once, and run the model's inputs, all of the data, or the batch that holds `sample`."""
-    opened = _open(case)
-    trial, feed, monitor.probe = opened.trial.under(config), opened.feed, Probe(skipped=skipped)
+    opened, monitor.probe = _open(case), Probe(skipped=skipped, firing=True)
+    trial = opened.trial.under(config)
     try:
         executable = trial.compile(config, monitor)
         opened.last = config, executable
-        if feed and sample is None:
-            return _stream(trial, feed, executable, config, monitor)
-        reference = _reference_at(trial, feed, sample)
-        actual = trial.execute(executable, reference.inputs, config, monitor)
-        outcome = trial.compare(reference, actual, config, monitor)
-        if outcome.verdict == Verdict.PASS and reference is trial.reference:
-            return Result.of(config, trial.afterwards(executable, actual, config, monitor) or outcome)
-        return Result.of(
-            config, outcome, ignores_input=_is_constant(trial, executable, actual, outcome, config, monitor)
-        )
+        idle = [name for name in config.passes if not monitor.has_fired(name)]
+        if opened.feed and sample is None:
+            result = _stream(trial, opened.feed, executable, config, monitor)
+        else:
+            result = _one_batch(trial, _reference_at(trial, opened.feed, sample), executable, config, monitor)
+        return result.model_copy(update={"idle_passes": idle})
     except Stopped as stopped:
         return Result.of(config, stopped.outcome)
+
+
+def _one_batch(trial: Trial, reference: Reference, executable: Executable, config: Config, monitor: Monitor) -> Result:
+    actual = trial.execute(executable, reference.inputs, config, monitor)
+    outcome = trial.compare(reference, actual, config, monitor)
+    if outcome.verdict == Verdict.PASS and reference is trial.reference:
+        return Result.of(config, trial.afterwards(executable, actual, config, monitor) or outcome)
+    return Result.of(config, outcome, ignores_input=_is_constant(trial, executable, actual, outcome, config, monitor))
 
 
 def _reference_at(trial: Trial, feed: Feed | None, sample: int | None) -> Reference:

@@ -8,6 +8,8 @@ from mutfuzz.config import Config
 from mutfuzz.finding import StoredConfig
 from mutfuzz.verdict import Device, Layer, Outcome, Verdict, overall
 
+INVALID_MODEL = "invalid-model"
+
 
 class ChangedSample(BaseModel):
     index: int
@@ -50,6 +52,7 @@ class Result(BaseModel):
     metrics: dict[str, Any]
     accuracy: Accuracy | None = None
     ignores_input: bool = False  # the compiled model's output is constant where the reference's is not
+    idle_passes: list[str] = []  # those of `passes` that changed nothing, and so were not tested
     worst_sample: int | None = None
     config: StoredConfig = Field(exclude=True)
 
@@ -93,10 +96,11 @@ class CheckResult(BaseModel):
     status: int = 0  # with which `mutfuzz check` exits
 
 
-def exit_status(results: list[Result], strict: bool) -> int:
-    verdict = overall(result.verdict for result in results)
-    if verdict.is_finding:
+def exit_status(results: list[Result], diagnosis: Diagnosis, strict: bool) -> int:
+    verdicts = {result.verdict for result in results}
+    if overall(verdicts).is_finding:
         return 1
-    if verdict == Verdict.INVALID:
+    if diagnosis.kind == INVALID_MODEL:
         return 2
-    return 3 if strict and not any(result.verdict == Verdict.PASS for result in results) else 0
+    has_gaps = not verdicts.isdisjoint({Verdict.INCONCLUSIVE, Verdict.NOT_RUN})
+    return 3 if Verdict.PASS not in verdicts or (strict and has_gaps) else 0

@@ -1,10 +1,11 @@
 """One user's model in the sandbox, and the questions that can be put to it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
 from mutfuzz.config import Config
+from mutfuzz.diagnose.meter import Meter, Progress
 from mutfuzz.diagnose.results import Result
 from mutfuzz.errors import MutfuzzError
 from mutfuzz.inputs.source import DataSource, ModelSource
@@ -12,7 +13,6 @@ from mutfuzz.log import dropping
 from mutfuzz.runner.sandbox import Died, Sandbox
 from mutfuzz.verdict import REFERENCE, Device, Layer, Outcome, Verdict
 
-Progress = Callable[[str, int, int | None], None]  # what is being done, how much of it, and of how much
 _JOBS = "mutfuzz.diagnose.jobs"
 
 
@@ -21,34 +21,37 @@ class Session:
         self, sandbox: Sandbox, model: ModelSource, data: DataSource | None, seconds: float, progress: Progress
     ) -> None:
         self.sandbox, self.model, self.data = sandbox, model, data
-        self._seconds, self._progress = seconds, progress
+        self._seconds, self.meter = seconds, Meter(progress)
 
     def _call(self, job: str, *arguments: Any) -> Any:
         try:
-            return self.sandbox.call(f"{_JOBS}:{job}", (self.model, self.data), *arguments, seconds=self._seconds)
+            with self.sandbox.watched(self.meter.at_stage):
+                return self.sandbox.call(f"{_JOBS}:{job}", (self.model, self.data), *arguments, seconds=self._seconds)
         except Died as died:
             raise MutfuzzError(f"{self.model.path}: while it was loaded and run without the compiler, {died}") from None
 
     @cached_property
     def facts(self) -> dict[str, Any]:
-        self._progress(f"loading {self.model.path}", 0, None)
+        self.meter.begin(f"loading {self.model.path}")
         return dict(self._call("describe"))
 
     def check(self, config: Config, sample: int | None = None, skipped: Iterable[str] = ()) -> Result:
         if self.facts["invalid"]:
             return Result.of(config, Outcome(Verdict.INVALID, REFERENCE, message=self.facts["invalid"]))
         total = self.facts["samples"] if sample is None else None
-        self._progress(config.flags(), 0, total)
-        result: Result | Outcome = self.sandbox.judge(
-            f"{_JOBS}:check",
-            (self.model, self.data),
-            config,
-            sample,
-            frozenset(skipped),
-            seconds=self._seconds,
-            progress=lambda done: self._progress(config.flags(), done, total),
-            config=config,
-        )
+        self.meter.begin(config.flags(), total, is_a_configuration=True)
+        with self.sandbox.watched(self.meter.at_stage):
+            result: Result | Outcome = self.sandbox.judge(
+                f"{_JOBS}:check",
+                (self.model, self.data),
+                config,
+                sample,
+                frozenset(skipped),
+                seconds=self._seconds,
+                progress=self.meter.at_sample,
+                config=config,
+            )
+        self.meter.end()
         result = Result.of(config, result) if isinstance(result, Outcome) else result
         result.device = self.sandbox.device(config)
         is_poisoned = result.device == Device.GPU and result.verdict == Verdict.INCONCLUSIVE
@@ -57,10 +60,11 @@ class Session:
         return result
 
     def layers(self, result: Result) -> list[Layer]:
-        self._progress("comparing layer by layer", 0, None)
+        self.meter.begin("comparing layer by layer")
         with dropping("no error by depth", MutfuzzError):
             return list(self._call("layers", result.config, result.worst_sample))
         return []
 
     def as_crash(self, config: Config | None = None, sample: int | None = None, *, exported: bool = False) -> bytes:
+        self.meter.begin("capturing the model")
         return bytes(self._call("as_crash", config, sample, exported))

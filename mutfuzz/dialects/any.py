@@ -7,7 +7,8 @@ from mutfuzz.dialects.axes import Axes
 from mutfuzz.dialects.base import Dialect, Subject
 from mutfuzz.dialects.onnx.dialect import Onnx
 from mutfuzz.dialects.torch.dialect import Torch
-from mutfuzz.errors import MutfuzzError
+from mutfuzz.errors import MutfuzzError, Rejected
+from mutfuzz.log import dropping
 from mutfuzz.model import edit
 from mutfuzz.model.graph import Model, Values
 
@@ -20,6 +21,14 @@ def dialect_of(model: Model) -> Dialect:
 
 def evaluate(model: Model) -> Values:
     return dialect_of(model).evaluate(model)
+
+
+def runs(model: Model) -> bool:
+    """Whether `evaluate` takes it. A test is more lenient, and an edit can break a graph far from where it was made."""
+    with dropping("the model does not run", Rejected):
+        evaluate(model)
+        return True
+    return False
 
 
 def refit(model: Model, changed: Collection[str] = ()) -> Model:

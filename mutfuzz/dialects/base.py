@@ -12,6 +12,7 @@ from torch import Tensor
 from mutfuzz.config import Config
 from mutfuzz.dialects.axes import Axes, free_axes
 from mutfuzz.dialects.noise import Noise
+from mutfuzz.model import edit
 from mutfuzz.model.graph import Model, Node, Ref, Values
 
 Declared = list[tuple[tuple[int | None, ...], torch.dtype]]  # for each input; None is a symbolic size
@@ -141,6 +142,7 @@ class Dialect(ABC):
 
     name: ClassVar[str]
     elementwise: ClassVar[frozenset[str]]  # families
+    shows_names: ClassVar[bool]  # whether a script, and so the compiler, gets a graph's own names
 
     @abstractmethod
     def validate(self, node: Node) -> None:
@@ -171,6 +173,14 @@ class Dialect(ABC):
     @abstractmethod
     def simpler_calls(self, node: Node) -> Iterator[tuple[Node, str]]:
         """Simplifications that only this dialect has, each with words such as "without its last input"."""
+
+    def renamed(self, model: Model, value: edit.Rename, symbol: edit.Rename) -> Model:
+        """The model with none of its own names left in it."""
+        return edit.renamed(model, value, symbol)
+
+    def with_values(self, model: Model, change: edit.Change) -> Model:
+        """The model with `change` applied to all of its data, always in the same order."""
+        return edit.with_values(model, change)
 
     def plainly_named(self, model: Model) -> Model:
         """For a script that is easier to read. The model itself, if a script shows none of its names as they are."""

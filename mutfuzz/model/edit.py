@@ -3,12 +3,16 @@
 import hashlib
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from mutfuzz.model.graph import PICK, Model, Node, Values
+from mutfuzz.model.graph import PICK, Branch, Model, Node, Ref, Values, map_leaves
 from mutfuzz.model.literals import to_array
+
+Rename = Callable[[str], str]  # gives the same new name for the same old one
+Change = Callable[[Any], Any]  # gives a tensor for a tensor, a number for a number and a text for a text
 
 
 def prune(model: Model) -> Model:
@@ -98,16 +102,58 @@ def bypass(model: Model, name: str, source: str) -> Model:
     return prune(replace(model, nodes=nodes, outputs=tuple(source if n == name else n for n in model.outputs)))
 
 
-def renamed(model: Model, names: dict[str, str]) -> Model:
-    """`names` has a new one for every value."""
+def renamed(model: Model, value: Rename, symbol: Rename) -> Model:
+    """With new names for its values, also those in branches, and for its symbolic axes."""
+
+    def renamed_argument(leaf: Any) -> Any:
+        if isinstance(leaf, Branch):
+            nodes = tuple(map(renamed_node, leaf.nodes))
+            return Branch(tuple(map(value, leaf.parameters)), nodes, tuple(map(value, leaf.outputs)))
+        return Ref(value(leaf.name)) if isinstance(leaf, Ref) else leaf
+
+    def renamed_node(node: Node) -> Node:
+        args, kwargs = map_leaves((node.args, node.kwargs), renamed_argument)
+        return replace(node, name=value(node.name), args=args, kwargs=kwargs)
+
     return replace(
         model,
-        inputs={names[name]: tensor for name, tensor in model.inputs.items()},
-        constants={names[name]: tensor for name, tensor in model.constants.items()},
-        nodes=tuple(replace(node.rewired(names), name=names[node.name]) for node in model.nodes),
-        outputs=tuple(names[name] for name in model.outputs),
-        symbols={names[name]: axes for name, axes in model.symbols.items() if name in names},
+        inputs={value(name): tensor for name, tensor in model.inputs.items()},
+        constants={value(name): tensor for name, tensor in model.constants.items()},
+        nodes=tuple(map(renamed_node, model.nodes)),
+        outputs=tuple(map(value, model.outputs)),
+        symbols={
+            value(name): {axis: symbol(text) for axis, text in model.symbols[name].items()}
+            for name in model.names
+            if name in model.symbols
+        },
     )
+
+
+def plain_names(model: Model) -> tuple[Rename, Rename]:
+    """For `renamed`: names that say only what kind of value or axis each one is."""
+    stems = dict.fromkeys(model.inputs, "x") | dict.fromkeys(model.constants, "c")
+    stems |= {node.name: "y" if node.op == PICK else f"{node.label.lower().strip('_')}_" for node in model.nodes}
+    values = {name: f"{stem}{i}" for i, (name, stem) in enumerate(stems.items())}
+    symbols: dict[str, str] = {}
+    return (
+        lambda name: values.setdefault(name, f"v{len(values)}"),
+        lambda name: symbols.setdefault(name, f"n{len(symbols)}"),
+    )
+
+
+def with_values(model: Model, change: Change) -> Model:
+    """With `change` applied to every tensor, and to every number among the arguments."""
+
+    def changed_argument(leaf: Any) -> Any:
+        if isinstance(leaf, Branch):
+            return replace(leaf, nodes=tuple(map(changed_node, leaf.nodes)))
+        return change(leaf) if type(leaf) in (int, float) else leaf
+
+    def changed_node(node: Node) -> Node:
+        args, kwargs = map_leaves((node.args, node.kwargs), changed_argument)
+        return replace(node, args=args, kwargs=kwargs)
+
+    return map_tensors(replace(model, nodes=tuple(map(changed_node, model.nodes))), change)
 
 
 def map_tensors(model: Model, change: Callable[[Tensor], Tensor]) -> Model:
@@ -134,15 +180,14 @@ def resized(tensor: Tensor, shape: Iterable[int]) -> Tensor:
 
 
 def fingerprint(model: Model, *, with_values: bool) -> str:
-    """A hash of the graph and its shapes that ignores names; optionally of its numbers too."""
-    order = [*model.inputs, *model.constants, *(node.name for node in model.nodes)]
-    index = {name: str(i) for i, name in enumerate(order)}
+    """A hash of the graph and its shapes. `with_values`, its numbers and names count too: a compiler sees both."""
+    index = {name: str(i) for i, name in enumerate(model.names)}
     nodes = [node.rewired(index) for node in model.nodes]
     calls = [(node.op, node.args, sorted(node.kwargs.items())) for node in nodes]
     digest = hashlib.sha256(repr((calls, [index[name] for name in model.outputs], model.opsets)).encode())
     digest.update(repr([model.symbols[name] for name in model.inputs if name in model.symbols] or "").encode())
     if with_values:  # a compiler treats an input and a constant of the same value differently
-        digest.update(f"{len(model.inputs)} inputs".encode())
+        digest.update(f"{len(model.inputs)} inputs of {model.names}".encode())
     for tensor in model.tensors():
         digest.update(f"{tensor.shape}{tensor.dtype}".encode())
         if with_values:

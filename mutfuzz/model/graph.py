@@ -108,12 +108,16 @@ class Model:
     def operators(self) -> list[Node]:
         return [node for node in self.nodes if node.op != PICK]
 
+    @property
+    def names(self) -> list[str]:
+        return [*self.inputs, *self.constants, *(node.name for node in self.nodes)]
+
     def tensors(self) -> list[Tensor]:
         weights = (tensor for node in self.nodes for tensor in node.state.values())
         return [*self.inputs.values(), *self.constants.values(), *weights]
 
     def fresh_name(self, stem: str) -> str:
-        taken = {*self.inputs, *self.constants, *(node.name for node in self.nodes)}
+        taken = set(self.names)
         return next(n for i in range(len(taken) + 1) if (n := f"{stem}_{i}" if i else stem) not in taken)
 
 

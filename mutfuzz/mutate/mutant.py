@@ -42,13 +42,18 @@ class Mutant:
 class Mutator:
     """Makes mutants of the given seeds, each of which is built when it is first needed."""
 
-    def __init__(self, specs: Mapping[str, SeedSpec], built: Mapping[str, Model] | None = None) -> None:
-        self._specs = specs
+    def __init__(
+        self,
+        specs: Mapping[str, SeedSpec],
+        built: Mapping[str, Model] | None = None,
+        build: Callable[[SeedSpec], Model] = build_seed,
+    ) -> None:
+        self._specs, self._build = specs, build
         self._seeds: dict[str, Seed] = {name: Seed(model) for name, model in (built or {}).items()}
 
     def seed(self, name: str) -> Seed:
         if name not in self._seeds:
-            self._seeds[name] = Seed(build_seed(self._specs[name]))
+            self._seeds[name] = Seed(self._build(self._specs[name]))
         return self._seeds[name]
 
     def native_among(self, names: Iterable[str]) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, field_validator
 
-from mutfuzz.inputs.source import parse_shape
+from mutfuzz.inputs.source import file_and_function, parse_shape
 from mutfuzz.yamlfile import read_mapping, validated
 
 # Each mutation with how often it is drawn before the search has learnt anything.
@@ -75,6 +75,15 @@ class SeedSpec(BaseModel):
     pretrained: bool = False
     images: str | None = None
     trust_pickle: bool = False
+
+    @property
+    def is_a_file(self) -> bool:
+        return file_and_function(self.model, "")[0].exists()
+
+    @property
+    def is_users(self) -> bool:
+        """Whether it is made of a user's own model or pictures."""
+        return self.is_a_file or self.images is not None
 
     @property
     def is_native(self) -> bool:

@@ -1,7 +1,6 @@
 """Seed networks, as calibrated graphs."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import torch
 import torch.nn.functional as F
@@ -32,7 +31,7 @@ def build_seed(spec: SeedSpec) -> Model:
     try:
         with torch.random.fork_rng(devices=[]), torch.no_grad():
             torch.default_generator.manual_seed(0)
-            model = _from_file(spec) if Path(spec.model.split(":")[0]).is_file() else _from_zoo(spec)
+            model = _from_file(spec) if spec.is_a_file else _from_zoo(spec)
             if is_native(model) and (spec.quantize or spec.convert):
                 raise MutfuzzError(f"{spec.model}: `quantize` and `convert` take a PyTorch model, and this is ONNX")
             model = _quantized(model, spec.quantize) if spec.quantize else model

@@ -26,6 +26,11 @@ _ADVICE = {
     410: "issues are switched off in this repository",
     422: "GitHub refused the content",
 }
+_FINE_GRAINED = "github_pat_"
+_FINE_GRAINED_ADVICE = (
+    ". A fine-grained token needs write access to issues, and cannot have it where its owner is no member; "
+    "there, use a classic token with the scope public_repo"
+)
 
 
 class Refused(MutfuzzError):
@@ -149,6 +154,8 @@ class GitHub:
         except (ValueError, KeyError, TypeError):
             said = response.reason_phrase
         advice = "rate limit" if _rate_limit_wait(response, 0) else _ADVICE.get(response.status_code, "an error")
+        if advice == _ADVICE[403] and self._token.startswith(_FINE_GRAINED):
+            advice += _FINE_GRAINED_ADVICE
         return f"{self.repository}: {response.status_code}, {advice}: {said.replace(self._token, '***')[:300]}"
 
     def _pages(self, url: str, gap: float, most: int, **params: Any) -> Iterator[Any]:

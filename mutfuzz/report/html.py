@@ -63,7 +63,7 @@ def render(workdir: Path, corpus: Path | None, warn: Callable[[str], None]) -> s
         label: base64.b64encode(over_time({label: [(row[0], row[column]) for row in timeline]}, label)).decode()
         for label, column in (("new findings", 2), ("lines of the compiler reached", 3))
     }
-    findings = ranking.ranked(Corpus(corpus, warn).findings())
+    findings = [finding.shareable() for finding in ranking.ranked(Corpus(corpus, warn).findings())]
     groups = ranking.groups(findings)
     environment = jinja2.Environment(loader=jinja2.PackageLoader("mutfuzz.report"), autoescape=True, trim_blocks=True)
     return environment.get_template("report.html").render(

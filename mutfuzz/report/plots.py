@@ -6,8 +6,8 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from mutfuzz.corpus.store import write_file
 from mutfuzz.errors import MutfuzzError
+from mutfuzz.files import write_file
 from mutfuzz.verdict import Layer
 
 

@@ -58,17 +58,20 @@ def submit(
     issue: Issue,
     corpus: Corpus,
     github: GitHub,
-    confirm: Callable[[Issue, list[Hit]], bool],
+    approve: Callable[[Issue, list[Hit]], Issue | None],
     others: Sequence[Finding] = (),
 ) -> Submission:
-    """`confirm` sees the issues that may be about the same defect. `others` are in the issue too, and not `earlier`."""
+    """`approve` sees the issues that may be about the same defect, and gives the text to send, if any.
+
+    `others` are in the issue too, and not `earlier`.
+    """
     github.follow_rename()
     if finding.status == "open" and not finding.url and (obstacle := _obstacle(issue, github.repository)):
         return f"not filed: {obstacle}", None
     if known := earlier(finding, corpus, github):
         return known
     words = re.findall(r"\w+", " ".join([*finding.ops[:2], *finding.passes[:1]]))
-    if not confirm(issue, github.search(keywords(words))[0][:_CANDIDATES]):
+    if not (approved := approve(issue, github.search(keywords(words))[0][:_CANDIDATES])):
         return "not filed: declined", None
     members = [finding, *others]
     claimed = [member for member in members if corpus.claim(member.id, github.repository)]  # before the request leaves
@@ -81,7 +84,7 @@ def submit(
         release()
         return "not filed: another process is filing it", None
     try:
-        url = github.create(issue.title, issue.body)
+        url = github.create(approved.title, approved.body)
     except ReplyLost as lost:
         if not (hit := _already_filed(corpus.get(finding.id), github)):
             raise MutfuzzError(

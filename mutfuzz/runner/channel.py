@@ -12,6 +12,8 @@ from collections.abc import Mapping
 from multiprocessing.connection import Connection
 from typing import IO, Any
 
+import psutil
+
 import mutfuzz.log
 from mutfuzz.backends import registry
 
@@ -36,17 +38,17 @@ def receive(connection: Connection) -> Any:
 class Slate:
     """One short text that processes share. Unlike a message it wakes no one, and it outlives its writer."""
 
-    _SIZE = 128
+    _SIZE = 512
 
     def __init__(self, descriptor: int | None = None) -> None:
         self.descriptor = os.memfd_create("slate") if descriptor is None else descriptor
         self._file = os.fdopen(self.descriptor, "r+b", buffering=0)  # so that closing twice is harmless
 
     def write(self, text: str) -> None:
-        os.pwrite(self.descriptor, text.encode().ljust(self._SIZE), 0)
+        os.pwrite(self.descriptor, text.encode(errors="replace")[: self._SIZE].ljust(self._SIZE), 0)
 
     def read(self) -> str:
-        return os.pread(self.descriptor, self._SIZE, 0).decode().rstrip()
+        return os.pread(self.descriptor, self._SIZE, 0).decode(errors="replace").rstrip()
 
     def close(self) -> None:
         self._file.close()
@@ -91,9 +93,19 @@ def end_with_parent() -> None:
 
 
 def kill(process: subprocess.Popen[bytes]) -> None:
-    """End a spawned process with everything that it forked."""
+    """End a spawned process with everything that it started. One that is stopped would not notice its parent go."""
+    if process.poll() is None:
+        with contextlib.suppress(psutil.Error):
+            for descendant in psutil.Process(process.pid).children(recursive=True):
+                with contextlib.suppress(psutil.Error):
+                    descendant.kill()
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.killpg(process.pid, signal.SIGKILL)
     process.wait()
     if process.stdin:
         process.stdin.close()
+
+
+def how_it_ended(status: int | None) -> str:
+    """A negative status is a signal."""
+    return signal.Signals(-status).name if status and status < 0 else f"exit status {status}"

@@ -10,7 +10,7 @@ import signal
 import socket
 import tempfile
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import send_handle
@@ -32,6 +32,8 @@ if TYPE_CHECKING:
 
 _log = logging.getLogger(__name__)
 _POLL_SECONDS = 0.05
+STARTING = "starting the compiler"  # what `on_wait` gets before there is a stage
+START_SECONDS = 600.0
 _JOBS_PER_CHILD = 300  # compilers and exporters leak
 _PATIENCE = 4  # a timeout counts only if it repeats with a limit this many times as long
 
@@ -87,6 +89,7 @@ class Sandbox:
     ) -> None:
         self.limits = limits or Limits()
         self.restarts = 0
+        self.on_wait: Callable[[str], None] = lambda stage: None  # called many times a second while a job runs
         self._routes, self._env, self._backends = routes, env, backends
         self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115
         self._stage = channel.Slate()
@@ -96,6 +99,14 @@ class Sandbox:
         self._deadline = math.inf
         self._devices: dict[tuple[str, ...], Device] = {}
         self._start()
+
+    @contextlib.contextmanager
+    def watched(self, on_wait: Callable[[str], None]) -> Iterator[None]:
+        before, self.on_wait = self.on_wait, on_wait
+        try:
+            yield
+        finally:
+            self.on_wait = before
 
     def _start(self) -> None:
         self._zygote, self._control = channel.spawn(
@@ -107,14 +118,24 @@ class Sandbox:
             log=self._log,
             slate=self._stage,
         )
-        self._ready, self._problem = False, None
+        self._ready = False
+        self._problem: str | None = None
+
+    def _warmed_up(self) -> str | None:
+        """Waits for the first process. Gives what went wrong in it."""
+        deadline = time.monotonic() + START_SECONDS
+        while not self._control.poll(_POLL_SECONDS):
+            self.on_wait(STARTING)
+            if time.monotonic() > deadline:
+                return f"importing them takes more than {START_SECONDS:.0f} s"
+        return channel.receive(self._control)  # type: ignore[no-any-return]
 
     def _fork(self) -> tuple[psutil.Process, Connection]:
         if self._zygote.poll() is not None and self._ready:
             self._start()
         if not self._ready and not self._problem:
             try:
-                problem = channel.receive(self._control)
+                problem = self._warmed_up()
             except (EOFError, OSError):
                 if self._zygote.wait() == -signal.SIGKILL:
                     self._start()  # for the next job
@@ -160,9 +181,11 @@ class Sandbox:
         stage, seconds = self._stage.read, seconds or self.limits.time_for(100)
         deadline = time.monotonic() + seconds
         try:
+            self.on_wait(stage())
             channel.send(connection, (job if ":" in job else f"mutfuzz.runner.jobs:{job}", arguments, os.getcwd()))
             while True:
                 if not connection.poll(_POLL_SECONDS):
+                    self.on_wait(stage())
                     memory = process.memory_info()  # a mapped data file is shared, and not the test's doing
                     if memory.rss - getattr(memory, "shared", 0) > self.limits.memory:
                         raise Died(stage(), Symptom.MEMORY, f"used more than {self.limits.memory >> 20} MB of memory")
@@ -182,7 +205,7 @@ class Sandbox:
                 process.wait(1)
             status = self.refresh()
             self.restarts += 1
-            how = signal.Signals(-status).name if status and status < 0 else f"exit status {status}"
+            how = channel.how_it_ended(status)
             raise Died(
                 stage(), Symptom.DIED, f"the process died of {how}. {self._last_words()}".strip(), status
             ) from None

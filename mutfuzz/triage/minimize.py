@@ -1,19 +1,21 @@
 """From a model to all of its findings: isolate one defect, reduce it, take it out, and look again."""
 
 import math
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
 from mutfuzz.backends import choice
 from mutfuzz.config import Config
-from mutfuzz.dialects.any import dialect_of, evaluate
+from mutfuzz.dialects.any import dialect_of, evaluate, runs
 from mutfuzz.finding import ANY_FRONTEND, ANY_OPERATOR, Entry, Pattern
 from mutfuzz.inputs.crashfile import Crash
 from mutfuzz.model.graph import Model, Node
 from mutfuzz.runner import interrupts
 from mutfuzz.runner.sandbox import OutOfTime
 from mutfuzz.triage import confirm, record
+from mutfuzz.triage.anonymize.search import Anonymized, anonymize
 from mutfuzz.triage.identify.gather import Identity, identify
 from mutfuzz.triage.localize.neighbours import nearest_pass
 from mutfuzz.triage.masking.facts import facts, operator_key
@@ -39,11 +41,21 @@ class Fate(Enum):
     UNCONFIRMED = auto()  # it did not repeat, or its script does not show it
 
 
+@dataclass(frozen=True)
+class _Reduced:
+    """What is left of one failure, by the names of the model that it came from."""
+
+    fate: Fate
+    pattern: Pattern
+    culprit: Node  # the operator to take out
+    operators: frozenset[str]
+
+
 @dataclass
 class Minimizer:
     """Each new finding goes to `emit` as soon as it is ready.
 
-    On Ctrl-C or at the prober's deadline, the one in hand is emitted as it stands.
+    On Ctrl-C or at the prober's deadline, the one in hand is anonymized and emitted as it stands.
     """
 
     prober: Prober
@@ -52,6 +64,7 @@ class Minimizer:
     knowns: list[Known] = field(default_factory=list)
     least_excess: float = 1.0  # an error nearer to the tolerance than this is let go
     is_brief: bool = False  # spare the tests that seldom add anything to a write-up
+    is_public: bool = False  # the models hold nothing of a user's, so they are stored as they are
 
     hits: set[str] = field(default_factory=set, init=False)  # the known findings that it met
     met: list[Pattern] = field(default_factory=list, init=False)  # each defect as the model had it
@@ -85,7 +98,7 @@ class Minimizer:
 
     def _drain(self, crash: Crash, model: Model | None, config: Config) -> None:
         is_rest = False
-        while model is not None:
+        while model is not None and runs(model):
             problem = self._isolate(model, config, is_rest)
             if problem is None:
                 unsupported = refused(self.prober, model, config)
@@ -122,18 +135,18 @@ class Minimizer:
         """Reduce and record one failure. Gives what is left of `whole` without it."""
         model, config, outcome = problem.model, problem.config, problem.outcome
         problem.attempts = 2 if outcome.is_corruption else 1
-        fate, pattern, culprit = self._reduce(problem, crash)
-        if fate == Fate.UNCONFIRMED and (again := self._carefully(model, config)):
-            problem = again
-            fate, pattern, culprit = self._reduce(problem, crash)
-        if fate in (Fate.UNCONFIRMED, Fate.NEAR_NOISE):
+        reduced = self._reduce(problem, crash)
+        if reduced.fate == Fate.UNCONFIRMED and (again := self._carefully(model, config)):
+            reduced = self._reduce(again, crash)
+        pattern, culprit = reduced.pattern, reduced.culprit
+        if reduced.fate in (Fate.UNCONFIRMED, Fate.NEAR_NOISE):
             self.unconfirmed.append(outcome)
-            return without(whole, {node.name for node in problem.model.operators})
-        if fate == Fate.KNOWN:
+            return without(whole, set(reduced.operators))
+        if reduced.fate == Fate.KNOWN:
             self.hits.add(pattern.finding)
         names = {culprit.name} & {node.name for node in whole.operators} or _holders(model, culprit)
         self._culprits |= names
-        self.met.append(_as_met(pattern, culprit.name, problem, whole, config, outcome))
+        self.met.append(_as_met(reduced, whole, config, outcome))
         self.knowns += map(Lessons().about, (pattern, self.met[-1]))
         lineup = Lineup(whole, config, self.knowns[-1:])
         guilty = lineup.guilty(outcome, self.prober)
@@ -148,22 +161,29 @@ class Minimizer:
                     return Problem(careful, model, tried, outcome, _FLAKY_ATTEMPTS)
         return None
 
-    def _reduce(self, problem: Problem, crash: Crash) -> tuple[Fate, Pattern, Node]:
-        """What becomes of the failure, with its pattern and the operator to take out."""
-        identity = None
+    def _reduce(self, problem: Problem, crash: Crash) -> _Reduced:
+        case, identity = None, None
         try:
             for _ in passes.steps(problem, passes.ESSENCE):
                 if suspect := self._recognized(problem):
-                    return Fate.KNOWN, suspect.known.pattern, suspect.node
-            identity = identify(problem)
-            if self._is_news(identity, problem):
-                identity = _polish(problem, identity)
-            return self._settle(problem, identity, crash), identity.pattern, identity.culprit
+                    operators = frozenset(node.name for node in problem.model.operators)
+                    return _Reduced(Fate.KNOWN, suspect.known.pattern, suspect.node, operators)
+            case = self._anonymized(problem, self.prober.deadline)
+            identity = identify(case.problem)
+            if self._is_news(identity, case.problem):
+                identity = _polish(case.problem, identity)
+            fate = self._settle(case, identity, crash)
         except (OutOfTime, KeyboardInterrupt):
-            if not (identity and identity.id in self._emitted) and (confirmed := confirm.in_haste(problem)):
-                identity = identity or identify(problem, settled=False)
-                self.emit(record.write_up(problem, identity, confirmed, crash))
+            if not (identity and identity.id in self._emitted):
+                case = case or self._anonymized(problem, time.monotonic())
+                if confirmed := confirm.in_haste(case.problem):
+                    self._emit(case, identity or identify(case.problem, settled=False), confirmed, crash)
             raise
+        culprit = replace(identity.culprit, name=case.own_name(identity.culprit))
+        return _Reduced(fate, identity.pattern, culprit, frozenset(map(case.own_name, case.problem.model.operators)))
+
+    def _anonymized(self, problem: Problem, deadline: float) -> Anonymized:
+        return Anonymized(problem, {}, is_private=False) if self.is_public else anonymize(problem, deadline)
 
     def _recognized(self, problem: Problem) -> Suspect | None:
         """A failure that has turned into a known one needs no further reduction, unless its repro would be smaller."""
@@ -171,7 +191,8 @@ class Minimizer:
         knowns = [known for known in self.knowns if self.sizes.get(known.pattern.finding) == size]
         return next(iter(Lineup(problem.model, problem.config, knowns).guilty(problem.outcome, self.prober)), None)
 
-    def _settle(self, problem: Problem, identity: Identity, crash: Crash) -> Fate:
+    def _settle(self, case: Anonymized, identity: Identity, crash: Crash) -> Fate:
+        problem = case.problem
         if not self._is_news(identity, problem):
             return Fate.KNOWN
         if problem.outcome.symptom == Symptom.VALUES and problem.outcome.excess < self.least_excess:
@@ -180,11 +201,25 @@ class Minimizer:
         self.prober.report("confirming in a fresh process")
         if not (confirmed := confirm.confirm(problem)):
             return Fate.UNCONFIRMED
-        entry = record.write_up(problem, identity, confirmed, crash, place)
+        self._emit(case, identity, confirmed, crash, place)
+        return Fate.STORED
+
+    def _emit(
+        self,
+        case: Anonymized,
+        identity: Identity,
+        confirmed: confirm.Confirmed,
+        crash: Crash,
+        place: record.Place | None = None,
+    ) -> None:
+        original = crash if self.is_public else None
+        entry = record.write_up(case.problem, identity, confirmed, original, place, is_private=case.is_private)
+        if not self.is_public:
+            telling = [node for node in case.problem.model.operators if not node.stand_in] or [identity.culprit]
+            entry = replace(entry, layers=tuple(f"{case.own_name(node)} ({node.label})" for node in telling))
         with interrupts.deferred():
             self._emitted.add(identity.id)
             self.emit(entry)
-        return Fate.STORED
 
     def _is_news(self, identity: Identity, problem: Problem) -> bool:
         is_smaller = len(problem.model.operators) < self.sizes.get(identity.id, math.inf)
@@ -217,8 +252,9 @@ def _polish(problem: Problem, identity: Identity) -> Identity:
     return polished
 
 
-def _as_met(pattern: Pattern, name: str, problem: Problem, model: Model, config: Config, outcome: Outcome) -> Pattern:
+def _as_met(reduced: _Reduced, model: Model, config: Config, outcome: Outcome) -> Pattern:
     """The defect's pattern for the importer, the spelling and the symptom that it was met with."""
+    pattern, name = reduced.pattern, reduced.culprit.name
     nodes = {node.name: node for node in model.operators}
     frontend = ANY_FRONTEND if pattern.frontend == ANY_FRONTEND else config.frontend
     changes: dict[str, object] = {"frontend": frontend, "failure": outcome.failure, "examples": ()}
@@ -228,6 +264,6 @@ def _as_met(pattern: Pattern, name: str, problem: Problem, model: Model, config:
     if culprit and pattern.operator != ANY_OPERATOR:
         changes["operator"] = operator_key(culprit, frontend)
     if pattern.beside:
-        others = (nodes[n.name] for n in problem.model.operators if n.name in nodes and n.name != name)
+        others = (nodes[other] for other in reduced.operators - {name} if other in nodes)
         changes["beside"] = frozenset(operator_key(node, frontend) for node in others)
     return pattern.model_copy(update=changes)

@@ -105,13 +105,20 @@ def pointers(problem: Problem, identity: Identity, place: Place) -> dict[str, An
 
 
 def write_up(
-    problem: Problem, identity: Identity, confirmed: Confirmed, original: Crash, place: Place | None = None
+    problem: Problem,
+    identity: Identity,
+    confirmed: Confirmed,
+    original: Crash | None,
+    place: Place | None = None,
+    *,
+    is_private: bool,
 ) -> Entry:
-    """A failure has no `place` if it was not minimized."""
+    """A failure has no `place` if it was not minimized, and no `original` to keep if that is a user's."""
     model, config, outcome = problem.model, confirmed.config, confirmed.outcome
     minimized, place = place is not None, place or Place(where_it_shows(outcome))
     cells = place.cells or [Cell(route=config.route, opt=config.opt, target=config.target, verdict=outcome.verdict)]
-    if sum(tensor.nbytes for tensor in original.model.tensors()) > _MOST_ORIGINAL_BYTES:
+    original = original or Crash(model, config)
+    if sum(tensor.nbytes for tensor in original.model.tensors()) > _MOST_ORIGINAL_BYTES and original.model is not model:
         original = replace(original, model=model, config=config, history=(*original.history, _TOO_LARGE))
     if original.config and config == choice.as_users_do(config):
         original = replace(original, config=choice.as_users_do(original.config))
@@ -149,6 +156,7 @@ def write_up(
         nearest_pass=place.nearest_pass,
         repeats=confirmed.repeats,
         minimized=minimized,
+        private=is_private,
         elements=sum(tensor.numel() for tensor in model.tensors()),
         graph=dialect_of(model).listing(model),
         expected=place.expected,

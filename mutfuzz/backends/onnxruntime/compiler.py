@@ -70,6 +70,20 @@ def _noting_what_fires(monitor: Monitor, proto: onnx.ModelProto) -> Iterator[Non
             monitor.fired(Step(name, Component.PASS), operator)
 
 
+def optimized(proto: onnx.ModelProto, config: Config, running: tuple[str, ...]) -> onnx.GraphProto:
+    with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
+        session(proto, space.level(config), space.left_out(config, running), save=file.name)
+        return onnx.load(file.name).graph
+
+
+def _note_named_optimizers(proto: onnx.ModelProto, config: Config, running: tuple[str, ...], monitor: Monitor) -> None:
+    """Each has fired if the graph comes out otherwise without it."""
+    graph = optimized(proto, config, running)
+    for name in config.passes:
+        if optimized(proto, config, tuple(other for other in running if other != name)).node != graph.node:
+            monitor.fired(Step(name, Component.PASS))
+
+
 def _has_a_product(proto: onnx.ModelProto) -> bool:
     return any(node.op_type in ("Conv", "ConvTranspose", "Gemm", "MatMul") for node in proto.graph.node)
 
@@ -81,6 +95,8 @@ def compile(exported: Exported, config: Config, monitor: Monitor) -> Function:
     monitor.begin(SESSION)
     with _noting_what_fires(monitor, proto) if logs else contextlib.nullcontext():
         runtime = session(proto, space.level(config), space.left_out(config, running), logs=logs)
+    if monitor.probe.firing and config.passes:
+        _note_named_optimizers(proto, config, running, monitor)
     if running and any(node.op_type == "DequantizeLinear" for node in proto.graph.node):
         monitor.precision = REQUANTIZED  # by design, it merges quantizers and quantizes biases and activations
         if "QDQSelectorActionTransformer" in running and SATURATES and _has_a_product(proto):

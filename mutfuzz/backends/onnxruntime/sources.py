@@ -1,7 +1,6 @@
 """The place in ONNX Runtime's source, and what an optimizer did to the graph."""
 
 import re
-import tempfile
 
 import onnx
 
@@ -34,9 +33,8 @@ def diff(exported: Exported, config: Config, blame: Blame) -> str | None:
         return None
 
     def nodes(count: int) -> list[str]:
-        with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
-            compiler.session(exported.graph, space.level(config), space.left_out(config, names[:count]), save=file.name)
-            return [onnx.printer.to_text(node).strip() for node in onnx.load(file.name).graph.node]
+        graph = compiler.optimized(exported.graph, config, names[:count])
+        return [onnx.printer.to_text(node).strip() for node in graph.node]
 
     position = names.index(blame.stage)
     return short_diff(nodes(position), nodes(position + 1), blame.stage) or None

@@ -122,8 +122,12 @@ def optimize(mod: Any, config: Config, monitor: Monitor, tuner: tuning.Tuner | N
                 apply = made(transform.source, target) if transform.source else tuner or _tuner(config, monitor)
                 before, mod = mod, apply(mod)
                 audit.after(transform.step, mod)
-                if monitor.probe.coverage and rewrites.has_changed(before, mod):
-                    how = sorted(rewrites.rewritten(before, mod)) if transform.step.optional else ()
+                if (monitor.probe.coverage or monitor.probe.firing) and rewrites.has_changed(before, mod):
+                    how = (
+                        sorted(rewrites.rewritten(before, mod))
+                        if transform.step.optional and monitor.probe.coverage
+                        else ()
+                    )
                     monitor.fired(transform.step, *how)
         with tvm.transform.PassContext(instruments=[_Stepper(monitor, steps.of_pipeline, audit)]):
             return made(steps.pipeline(config), target)(mod)

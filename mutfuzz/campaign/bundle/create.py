@@ -12,6 +12,7 @@ import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +21,12 @@ from mutfuzz.backends.choice import as_users_do, checked
 from mutfuzz.backends.versions import environment
 from mutfuzz.campaign.bundle import VERSION
 from mutfuzz.campaign.mix import MixedSearch
+from mutfuzz.campaign.seeds import seed_of
 from mutfuzz.campaign.settings import Settings
 from mutfuzz.config import Config
-from mutfuzz.corpus.store import Corpus, write_file
+from mutfuzz.corpus.store import Corpus
 from mutfuzz.errors import MutfuzzError, Rejected
+from mutfuzz.files import write_file
 from mutfuzz.inputs import crashfile
 from mutfuzz.inputs.crashfile import Crash
 from mutfuzz.inputs.source import ModelSource
@@ -100,9 +103,9 @@ def _given(sandbox: Sandbox, models: Sequence[str], configs: Sequence[Config]) -
         yield from (_Case(replace(crash, config=config)) for config in configs)
 
 
-def _mutants(settings: Settings) -> Iterator[_Case]:
+def _mutants(settings: Settings, sandbox: Sandbox) -> Iterator[_Case]:
     seeds, choice = settings.seeds(), settings.choice
-    mutator, search = Mutator(seeds), MixedSearch.of(settings)
+    mutator, search = Mutator(seeds, build=partial(seed_of, sandbox)), MixedSearch.of(settings)
     search.divide(settings, mutator.native_among(settings.model))
     rng = random.Random(settings.seed)
     for _ in range(50 * (settings.tests or 1)):
@@ -120,9 +123,9 @@ def _passing_on_the_emulator(sandbox: Sandbox, cases: Iterable[_Case]) -> Iterat
 
 
 def _emulators_findings(corpus: Corpus, target: str) -> Iterator[_Case]:
-    """Those that compile, each for the bundle's target."""
+    """Those that need a device, each for the bundle's target. Private ones stay on this machine."""
     for finding in corpus.findings():
-        if finding.device == Device.EMULATED and finding.needs_a_device:
+        if finding.device == Device.EMULATED and finding.needs_a_device and not finding.private:
             minimal = crashfile.loads(Path(finding.path, "minimal.pt").read_bytes())
             yield _Case(
                 replace(minimal, config=checked(finding.config).but(target=target)), finding.verdict, finding.id
@@ -154,7 +157,7 @@ def create(
         findings = _emulators_findings(to_confirm, config.target) if to_confirm else ()
         packer.pack(itertools.chain(findings, _given(sandbox, models, configs)))
         if not models:
-            mutants = _mutants(settings)
+            mutants = _mutants(settings, sandbox)
             packer.pack(_passing_on_the_emulator(sandbox, mutants) if to_confirm else mutants, settings.tests)
         if not packer.packed:
             reasons = ", ".join(f"{count} {why}" for why, count in packer.skipped.items())
@@ -169,6 +172,7 @@ def create(
             "seconds": _CASE_SECONDS,
             "environment": environment(),
             "cases": list(packer.packed),
+            "public": settings.is_public and not models,  # else what fails in it is anonymized before it is stored
             "emulated": {
                 name: {"verdict": case.emulated, "finding": case.finding}
                 for name, case in packer.packed.items()

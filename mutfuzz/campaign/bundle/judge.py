@@ -19,7 +19,7 @@ from mutfuzz.campaign.bundle import VERSION
 from mutfuzz.campaign.ledger import knowledge_of
 from mutfuzz.corpus.store import Corpus
 from mutfuzz.errors import MutfuzzError, brief, without_paths
-from mutfuzz.finding import Entry
+from mutfuzz.finding import PRIVATE_NOTICE, Entry
 from mutfuzz.inputs import crashfile
 from mutfuzz.inputs.crashfile import Crash
 from mutfuzz.model.literals import to_tensor
@@ -81,7 +81,7 @@ def _triage(minimizer: Minimizer, crash: Crash, outcome: Outcome, runs: int, dev
     there = replace(outcome, device=Device.GPU if crash.config.cuda else Device.CPU)
     problem = Problem(minimizer.prober, crash.model, crash.config, there)
     identity, confirmed = identify(problem, settled=False), confirm.elsewhere(problem, runs)
-    entry = record.write_up(problem, identity, confirmed, crash)
+    entry = record.write_up(problem, identity, confirmed, crash, is_private=not minimizer.is_public)
     entry.finding.environment = {**entry.finding.environment, "device": device}
     minimizer.emit(entry)
 
@@ -96,10 +96,15 @@ def judge(bundle_path: Path, results_path: Path, corpus: Corpus, say: Callable[[
         finding, _ = corpus.add(entry)
         found.add(finding.id)
         say(f"finding {finding.id}: {finding.title}")
+        if entry.layers:
+            say(f"  {entry.whereabouts}")
+        if finding.private:
+            say(f"  {PRIVATE_NOTICE}")
 
     with Sandbox() as sandbox:
         knowledge = knowledge_of(corpus.outlines())
         minimizer = Minimizer(Prober(sandbox), keep, knowledge.sizes, list(knowledge.knowns), LEAST_EXCESS)
+        minimizer.is_public = manifest.get("public", False)
         for case, runs in report["cases"].items():
             crash = crashfile.loads(bundle.read(f"{case}/crash.pt"))
             assert crash.config

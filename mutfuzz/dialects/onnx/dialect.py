@@ -8,24 +8,25 @@ import onnx
 import torch
 
 from mutfuzz.dialects.base import Dialect, Prologue, Subject
-from mutfuzz.dialects.onnx import fit, graph, render, subgraphs, witnesses
+from mutfuzz.dialects.onnx import contents, fit, graph, render, subgraphs, witnesses
 from mutfuzz.dialects.onnx.containers import with_tensor_inputs
 from mutfuzz.dialects.onnx.subject import OnnxSubject
 from mutfuzz.dialects.torch.catalog import ELEMENTWISE
 from mutfuzz.errors import MutfuzzError
-from mutfuzz.model.edit import renamed
+from mutfuzz.model.edit import Change, Rename, plain_names
 from mutfuzz.model.graph import PICK, Model, Node, Ref, Values
 from mutfuzz.model.literals import conversion_source
 from mutfuzz.model.plain import check_plain
 from mutfuzz.model.text import describe
 from mutfuzz.model.values import as_tensors, returns_containers
 
-_PLAIN_NAME = re.compile(r"[a-zA-Z]\w{0,19}", re.ASCII)
+_PLAIN_NAME = re.compile(r"[a-zA-Z]\w{0,31}", re.ASCII)
 
 
 class Onnx(Dialect):
     name = "onnx"
     elementwise = ELEMENTWISE | {"equal", "greater", "greaterorequal", "less", "lessorequal"}
+    shows_names = True
 
     def validate(self, node: Node) -> None:
         if node.op != PICK and not node.op.startswith("onnx."):
@@ -76,14 +77,15 @@ class Onnx(Dialect):
     def unwrapped(self, model: Model, values: Values) -> Iterator[Model]:
         return subgraphs.unwrapped(model, values)
 
+    def renamed(self, model: Model, value: Rename, symbol: Rename) -> Model:
+        return contents.renamed(model, value, symbol)
+
+    def with_values(self, model: Model, change: Change) -> Model:
+        return contents.with_values(model, change)
+
     def plainly_named(self, model: Model) -> Model:
-        """Subgraphs read values by their names, so a model that has any keeps them."""
-        stems = dict.fromkeys(model.inputs, "x") | dict.fromkeys(model.constants, "c")
-        stems |= {node.name: "y" if node.op == PICK else node.label.lower() for node in model.nodes}
         shown = (*model.inputs, *model.constants, *(n.name for n in model.nodes if "_outputs" not in n.kwargs))
-        if all(map(_PLAIN_NAME.fullmatch, shown)) or any(map(subgraphs.subgraphs, model.nodes)):
-            return model
-        return renamed(model, {name: f"{stem}{i}" for i, (name, stem) in enumerate(stems.items())})
+        return model if all(map(_PLAIN_NAME.fullmatch, shown)) else self.renamed(model, *plain_names(model))
 
     def listing(self, model: Model) -> list[str]:
         return [describe(node) for node in model.operators]

@@ -59,7 +59,7 @@ def read_graph(graph: onnx.GraphProto, outer: set[str]) -> tuple[list[Node], dic
         if item.op_type == "Constant" and item.attribute[0].name == "value" and _is_plain(item.attribute[0].t):
             constants[item.output[0]] = to_tensor(numpy_helper.to_array(item.attribute[0].t))
         else:
-            kwargs = {attribute.name: _attribute(attribute) for attribute in item.attribute}
+            kwargs = {attribute.name: attribute_value(attribute) for attribute in item.attribute}
             extras = {
                 "_domain": item.domain,
                 "_outputs": len(item.output) if len(item.output) > 1 else 0,
@@ -87,7 +87,7 @@ def plain_value(value: bytes | float) -> str | float:
     return float(str(np.float32(value))) if isinstance(value, float) else value
 
 
-def _attribute(attribute: AttributeProto) -> Any:
+def attribute_value(attribute: AttributeProto) -> Any:
     """Numbers and text as themselves; tensors, graphs and empty lists as the serialized attribute."""
     value = helper.get_attribute_value(attribute)
     if attribute.type in _PLAIN:
@@ -125,7 +125,7 @@ def node_proto(node: Node, results: Sequence[str]) -> onnx.NodeProto:
 
 def stored(name: str, value: Any) -> Any:
     """An attribute as a node holds it."""
-    return _attribute(helper.make_attribute(name, value))
+    return attribute_value(helper.make_attribute(name, value))
 
 
 def typed(name: str, tensor: Tensor) -> onnx.ValueInfoProto:

@@ -34,7 +34,7 @@ def unwrapped(model: Model, values: Values) -> Iterator[Model]:
 
 
 def _with_branch(model: Model, node: Node, results: list[str], branch: onnx.GraphProto) -> Model:
-    nodes, constants = read_graph(branch, {*model.inputs, *model.constants, *(other.name for other in model.nodes)})
+    nodes, constants = read_graph(branch, set(model.names))
     names = {result: value.name for result, value in zip(results, branch.output, strict=True)}
     position = model.nodes.index(node)
     own_picks = {other.name for other in model.nodes if other.op == PICK and other.name in names}

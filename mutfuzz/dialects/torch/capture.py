@@ -156,7 +156,15 @@ class _Recorder(fx.Interpreter):
             required = sum(default is inspect.Parameter.empty for _, default in parameters[: len(args)])
             kwargs |= {key: v for (key, _), v in zip(parameters[required:], args[required:], strict=False)}
             args = args[:required]
-        return Node(n.name, op, args, ops.without_defaults(op, kwargs))
+        return Node(
+            _with_its_layer(n) if op.startswith("aten.") else n.name, op, args, ops.without_defaults(op, kwargs)
+        )
+
+
+def _with_its_layer(n: fx.Node) -> str:
+    """An ATen call is named after its operator, and a user knows it by the layer that makes it."""
+    paths = [path for path, _ in n.meta.get("nn_module_stack", {}).values() if path]
+    return f"{paths[-1]}@{n.name}" if paths else n.name
 
 
 def _function_name(target: Callable[..., Any]) -> str:

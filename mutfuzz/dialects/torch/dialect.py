@@ -24,6 +24,7 @@ from mutfuzz.model.values import as_tensors, tensors_in
 class Torch(Dialect):
     name = "torch"
     elementwise = ELEMENTWISE
+    shows_names = False
 
     def validate(self, node: Node) -> None:
         ops.validate(node)

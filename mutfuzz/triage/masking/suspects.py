@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from mutfuzz.backends import choice
 from mutfuzz.backends.registry import backend_of
 from mutfuzz.config import Config
-from mutfuzz.dialects.any import evaluate, refit, window
+from mutfuzz.dialects.any import evaluate, refit, runs, window
 from mutfuzz.errors import Rejected
 from mutfuzz.finding import ANY_FRONTEND, ANY_OPERATOR, Pattern
 from mutfuzz.log import dropping
@@ -136,12 +136,15 @@ class Lineup:
                 model = substitute(model, repaired)
             else:
                 removed.add(suspect.node.name)
-        return without(model, removed) if removed else model
+        if removed:
+            return without(model, removed)
+        return model if runs(model) else None
 
 
 def without(model: Model, names: set[str]) -> Model | None:
     """The model with some operators replaced by their real values; None if that leaves nothing, or all."""
     with dropping("the rest does not run", Rejected):
         rest = window(model, {node.name for node in model.operators} - names, evaluate(model), expose=True)
-        return rest if rest.inputs and rest.outputs and 0 < len(rest.operators) < len(model.operators) else None
+        is_a_part = 0 < len(rest.operators) < len(model.operators)
+        return rest if is_a_part and rest.inputs and rest.outputs and runs(rest) else None
     return None

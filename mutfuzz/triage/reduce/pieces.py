@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from mutfuzz.dialects.any import evaluate, window
+from mutfuzz.dialects.any import evaluate, runs, window
 from mutfuzz.model.graph import PICK, Model, Node
 
 _LEAD = 2  # operators before the one that a piece is about
@@ -32,5 +32,5 @@ def pieces(model: Model) -> Iterator[Model]:
             names += sources.get(names[-1], [])[:1]
         names += [name for name, read in sources.items() if node.name in read][:1]
         piece = window(model, names, values)
-        if piece.inputs and piece.outputs:
+        if piece.inputs and piece.outputs and runs(piece):
             yield piece

@@ -173,24 +173,31 @@ class Problem:
         """Adopt a candidate that is simpler and fails alike, or in the way that `accept` allows."""
         config = config or self.config
         candidate = self.valid(make) if make else (self.model, self.values)
-        if candidate is None or (cost := complexity(candidate[0], config)) >= self._complexity:
+        if candidate is None or complexity(candidate[0], config) >= self._complexity:
             return False
+        return self._adopt(*candidate, config, accept)
+
+    def adopt(self, make: Callable[[], Model], accept: Callable[[Outcome], bool]) -> bool:
+        """Adopt a valid candidate that fails as `accept` allows, simpler or not."""
+        candidate = self.valid(make)
+        return candidate is not None and self._adopt(*candidate, self.config, accept)
+
+    def _adopt(self, model: Model, values: Values, config: Config, accept: Callable[[Outcome], bool] | None) -> bool:
         is_early = self.identity.symptom == Symptom.RAISED and self.identity.stage not in (CODEGEN, RUNTIME, LATER)
         shallow = is_early and not (accept or self.identity.is_corruption or Hint.ILL_FORMED in self.identity.hints)
         for attempt in range(self.attempts):
-            outcome = self.glance(candidate[0], config, Probe(shallow=shallow), again=attempt > 0)
+            outcome = self.glance(model, config, Probe(shallow=shallow), again=attempt > 0)
             if outcome.needs_other_sizes and not self.outcome.needs_other_sizes:
                 return False  # the candidate's own sizes are too small to show it
             alike = same_failure(self.identity, outcome)
             if accept(outcome) if accept else alike:
-                if make and dialect_of(self.model).is_disputed(candidate[0]) and not self._may_be_disputed:
+                if model is not self.model and dialect_of(model).is_disputed(model) and not self._may_be_disputed:
                     return False
-                is_smaller = len(candidate[0].operators) < len(self.model.operators)
-                self.model, self.values = candidate
-                self.config, self.outcome, self._complexity = config, outcome, cost
+                if len(model.operators) < len(self.model.operators):
+                    self.prober.report(f"{outcome.verdict}: down to {len(model.operators)} operators")
+                self.model, self.values = model, values
+                self.config, self.outcome, self._complexity = config, outcome, complexity(model, config)
                 self.identity = self.identity if alike else outcome
-                if is_smaller:
-                    self.prober.report(f"{outcome.verdict}: down to {len(self.model.operators)} operators")
                 return True
         return False
 

@@ -1,0 +1,1 @@
+"""Taking a user's values and names out of a failure."""
