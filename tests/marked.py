@@ -43,7 +43,7 @@ class Steps(nn.Module):
         choices = [lambda: nn.Linear(width, width), lambda: nn.LeakyReLU(self.scale), lambda: nn.LayerNorm(width)]
         layers = [choices[i]() for i in rng.integers(len(choices), size=rng.integers(1, 4))]
         self.secret_body = nn.ModuleDict({f"secret/{i}": layer for i, layer in enumerate(layers)})
-        self.secret_table, self.secret_fault = nn.Embedding(_INTEGERS.max() + 1, width), nn.SELU()
+        self.secret_table, self.secret_fault = nn.Embedding(32_000, width), nn.SELU()
         for weight in self.parameters():
             weight.data = torch.from_numpy(floats(rng, *weight.shape))
 

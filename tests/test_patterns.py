@@ -12,6 +12,7 @@ from mutfuzz.backends.monitor import Probe
 from mutfuzz.backends.tvm.feeds import FEEDS
 from mutfuzz.campaign.search import Search
 from mutfuzz.campaign.tasks import Fuzz, Knowledge, Plan, Setup
+from mutfuzz.campaign.watchdog import Pulse
 from mutfuzz.campaign.work import Worker
 from mutfuzz.config import Config
 from mutfuzz.dialects.any import subject_of
@@ -22,6 +23,7 @@ from mutfuzz.mutate.families import BY_PATTERN
 from mutfuzz.mutate.mutant import Mutator
 from mutfuzz.mutate.recipe import PATTERNS, Recipe, Step, seed_spec
 from mutfuzz.oracle.reference import Reference
+from mutfuzz.runner.channel import Slate
 from mutfuzz.triage.masking.lessons import Lessons
 from mutfuzz.triage.masking.suspects import Lineup
 from mutfuzz.triage.reduce.problem import Prober
@@ -102,7 +104,7 @@ def test_who_names_a_level_gets_no_other_pipeline_for_a_pattern():
 
 @real_defect
 def test_a_pattern_takes_the_first_way_in_that_accepts_it(sandbox):
-    worker = Worker(Setup({SEED: seed_spec(SEED)}, sandbox.limits, ()), sandbox)
+    worker = Worker(Setup({SEED: seed_spec(SEED)}, sandbox.limits, ()), sandbox, Pulse(Slate()))
     recipe = Recipe(SEED, 3, steps=(Step("heavy", 3, "amax"),))
     configs = tuple(quick(Config(route, opt)) for route in ("fx", "onnx", "export") for opt in (0, 2))
     result = worker.run(Fuzz((Plan(recipe, configs, False, True),), pickle.dumps(Knowledge())))

@@ -169,7 +169,7 @@ def test_a_trace_is_reduced_and_needs_no_database_afterwards(sandbox, tmp_path, 
     folder, entries = database(tmp_path, convolution, (1.0, truncating)), []
     (finding,), _ = reduce(sandbox, network(), FUSED.but(schedule=folder), entries)
     assert (finding.component, finding.culprit, finding.nodes) == ("schedule", "MetaSchedule", 1)
-    assert finding.summary()["schedule"] == folder
+    assert finding.summary()["schedule"] == "database"  # its path is the user's
     assert finding.signature == ["miscompiled", "MetaSchedule", "UnsafeSetDType"]
     assert schedules.length(finding.config[settings.SCHEDULE]) == 1
     assert folder not in entries[0].files["repro.py"].decode()

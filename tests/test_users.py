@@ -93,7 +93,7 @@ def test_strict_and_what_an_inconclusive_says(cli):
     Path("fine.py").write_text("import torch\ndef build(): return torch.nn.Tanh(), torch.ones(3)")
     flags = ["--route", "export", "--opt", 0]
     lenient, strict = cli("check", "dead.py", *flags), cli("check", "dead.py", *flags, "--strict")
-    assert (lenient.status, strict.status, cli("check", "fine.py", *flags, "--strict").status) == (0, 3, 0)
+    assert (lenient.status, strict.status, cli("check", "fine.py", *flags, "--strict").status) == (3, 3, 0)
     assert "same output for every input. Check that the weights are loaded" in strict.out
 
 

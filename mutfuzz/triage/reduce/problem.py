@@ -193,11 +193,12 @@ class Problem:
             if accept(outcome) if accept else alike:
                 if model is not self.model and dialect_of(model).is_disputed(model) and not self._may_be_disputed:
                     return False
-                if len(model.operators) < len(self.model.operators):
-                    self.prober.report(f"{outcome.verdict}: down to {len(model.operators)} operators")
+                is_smaller = len(model.operators) < len(self.model.operators)
                 self.model, self.values = model, values
                 self.config, self.outcome, self._complexity = config, outcome, complexity(model, config)
                 self.identity = self.identity if alike else outcome
+                if is_smaller:
+                    self.prober.report(f"{outcome.verdict}: down to {len(model.operators)} operators")
                 return True
         return False
 
