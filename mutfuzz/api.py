@@ -1,6 +1,7 @@
 """`check`, `minimize` and `fuzz`. The options are the command line's flags; repeatable ones take a list."""
 
 import contextlib
+import io
 import math
 import os
 import time as clock
@@ -11,13 +12,14 @@ from typing import Any, TypeAlias, TypeVar
 from pydantic import BaseModel
 
 from mutfuzz.backends.choice import Choice
+from mutfuzz.backends.registry import backend_of
 from mutfuzz.campaign.coordinator import FuzzResult, run_campaign
 from mutfuzz.campaign.settings import DEFAULT_CORPUS, load_settings
 from mutfuzz.config import Config
 from mutfuzz.corpus.store import Corpus
 from mutfuzz.diagnose.explain import explain, focus
 from mutfuzz.diagnose.meter import Progress
-from mutfuzz.diagnose.results import CheckResult, exit_status
+from mutfuzz.diagnose.results import CheckResult, Result, exit_status
 from mutfuzz.diagnose.session import Session
 from mutfuzz.errors import MutfuzzError
 from mutfuzz.files import write_file
@@ -26,7 +28,7 @@ from mutfuzz.inputs.source import DataSource, ModelSource, file_and_function, pa
 from mutfuzz.routes import USUAL_ROUTES
 from mutfuzz.runner.sandbox import Limits, Sandbox
 from mutfuzz.units import parse_duration, parse_size
-from mutfuzz.verdict import Verdict, overall
+from mutfuzz.verdict import Verdict
 
 __all__ = [
     "CheckResult",
@@ -68,10 +70,13 @@ def _model_source(model: Any, input: PathLike | None, shape: Many[Shape], trust_
 
 
 def _pickled(value: Any, what: str) -> bytes:
+    """As PyTorch saves it, so that tensors which share memory still do."""
     import cloudpickle
+    import torch
 
     try:
-        return bytes(cloudpickle.dumps(value))
+        torch.save(value, buffer := io.BytesIO(), pickle_module=cloudpickle)
+        return buffer.getvalue()
     except Exception as error:
         raise MutfuzzError(
             f"the {what} cannot be sent to a worker process; save it and pass the path ({error})"
@@ -93,10 +98,20 @@ def _configs(session: Session, choice: Choice) -> list[Config]:
     stored: Config | None = session.facts["config"]
     if session.facts["declares_symbols"] and not stored:
         choice = Choice({**choice.values, "dynamic": (False, True)})
+    if session.facts["wants_gradients"] and not choice["backward"]:
+        choice = Choice({**choice.values, "backward": (True,)})
     routes = [route for route in USUAL_ROUTES if route in session.facts["routes"]]
     configs = choice.instead_of(stored) if stored else choice.configs(routes, _USUAL_LEVELS)
     session.sandbox.call("validate", configs)
     return configs
+
+
+def _left_open(results: list[Result], wants_gradients: bool) -> list[str]:
+    notes = [note for result in results for note in result.notes]
+    for about in (backend_of(result.config).about for result in results if wants_gradients):
+        if not about.promises.gradients:
+            notes.append(f"Gradients were not compared: {about.title} has none.")
+    return list(dict.fromkeys(notes))
 
 
 def _no_progress(label: str, done: int, total: int | None) -> None:
@@ -147,6 +162,7 @@ def check(
             if focus(results) is results[-1] and (layers or results[-1].verdict == Verdict.WRONG_RESULT):
                 by_layer = session.layers(results[-1])  # while its executable is at hand
         worst, notes, saved = focus(results), list(session.facts["notes"]), None
+        notes += _left_open(results, session.facts["wants_gradients"] or True in choice["backward"])
         if save and worst.verdict == Verdict.INVALID:
             notes.append("Nothing was saved, since the model is invalid.")
         elif save:
@@ -157,7 +173,7 @@ def check(
                 notes.append(f"Nothing was saved: {error}")
         diagnosis = explain(session, results, by_layer, saved)
         return CheckResult(
-            verdict=overall(result.verdict for result in results),
+            verdict=worst.verdict,
             results=results,
             diagnosis=diagnosis,
             notes=notes,

@@ -54,6 +54,13 @@ class Config:
         need=lambda _: "dynamic",
         plain="with static shapes",
     )
+    backward = Option(
+        "backward",
+        False,
+        "Compare gradients too, where the backend has them.",
+        need=lambda _: "backward",
+        plain="without a backward pass",
+    )
     opset = Option(
         "opset",
         _USUAL_OPSET,
@@ -116,12 +123,15 @@ class Config:
     def is_stock(self) -> bool:
         """Whether users get it without asking for more than a route, a target and the compiler's own pipeline."""
         is_usual_level = self.opt in (0, 2) or (self.opt == 1 and self.backend != DEFAULT_BACKEND)  # a part of level 2
+        if self.cuda and self.opt == 0:  # `tvm.compile` fuses for a GPU, so the unfused pipeline is mutfuzz's own
+            return False
         return is_usual_level and {name for name, _ in self.options} <= {
             "opt",
             "target",
             "device",
             "opset",
             "dynamic",
+            "backward",
             "stock",
             "guard",
             "reload",

@@ -131,6 +131,7 @@ class Finding(BaseModel):
     environment: dict[str, str]
     found: str  # UTC, ISO 8601
 
+    withdrawn: str | None = None  # why it is no defect after all; only its id still leads to it
     status: Status = "open"
     reopened: str | None = None  # the build on which it came back after a fix, until someone sets its status
     url: str | None = None
@@ -196,7 +197,7 @@ class Finding(BaseModel):
     def severity(self) -> Severity:
         traits = frozenset().union(*(pattern.traits for pattern in self.patterns)) - {"mode=default", "bias", "groups"}
         is_wrong = self.verdict != Verdict.TIMEOUT and self.symptom in (Symptom.VALUES, Symptom.SHAPE, Symptom.DTYPE)
-        is_wrong = is_wrong or self.symptom.is_damage
+        is_wrong = is_wrong or self.symptom.is_damage or self.symptom.is_effect
         is_damage = self.symptom == Symptom.DIED or bool(self.evidence and self.evidence.written.shows_damage)
         is_ordinary = {family(op) for op in self.ops} <= STAPLES and traits <= EXTENTS | GEOMETRY
         if not self.config.is_stock:

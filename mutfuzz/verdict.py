@@ -48,11 +48,48 @@ class Symptom(StrEnum):
     INPUT = "input changed"
     EARLIER = "earlier output changed"
     STATE = "state changed"  # the same call gives another result later, as when weights are overwritten
+    WRITE = "wrong write"  # an input or a buffer is not as the model leaves it
+    ALIAS = "shared memory"  # two tensors overlap where the model's do not, or the other way round
+    GRADIENT = "gradient"
+
+    @property
+    def is_effect(self) -> bool:
+        """It is in what a call does besides giving its outputs, and the model is meant to do that."""
+        return self in (Symptom.WRITE, Symptom.ALIAS, Symptom.GRADIENT)
+
+    @property
+    def is_measured(self) -> bool:
+        """It is an error of some size, which may be near the noise."""
+        return self in (Symptom.VALUES, Symptom.WRITE, Symptom.GRADIENT)
 
     @property
     def is_damage(self) -> bool:
         """The first result is right, but memory has changed that should not have."""
         return self in (Symptom.OVERRUN, Symptom.INPUT, Symptom.EARLIER, Symptom.STATE)
+
+
+class Kind(StrEnum):
+    """Of the things that a caller can see after a call."""
+
+    OUTPUT = "output"
+    INPUT = "input"
+    BUFFER = "buffer"
+    GRADIENT = "gradient"
+    EARLIER = "earlier output"  # one of the first call, as it is after the second
+
+
+@dataclass(frozen=True)
+class Part:
+    """One tensor that a caller can see."""
+
+    call: int  # from 0
+    kind: Kind
+    key: int | str  # the position of an input or output, or the name of a buffer or weight
+
+    def __str__(self) -> str:
+        if self.kind == Kind.GRADIENT:
+            return f"the gradient of {'input' if isinstance(self.key, int) else 'the weight'} {self.key}"
+        return f"{'the ' if self.kind == Kind.BUFFER else ''}{self.kind} {self.key}"
 
 
 class Component(StrEnum):
@@ -90,6 +127,9 @@ class Hint(StrEnum):
     MACHINE_CODE = "machine code"  # raised while that was written, when no graph is left
     ILL_FORMED = "ill-formed"  # a pass left an invalid module, and nothing went wrong afterwards
     OF_A_WHOLE_PASS = "of a whole pass"  # raised by a check of what a pass has returned, at no operator
+    SATURATES = "saturates"  # accuracy is lost on this CPU, in a way that is documented and so no finding
+    LOST_NAN = "lost NaN"  # by a compiler that does not say what it does with one
+    MISUSE = "misuse"  # a pass was given a module that it is not meant for
     WATCHED = "watched"  # an emulator saw it in a running kernel; a real device may show nothing
 
 
@@ -108,6 +148,9 @@ class Outcome:
     advice: str = ""  # what to try, if it is inconclusive
     metrics: dict[str, Any] = field(default_factory=dict)
     output: int = 0  # the output that `metrics` describe: the worst one
+    parts: tuple[Part, ...] = ()  # what is wrong, unless that is an output of the first call
+    notes: tuple[str, ...] = ()  # what a pass leaves open
+    if_upheld: "Outcome | None" = None  # where two references disagree: what it is if a third takes the first's side
     excess: float = 0.0  # the error in units of the tolerance
     features: frozenset[str] = frozenset()  # what the test reached in the compiler
     seconds: dict[str, float] = field(default_factory=dict)  # CPU time by stage
@@ -119,7 +162,7 @@ class Outcome:
         return self.verdict == Verdict.CRASH and (self.symptom != Symptom.RAISED or Hint.CORRUPTION in self.hints)
 
     @property
-    def needs_other_sizes(self) -> bool:
+    def needs_other_inputs(self) -> bool:
         """Whether the model's own inputs pass, and only a later call with others fails."""
         return self.stage == LATER and not self.symptom.is_damage
 
@@ -130,7 +173,7 @@ class Outcome:
             return "damaged memory"
         if self.symptom == Symptom.RAISED:
             return f"{self.site} {self.wording}"
-        if self.symptom.is_damage:
+        if self.symptom.is_damage or self.symptom.is_effect:
             return str(self.symptom)
         if self.symptom == Symptom.HUNG:
             return f"hangs in {self.stage}"

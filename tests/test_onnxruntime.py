@@ -11,6 +11,7 @@ from torch import nn
 from mutfuzz.backends.monitor import FIRED, Probe
 from mutfuzz.backends.onnxruntime import compiler, space
 from mutfuzz.backends.onnxruntime.optimizers import BY_NAME
+from mutfuzz.backends.onnxruntime.saturation import SATURATES
 from mutfuzz.config import Config
 from mutfuzz.corpus.store import Corpus
 from mutfuzz.dialects.onnx import runs
@@ -143,7 +144,7 @@ def test_a_graph_that_it_refuses_unoptimized_is_not_held_against_it(sandbox):
     assert (outcome.verdict, "unoptimized too" in outcome.message) == (Verdict.INCONCLUSIVE, True)
 
 
-@pytest.mark.skipif(not compiler.SATURATES, reason="needs an x86 CPU without VNNI")
+@pytest.mark.skipif(not SATURATES, reason="needs an x86 CPU without VNNI")
 def test_the_saturation_that_it_documents_is_explained(sandbox):
     def rounded(step):
         return lambda x: torch.fake_quantize_per_tensor_affine(x, step, 100, 0, 255)

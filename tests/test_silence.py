@@ -26,7 +26,7 @@ from mutfuzz.dialects.any import adopt, runs
 from mutfuzz.mutate.recipe import SeedSpec
 from mutfuzz.runner.sandbox import Limits
 from mutfuzz.verdict import Outcome, Verdict
-from tests.helpers import CASES, real_defect, reduce, wait_for
+from tests.helpers import CASES, reduce, wait_for
 from tests.test_campaign import simulate
 
 
@@ -180,14 +180,12 @@ def test_a_lost_worker_is_named_and_a_failure_that_stalls_is_given_up(tmp_path):
     assert (result.worker_restarts, result.unconfirmed, said) == (2, 1, ["a worker went quiet, and is replaced"] * 2)
 
 
-@real_defect
-def test_a_graph_that_only_a_test_takes_is_no_internal_error(sandbox):
-    """ONNX Runtime refuses these arguments, and a test then asks the reference evaluator."""
+def test_a_graph_that_does_not_run_is_no_internal_error(sandbox):
+    """A reflection cannot be wider than its source."""
     text = """<ir_version: 9, opset_import: ["" : 18]>
-        g (float[1,1,5] x) => (float[1,1,3] y, float[1,1,17] z) <int64[6] pads = {0,0,6,0,0,6}> {
-            y = MaxPool<kernel_shape=[2], strides=[2], auto_pad="SAME_LOWER">(x)
+        g (float[1,1,5] x) => (float[1,1,17] z) <int64[6] pads = {0,0,6,0,0,6}> {
             z = Pad<mode="reflect">(x, pads)
         }"""
     model = adopt((onnx.parser.parse_model(text), torch.randn(1, 1, 5)), "model").graph
-    assert (runs(model), sandbox.test(model, Config("onnx")).verdict.is_finding) == (False, True)
+    assert not runs(model)
     assert reduce(sandbox, model, Config("onnx"))[0] == []

@@ -15,6 +15,7 @@ from mutfuzz.config import Config
 from mutfuzz.evidence import Blame, Kernel, Rewrite, Trigger
 from mutfuzz.finding import Finding, Location
 from mutfuzz.options import Option
+from mutfuzz.oracle.promises import Promises
 from mutfuzz.raised import Raised
 from mutfuzz.verdict import Device, Outcome
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from mutfuzz.backends.script import Draft
+    from mutfuzz.model.calls import Callee
     from mutfuzz.routes.exported import Exported
 
 
@@ -51,6 +53,8 @@ class About:
     describe: Callable[[Config], list[str]] = lambda _: []  # its own settings, in words that end a title
     is_opaque: bool = False  # it runs all of its steps in one call, so only blame can tell its failures apart
     is_a_reference: bool = False  # a dialect runs models on it, and has to do without it when it is under test
+    promises: Promises = field(default_factory=Promises)
+    mutations: Mapping[str, float] = field(default_factory=dict)  # that only it gets, each with how often it is drawn
     pattern_share: float = 0.7  # of new mutants, those that begin with one of the patterns in `FEEDS`
     extra_mutations: int = 0  # in each new mutant, where a test costs much the same however large its model is
     cuda_package: Path | None = None  # its `devices.prepare_script` sets a process up for a script that uses CUDA
@@ -120,6 +124,9 @@ class Space(Protocol):
     def precision(self, config: Config) -> float:
         """The epsilon to which a step lowers precision on purpose, else 0."""
 
+    def as_shipped(self, config: Config) -> Config:
+        """Only for CUDA: the pipeline that users get, if that is not the simplest. A repro has it where it can."""
+
     # The rest is needed only where `OPTIONS` has a `schedule`.
 
     def is_discarded(self, config: Config, outcome: Outcome) -> bool:
@@ -146,18 +153,23 @@ class Executable(Protocol):
         """Whether this machine has the device."""
 
     def run(self, inputs: Sequence["Tensor"], observe: Callable[["Tensor"], None] | None = None) -> list["Tensor"]:
-        """The outputs. `observe` sees every tensor that a kernel writes."""
+        """One call, on the very tensors that a caller holds. `observe` sees every tensor that a kernel writes."""
 
     def save(self, folder: Path) -> None:
         """Write `model.so`, and device code beside it, for the runtime alone to load."""
 
 
 @runtime_checkable
-class Reusable(Protocol):
-    """An executable that keeps the tensors of its first call. One without these methods is called only once."""
+class Stateful(Protocol):
+    """An executable that has buffers or gradients."""
 
-    def run_again(self, inputs: Sequence["Tensor"]) -> list["Tensor"]:
-        """`run`, without announcing a step."""
+    def fresh(self) -> "Callee":
+        """As it is before any call."""
+
+
+@runtime_checkable
+class Copying(Protocol):
+    """An executable that works on its own copies of the tensors, and keeps those of its first call."""
 
     def first_outputs(self) -> list["Tensor"]:
         """As they are now."""
@@ -209,7 +221,8 @@ class Witness:
 
     expected: list["Tensor"]
     actual: list["Tensor"] | None  # none if the compiled model gave no result
-    is_right: Callable[[list["Tensor"]], bool]
+    is_right: Callable[[list["Tensor"]], bool]  # of the first call's outputs
+    passes: Callable[[Executable], bool] = lambda _: True  # the whole test, for another compilation of the model
 
 
 class Examiner(Protocol):
@@ -260,3 +273,6 @@ class Scripts(Protocol):
 
     def compile_and_run(self, draft: "Draft") -> list[list[str]]:
         """Paragraphs that take the exported graph through the compiler, and leave its result in `actual`."""
+
+    def compile_module(self, draft: "Draft") -> list[str]:
+        """Only if it promises writes: the body of a function that takes `model`, and returns what to call instead."""

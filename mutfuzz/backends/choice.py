@@ -108,7 +108,7 @@ class Choice:
             config = start.but(route=route)
             for option, value in zip(options, values, strict=True):
                 config = config.with_value(option, start[option] if option.adds and not value else value)
-            yield at_most_highest(config)
+            yield within_reach(config)
 
 
 def _taken(backend: str, routes: Sequence[str]) -> Sequence[str]:
@@ -116,9 +116,11 @@ def _taken(backend: str, routes: Sequence[str]) -> Sequence[str]:
     return [route for route in routes if route in own] or own[:1]
 
 
-def at_most_highest(config: Config) -> Config:
-    """A level beyond a backend's highest means that one."""
-    return config.but(opt=min(config.opt, max(backend_of(config).space.LEVELS)))
+def within_reach(config: Config) -> Config:
+    """A level beyond a backend's highest means that one, and a backend without gradients runs forward only."""
+    backend = backend_of(config)
+    backward = config.backward and backend.about.promises.gradients
+    return config.but(opt=min(config.opt, max(backend.space.LEVELS)), backward=backward)
 
 
 def _alternatives(option: Option[Any], items: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -1,57 +1,39 @@
 """For a compiler whose result is one Python callable: the executable, and the lines of a script that call it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from torch import Tensor
 
 from mutfuzz.backends.monitor import Monitor, Step
 from mutfuzz.backends.script import Draft
-from mutfuzz.dialects.axes import later_source
 from mutfuzz.errors import MutfuzzError
-from mutfuzz.model.literals import to_array
-from mutfuzz.model.values import snapshot
+from mutfuzz.model.calls import Callee
 from mutfuzz.verdict import LATER, RUNTIME, Component, Symptom
 
 _RUN = Step(RUNTIME, Component.RUNTIME)
 
 
-def _contents(tensors: Sequence[Tensor]) -> list[bytes]:
-    return [to_array(tensor).tobytes() for tensor in tensors]
-
-
 @dataclass
 class Function:
-    call: Callable[[Sequence[Tensor]], list[Tensor]]
+    start: Callable[[], Callee]  # gives the compiled model as it is before any call
     monitor: Monitor
     runnable = True
-    _inputs: Sequence[Tensor] = field(default=(), init=False)  # this and the next two are of the first call
-    _before: list[bytes] = field(default_factory=list, init=False)
-    _outputs: list[Tensor] | None = field(default=None, init=False)
+
+    def fresh(self) -> Callee:
+        callee = self.start()
+
+        def announced(inputs: Sequence[Tensor]) -> list[Tensor]:
+            self.monitor.begin(_RUN)
+            return callee.run(inputs)
+
+        return replace(callee, run=announced)
 
     def run(self, inputs: Sequence[Tensor], observe: Callable[[Tensor], None] | None = None) -> list[Tensor]:
         if observe:
             raise NotImplementedError("its kernels cannot be watched")
-        self.monitor.begin(_RUN)
-        return self.run_again(inputs)
-
-    def run_again(self, inputs: Sequence[Tensor]) -> list[Tensor]:
-        inputs = snapshot(tuple(inputs))
-        if self._outputs is not None:
-            return [y.clone() for y in self.call(inputs)]
-        self._inputs, self._before = inputs, _contents(inputs)
-        self._outputs = self.call(inputs)
-        return self.first_outputs()
-
-    def first_outputs(self) -> list[Tensor]:
-        return [y.clone() for y in self._outputs or ()]
-
-    def has_changed_inputs(self) -> bool:
-        return _contents(self._inputs) != self._before
-
-    def has_overrun(self) -> bool:
-        return False  # nothing watches for that
+        return self.fresh().run(inputs)
 
     def save(self, folder: Path) -> None:
         raise MutfuzzError("this compiler writes no library that a bundle could carry")
@@ -74,8 +56,7 @@ def calls(draft: Draft, call: Callable[[list[str] | None], str]) -> list[str]:
     usual = f"actual = {call(None)}"
     if draft.outcome.stage != LATER:
         return [usual]
-    if draft.resized:
-        return [usual, *draft.resized, usual]
-    inputs = zip(tensors, draft.model.inputs.values(), draft.axes, strict=True)
-    later = call([later_source(tensor, x.shape, free) for tensor, x, free in inputs])
+    if draft.second_case:
+        return [usual, *draft.second_case, usual]
+    later = call(draft.later)
     return [usual, later] if symptom == Symptom.EARLIER else [usual, later, usual]

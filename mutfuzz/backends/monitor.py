@@ -1,8 +1,9 @@
 """Following one compilation, step by step."""
 
+import contextlib
 import resource
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,7 +20,7 @@ class Step:
     optional: bool = False  # an optimization: the model compiles without it
 
 
-LATER_CALL = Step(LATER, Component.RUNTIME)
+_LATER_CALL = Step(LATER, Component.RUNTIME)
 
 
 @dataclass(frozen=True)
@@ -67,8 +68,11 @@ class Monitor:
     seconds: dict[str, float] = field(default_factory=dict)
     precision: float = 0.0  # the epsilon to which the generated code lowers precision, beyond `Space.precision`
     misuse: str | None = None  # how a step was given a module that it is not meant for
+    unsafe: set[str] = field(default_factory=set)  # optional steps that have changed a module which they may break
+    saturation: str | None = None  # how a kernel has lost accuracy on this CPU, in a way that its makers document
     ill_formed: tuple[Step, Raised] | None = None  # the first step that left one so, and what is wrong with it
     watch: Callable[[Step, Any], None] = lambda step, module: None  # sees what each step leaves
+    _is_later: bool = False
     _since: float = field(default_factory=_cpu_seconds)
 
     def enter(self, stage: str) -> None:
@@ -88,8 +92,20 @@ class Monitor:
     def has_fired(self, name: str) -> bool:
         return f"{FIRED}{name}" in self.features
 
+    @contextlib.contextmanager
+    def later_call(self) -> Iterator[None]:
+        """Whatever steps a call announces, they are of this stage."""
+        self.begin(_LATER_CALL)
+        self._is_later = True
+        try:
+            yield
+        finally:
+            self._is_later = False
+
     def begin(self, step: Step) -> bool:
         """Call before each step, and run it only if the answer is yes."""
+        if self._is_later:
+            return True
         if step.optional and step.name in self.probe.skipped:
             return False
         self.enter(step.name)

@@ -13,17 +13,20 @@ from mutfuzz import telemetry
 from mutfuzz.backends.registry import backend_of
 from mutfuzz.config import Config
 from mutfuzz.dialects.any import dialect_of, evaluate, subject_of
-from mutfuzz.dialects.axes import Axes, later_inputs
+from mutfuzz.dialects.axes import Axes
 from mutfuzz.dialects.base import Prologue
 from mutfuzz.model.graph import Model
+from mutfuzz.model.literals import tensor_source
 from mutfuzz.model.values import returns_containers
+from mutfuzz.oracle.calls import OTHER, later_inputs
+from mutfuzz.routes import observer
 from mutfuzz.routes import script as route_script
-from mutfuzz.verdict import Outcome, Symptom, Verdict
+from mutfuzz.verdict import LATER, Kind, Outcome, Symptom, Verdict
 
 # Each import, with a pattern for the text that calls for it.
 _STANDARD_IMPORTS = {
-    f"import {name}": rf"\b{name}\."
-    for name in ("base64", "faulthandler", "io", "math", "os", "re", "resource", "sys", "tempfile", "zlib")
+    f"import {name}": rf"(?<![.\w]){name}\."
+    for name in ("base64", "copy", "faulthandler", "io", "math", "os", "re", "resource", "sys", "tempfile", "zlib")
 }
 _SHARED_IMPORTS = {
     "import numpy as np": r"\bnp\.",
@@ -50,7 +53,8 @@ class Draft:
     prologue: Prologue
     axes: Axes
     used: tuple[int, ...]  # positions of the inputs that the exporter kept
-    resized: list[str]  # for a failure at other sizes: lines that set the inputs and `expected` anew
+    later: list[str]  # for a failure in a later call: an expression for each input of the second
+    second_case: list[str]  # if the result of that call is wrong: lines that set the inputs and `expected` anew
 
     @property
     def graph(self) -> str:
@@ -61,22 +65,29 @@ class Draft:
 def script(model: Model, config: Config, outcome: Outcome, used: tuple[int, ...], seconds: float, memory: int) -> str:
     """`seconds` and `memory` keep a script from taking the machine down, if that is the defect."""
     backend = backend_of(config)
+    scripts, promises = backend.scripts, backend.about.promises
     prologue_of = functools.partial(dialect_of(model).prologue, second_source=backend.about.is_a_reference)
-    prologue, scripts = prologue_of(model), backend.scripts
-    axes = subject_of(model).axes if config.dynamic else [{} for _ in model.inputs]
+    prologue, subject = prologue_of(model), subject_of(model)
+    axes = subject.axes if config.dynamic else [{} for _ in model.inputs]
+    later, second_case = None, []
+    if outcome.stage == LATER:
+        resized = subject.axes if promises.other_sizes(config) else None
+        later = later_inputs(subject, subject.run(subject.inputs), resized)
+        if outcome.needs_other_inputs and any(part.call == OTHER for part in outcome.parts):
+            second_case = prologue_of(replace(model, inputs=dict(zip(model.inputs, later, strict=True)))).paragraphs[-1]
+    draft = Draft(model, config, outcome, prologue, axes, used, list(map(tensor_source, later or ())), second_case)
     export = route_script.export(model, prologue, config, axes)
     if outcome.verdict == Verdict.EXPORTER_BUG:
-        work = [export, route_script.run_exported(model, prologue, config, used)]
+        work = [*prologue.paragraphs, export, route_script.run_exported(model, prologue, config, used)]
+    elif promises.writes and observer.is_needed(model, config, outcome):
+        differentiable = subject.differentiable if config.backward and promises.gradients else None
+        work = observer.paragraphs(model, outcome, later, differentiable, scripts.compile_module(draft))
     else:
-        resized = []
-        if config.dynamic and outcome.needs_other_sizes:
-            inputs = dict(zip(model.inputs, later_inputs(list(model.inputs.values()), axes), strict=True))
-            resized = prologue_of(replace(model, inputs=inputs)).paragraphs[-1]
-        first, *others = scripts.compile_and_run(Draft(model, config, outcome, prologue, axes, used, resized))
-        work = [export + first, *others]
+        first, *others = scripts.compile_and_run(draft)
+        work = [*prologue.paragraphs, export + first, *others]
     work[-1] += ["print('actual:', actual)", *_assertion(model, config, outcome)]
     before, after = _guards(outcome, seconds, memory)
-    body = "\n\n".join("\n".join(part) for part in (before, *prologue.paragraphs, *work, after) if part)
+    body = "\n\n".join("\n".join(part) for part in (before, *work, after) if part)
     groups = [_imports(group, body) for group in (_STANDARD_IMPORTS, {**_SHARED_IMPORTS, **scripts.IMPORTS})]
     gap = "\n\n\n" if body.startswith("class") else "\n\n"
     return telemetry.turned_off_in("\n\n".join(filter(None, groups)) + gap + body + "\n")
@@ -103,11 +114,14 @@ def _assertion(model: Model, config: Config, outcome: Outcome) -> list[str]:
     is_mixed = backend_of(config).space.precision(config) >= _HALF_EPSILON
     options = ", equal_nan=True" if metrics.get("nan_disagreements") or not metrics else ""
     options += ", check_dtype=False" if is_mixed else ""
-    if outcome.symptom != Symptom.VALUES:  # no error was measured, so allow for any rounding once this runs
+    if outcome.symptom == Symptom.ALIAS:
+        return ["assert actual == expected, 'they share memory' if actual else 'they share no memory'"]
+    if not (outcome.symptom.is_measured and metrics):  # no error was measured, so allow for any rounding once this runs
         is_coarse = is_mixed or any(tensor.dtype in (torch.float16, torch.bfloat16) for tensor in model.tensors())
         limit = 0.05 if is_coarse else 0.001
         return [f"torch.testing.assert_close(actual, expected, rtol={limit}, atol={limit}{options})"]
     is_list = len(model.outputs) > 1 or returns_containers(model, evaluate(model))
+    is_list = is_list and all(part.kind == Kind.OUTPUT for part in outcome.parts)
     actual, expected = (f"{name}[{outcome.output}]" if is_list else name for name in ("actual", "expected"))
     if not (metrics["mismatches"] or metrics["inf_disagreements"] or metrics["nan_disagreements"]):
         error = f"({actual}.double() - {expected}).square().mean().sqrt()"

@@ -14,6 +14,7 @@ WAY: Way = ("onnx", True)
 _OPERATORS = list(catalog.VERSIONS)
 _OPERATOR_PRIORS = list(map(catalog.breadth, _OPERATORS))
 _MUTATIONS = MUTATIONS | NATIVE_MUTATIONS
+_UNDISPUTED = {name: share for name, share in NATIVE_PATTERNS.items() if name != "disputed_operator"}
 _SYMBOLIC_SHARE, _SECOND_LEVEL_SHARE = 0.25, 0.1
 
 
@@ -36,15 +37,16 @@ class NativeSearch(Search):
         if kind == "whole":
             steps, depth = [], rng.choice([3, 5, 8])
         elif beginning == "call":
-            steps, depth = [self._step(rng, NATIVE_PATTERNS)], rng.choices([0, 1, 2], [0.85, 0.12, 0.03])[0]
+            calls = NATIVE_PATTERNS if backend.about.is_a_reference else _UNDISPUTED
+            steps, depth = [self._step(rng, calls)], rng.choices([0, 1, 2], [0.85, 0.12, 0.03])[0]
         elif beginning == "pattern" and patterns:
             steps, depth = [self._step(rng, patterns)], rng.choices([0, 1], [0.8, 0.2])[0]
         else:
             steps, depth = [], rng.choice([1, 1, 2, 2, 3])
-        steps += [self._mutation(rng) for _ in range(depth)]
+        steps += [self._mutation(rng, backend) for _ in range(depth)]
         return Recipe(rng.choice(self.seeds), rng.getrandbits(31), kind == "whole", tuple(steps), native=True)
 
-    def _mutation(self, rng: random.Random) -> Step:
+    def _mutation(self, rng: random.Random, backend: Backend) -> Step:
         return self._step(rng, _MUTATIONS)
 
     def _step(self, rng: random.Random, mutations: dict[str, float]) -> Step:

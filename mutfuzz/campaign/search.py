@@ -9,7 +9,7 @@ from typing import Any
 
 from mutfuzz.backends import registry
 from mutfuzz.backends.base import Feed
-from mutfuzz.backends.choice import Choice, at_most_highest, quick
+from mutfuzz.backends.choice import Choice, quick, within_reach
 from mutfuzz.backends.registry import Backend, backend_of
 from mutfuzz.campaign.tasks import Plan, Tested
 from mutfuzz.config import Config
@@ -18,7 +18,7 @@ from mutfuzz.errors import MutfuzzError
 from mutfuzz.finding import Finding, Severity
 from mutfuzz.mutate.aims import aimed
 from mutfuzz.mutate.families import BY_PATTERN
-from mutfuzz.mutate.recipe import MUTATIONS, PATTERNS, TAKE_FAMILY, Recipe, Step
+from mutfuzz.mutate.recipe import MUTATIONS, PATTERNS, TAKE_FAMILY, TORCH_MUTATIONS, Recipe, Step
 from mutfuzz.verdict import Verdict
 
 Way = tuple[str, bool]  # a route, and whether its graph is decomposed
@@ -98,13 +98,13 @@ class Search:
             configs.append(self._config(rng, Config(route, backend=backend.name, decompose=decompose), kind))
         return configs
 
-    def _mutation(self, rng: random.Random) -> Step:
-        return self._step(rng, MUTATIONS)
+    def _mutation(self, rng: random.Random, backend: Backend) -> Step:
+        return self._step(rng, {**MUTATIONS, **TORCH_MUTATIONS, **backend.about.mutations})
 
     def _recipe(self, rng: random.Random, kind: str, backend: Backend) -> Recipe:
         if self.guided and self.pool and kind != "whole" and rng.random() < _FROM_POOL:
             recipe, depth = (self.pool[max(rng.randrange(len(self.pool)) for _ in range(2))], rng.choice([1, 1, 2]))
-            return replace(recipe, steps=(*recipe.steps, *(self._mutation(rng) for _ in range(depth))))
+            return replace(recipe, steps=(*recipe.steps, *(self._mutation(rng, backend) for _ in range(depth))))
         recipe = self._fresh(rng, kind, backend)
         return aimed(recipe, rng.choice(rng.choice(self.aims)), rng) if self.aims else recipe
 
@@ -116,7 +116,7 @@ class Search:
             recipe = replace(recipe, steps=(self._step(rng, patterns),))
             depth = depth if recipe.whole else rng.choices([0, 1, 2], [0.75, 0.2, 0.05])[0]
         depth += 0 if recipe.whole else backend.about.extra_mutations
-        return replace(recipe, steps=(*recipe.steps, *(self._mutation(rng) for _ in range(depth))))
+        return replace(recipe, steps=(*recipe.steps, *(self._mutation(rng, backend) for _ in range(depth))))
 
     def _fed(self, rng: random.Random, kind: str, backend: Backend, recipe: Recipe, feed: Feed) -> list[Config]:
         """The steps that a pattern is for, on each of a few ways in. One export and one import serve a whole way."""
@@ -172,9 +172,7 @@ class Search:
         if opt is None:
             opt = self._pick(rng, "opt", {level: levels.get(level, 1.0) for level in choice["opt"] or levels})
         targets = [t for t in choice["target"] if Config(target=t).cuda == (kind == "cuda") or kind == "whole"]
-        config = at_most_highest(
-            config.but(opt=opt, target=rng.choice(targets or ["cuda" if kind == "cuda" else "cpu"]))
-        )
+        config = within_reach(config.but(opt=opt, target=rng.choice(targets or ["cuda" if kind == "cuda" else "cpu"])))
         is_quick = config.target in ("cpu", "cuda")
         for variation in backend.space.VARIATIONS:
             name, arm = variation.option.name, f"extra:{variation.option.name}"
@@ -189,7 +187,7 @@ class Search:
         for option in backend.options:
             if choice[option.name] and option not in (Config.opt, Config.target):
                 config = config.with_value(option, rng.choice(choice[option.name]))
-        return config
+        return within_reach(config)
 
     def _arms_of(self, recipe: Recipe, config: Config) -> set[str]:
         way = config.route, config.decompose

@@ -124,6 +124,8 @@ def export(
 def _batches(store: Corpus, ids: list[str], by_culprit: bool) -> list[list[Finding]]:
     """The findings of each issue. A named finding brings its group, but for those that are closed."""
     named = [store.get(name) for name in ids]
+    if false_alarm := next((finding for finding in named if finding.withdrawn), None):
+        raise MutfuzzError(f"{false_alarm.id} was withdrawn, so there is nothing to report. {false_alarm.withdrawn}")
     if not by_culprit:
         return [[finding] for finding in named or ranking.ranked(store.findings())]
     chosen, keys = {finding.id for finding in named}, set(map(ranking.group_key, named))

@@ -85,6 +85,7 @@ def show(finding_id: Id, corpus: o.CorpusDir = Path("corpus"), as_json: o.Json =
     siblings = [other.id for other in store.findings() if other.id != f.id and group_key(other) == group_key(f)]
     out.print(f"{f.id}  {f.title}\n", style="bold")
     facts = {
+        "withdrawn": f.withdrawn,
         "verdict": f"{f.verdict}, in {f.repeats[0]} of {f.repeats[1]} fresh processes",
         "severity": f.severity,
         "error": f.message,
@@ -232,7 +233,9 @@ def _replayable(store: Corpus, ids: Sequence[str]) -> tuple[list[Finding], list[
     findings = [store.get(name) for name in ids] if ids else store.findings()
     whole, damaged = [], [] if ids else store.damaged()
     for finding in findings:
-        if damage := script_damage(finding):
+        if finding.withdrawn:
+            say(f"{finding.id} was withdrawn, and is skipped. {finding.withdrawn}")
+        elif damage := script_damage(finding):
             say(f"{finding.path}: damaged finding, skipped ({damage})")
             damaged.append(finding.id)
         else:
@@ -247,9 +250,9 @@ def upgrade(
     ] = False,
     as_json: o.Json = False,
 ) -> None:
-    """Bring stored findings up to date: anonymize yours, and apply the present rules of blame and identity."""
+    """Bring stored findings up to date: anonymize yours, withdraw false alarms, and apply the present rules."""
     from mutfuzz.corpus.screening import screen
-    from mutfuzz.corpus.upgrade import add_pointers
+    from mutfuzz.corpus.upgrade import add_pointers, withdraw_false_alarms
     from mutfuzz.corpus.upgrade import upgrade as upgraded
     from mutfuzz.report.index import NAMES, is_index
     from mutfuzz.runner.sandbox import Sandbox
@@ -263,6 +266,8 @@ def upgrade(
         for finding in screen(store, sandbox, everything=own_data):
             is_still = "stays private: it needs your values or names, or does not fail here"
             say(f"{finding.id} {is_still if finding.private else 'now holds only synthetic values and plain names'}.")
+        for finding in withdraw_false_alarms(store, sandbox):
+            say(f"{finding.id} is withdrawn. {finding.withdrawn}")
         for old, new in upgraded(store, sandbox):
             ids[old] = new
             update(f"upgraded {len(ids)} findings", 0, None)

@@ -29,11 +29,12 @@ def _completed(pattern: Pattern, finding: Finding) -> Pattern:
 
 
 def outline(finding: Finding) -> Outline:
+    stands_for_others = finding.minimized and not finding.withdrawn
     return Outline(
         finding.id,
         tuple(finding.merged),
-        finding.nodes if finding.minimized else math.inf,
-        tuple(_completed(pattern, finding) for pattern in finding.patterns) if finding.minimized else (),
+        finding.nodes if stands_for_others else math.inf,
+        tuple(_completed(pattern, finding) for pattern in finding.patterns) if stands_for_others else (),
         finding.backend,
         finding.fixed_since if finding.status == "fixed" else None,
         tuple(version for version, verdict in finding.versions.items() if verdict == Verdict.PASS),

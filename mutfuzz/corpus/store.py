@@ -95,7 +95,9 @@ class Corpus:
         return finding
 
     def findings(self) -> list[Finding]:
-        return [finding for folder in self._folders().values() if (finding := self._read(folder))]
+        """All but those that were withdrawn."""
+        stored = (self._read(folder) for folder in self._folders().values())
+        return [finding for finding in stored if finding and not finding.withdrawn]
 
     def damaged(self) -> list[str]:
         """The folders that could not be read as findings, of those that were tried."""
@@ -179,7 +181,7 @@ class Corpus:
             finding, old = entry.finding, self.find(entry.finding.id)
             if not old and (predecessor := self._predecessor(finding)):
                 return self._absorb(predecessor, finding), False
-            if old and (old.id != finding.id or old.size <= finding.size):
+            if old and (old.id != finding.id or (old.size <= finding.size and not old.withdrawn)):
                 return old, False
             # An earlier id that stood for two causes stays with the first.
             changes: dict[str, Any] = {"merged": [name for name in finding.merged if not self.find(name)]}
@@ -189,7 +191,7 @@ class Corpus:
                     "patterns": [*dict.fromkeys(finding.patterns + _patterns_for(finding, old))],
                 }
             finding = finding.model_copy(update=changes)
-            return self._replace(old, Entry(finding, entry.files)), old is None
+            return self._replace(old, Entry(finding, entry.files)), old is None or bool(old.withdrawn)
 
     def _replace(self, old: Finding | None, entry: Entry) -> Finding:
         finding, scratch = entry.finding, self.root / _SCRATCH
@@ -218,7 +220,9 @@ class Corpus:
     def _predecessor(self, finding: Finding) -> Finding | None:
         """The same defect, stored under the id that earlier rules gave it. That id may have stood for others too."""
         families = set(map(family, finding.ops))
-        earlier = (old for old in self.find_all(finding.merged) if _has_less_evidence(old, finding))
+        earlier = (
+            old for old in self.find_all(finding.merged) if _has_less_evidence(old, finding) and not old.withdrawn
+        )
         return next((old for old in earlier if families & set(map(family, old.ops))), None)
 
     def _absorb(self, kept: Finding, other: Finding) -> Finding:

@@ -5,8 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from mutfuzz.backends import choice
+from mutfuzz.backends.versions import environment_of
+from mutfuzz.config import DEFAULT_BACKEND
 from mutfuzz.corpus.screening import minimal_of, triaged_again
 from mutfuzz.corpus.store import FILES, Corpus
+from mutfuzz.dialects.onnx.saturation import PRODUCTS
 from mutfuzz.evidence import Blame
 from mutfuzz.finding import Entry, Finding
 from mutfuzz.runner.sandbox import Sandbox
@@ -16,6 +19,7 @@ from mutfuzz.triage.identify.gather import with_pattern
 from mutfuzz.triage.localize import source
 from mutfuzz.triage.localize.workaround import workaround
 from mutfuzz.triage.reduce.problem import Prober, Problem
+from mutfuzz.verdict import Device, Hint, Verdict
 
 
 def upgrade(corpus: Corpus, sandbox: Sandbox) -> Iterator[tuple[str, str | None]]:
@@ -37,6 +41,30 @@ def add_pointers(corpus: Corpus, sandbox: Sandbox) -> Iterator[Finding]:
     for old in corpus.findings():
         if old.evidence and old.minimized and not old.source and (pointers := _pointers(old, sandbox)):
             yield corpus.update(old.id, **pointers)
+
+
+def withdraw_false_alarms(corpus: Corpus, sandbox: Sandbox) -> Iterator[Finding]:
+    """The wrong results that the present oracle does not uphold, on the very versions that they were found on."""
+    for old in corpus.findings():
+        if not _can_be_repeated(old) or (old.config.cuda and sandbox.device(old.config) != old.device):
+            continue
+        sandbox.refresh()
+        outcome = sandbox.test(minimal_of(old).model, choice.checked(old.config))
+        if Hint.MISUSE in outcome.hints:
+            yield corpus.update(old.id, withdrawn=f"It is a misuse of passes: {outcome.message}.")
+        elif outcome.verdict == Verdict.PASS:
+            culprit = "the emulator, which differed from a GPU" if old.device == Device.EMULATED else "the comparison"
+            yield corpus.update(
+                old.id, withdrawn=f"It passes on the versions that it was found on: {culprit} was wrong."
+            )
+
+
+def _can_be_repeated(finding: Finding) -> bool:
+    """Other compilers and targets choose their code by the CPU at hand, and damaged memory is a matter of chance."""
+    is_portable = finding.backend == DEFAULT_BACKEND and finding.target in ("cpu", "cuda")
+    is_steady = finding.verdict == Verdict.WRONG_RESULT and finding.repeats == (2, 2)
+    is_in_doubt = finding.config.passes or finding.device == Device.EMULATED or set(finding.ops) & set(PRODUCTS)
+    return is_portable and is_steady and bool(is_in_doubt) and finding.environment == environment_of(finding.backend)
 
 
 def _renamed(old: Finding) -> Entry:

@@ -6,10 +6,10 @@ import shlex
 from mutfuzz.backends import choice
 from mutfuzz.backends.registry import backend_of
 from mutfuzz.config import Config
-from mutfuzz.diagnose.results import INVALID_MODEL, Diagnosis, Result
+from mutfuzz.diagnose.results import INVALID_MODEL, SATURATION, Diagnosis, Result
 from mutfuzz.diagnose.session import Session
 from mutfuzz.diagnose.workaround import workaround
-from mutfuzz.verdict import Layer, Verdict, first_divergence, overall
+from mutfuzz.verdict import Hint, Layer, Verdict, first_divergence, overall
 
 _FAR_ABOVE_ULPS = 10.0  # an error of this many times the least tolerance came through a step function
 
@@ -18,9 +18,10 @@ def focus(results: list[Result]) -> Result:
     """The result that the diagnosis is about: the worst verdict at its lowest level, or the most changed."""
     order = list(Verdict)
 
-    def rank(result: Result) -> tuple[int, int, int]:
+    def rank(result: Result) -> tuple[bool, int, int, int]:
+        is_lossy = result.verdict.is_finding or Hint.SATURATES in result.hints
         changed = result.accuracy.disagreements if result.accuracy and result.verdict == Verdict.PASS else 0
-        return order.index(result.verdict), -changed, result.opt
+        return not is_lossy, order.index(result.verdict), -changed, result.opt
 
     return min(results, key=rank)
 
@@ -58,8 +59,10 @@ def _diagnosis(session: Session, results: list[Result], layers: list[Layer], sav
         return Diagnosis(kind=INVALID_MODEL, text=text, layer=layer)
     if result.verdict.is_finding:
         return _failure(session, result, results, layers, saved)
+    if Hint.SATURATES in result.hints:
+        return Diagnosis(kind=SATURATION, text=f"At level {result.opt}, {result.message}. {_loss(result)}".strip())
     if result.verdict == Verdict.INCONCLUSIVE:
-        if layer:
+        if layer and Hint.LOST_NAN not in result.hints:
             text = f"The model is invalid on this input: its output turns NaN at {layer} without any compiler."
             return Diagnosis(kind=INVALID_MODEL, text=text, layer=layer)
         text = f"Nothing can be concluded: {result.message}. {result.advice or 'Try again with a smaller input'}."
@@ -78,6 +81,15 @@ def _diagnosis(session: Session, results: list[Result], layers: list[Layer], sav
     if refusals:
         diagnosis.text += " Not supported on " + "; ".join(refusals.values())
     return diagnosis
+
+
+def _loss(result: Result) -> str:
+    if accuracy := result.accuracy:
+        return f"{accuracy.disagreements} of {accuracy.samples} predictions change."
+    if metrics := result.metrics:
+        changed = 1 - metrics["top1_agreement"]
+        return f"The largest error is {metrics['max_abs']:.3g}, and the top class changes in {changed:.0%} of the rows."
+    return ""
 
 
 def _with_idle_passes(agreement: Diagnosis, results: list[Result]) -> Diagnosis:
@@ -106,7 +118,7 @@ def _agreement(session: Session, result: Result) -> Diagnosis:
         if accuracy and accuracy.disagreements
         else ""
     )
-    if metrics["max_abs"] > _FAR_ABOVE_ULPS * metrics["floor"] and session.facts["quantized"]:
+    if metrics and metrics["max_abs"] > _FAR_ABOVE_ULPS * metrics["floor"] and session.facts["quantized"]:
         text = (
             "The differences are one-step rounding flips, not a divergence: values on the edge of a quantization "
             f"step fall either way. {compiler} is off by {metrics['max_abs']:.3g}; the reference moves by "
@@ -119,20 +131,20 @@ def _agreement(session: Session, result: Result) -> Diagnosis:
     return Diagnosis(kind="agrees", text=f"{compiler} agrees with the reference within rounding.")
 
 
-def _first_level(session: Session, failed: Result, results: list[Result]) -> tuple[Config, Config] | None:
-    """Neighbouring levels, of which the lower passes and the higher fails; none if level 0 fails."""
-    bad = failed.config
-    known = {result.config: result for result in results}
-    if not any(
-        r.verdict == Verdict.PASS and c.but(opt=bad.opt) == bad and c.opt < bad.opt for c, r in known.items()
-    ) and (not bad.opt or session.check(bad.but(opt=0), failed.worst_sample).verdict != Verdict.PASS):
-        return None
-    while bad.opt:
-        lower = bad.but(opt=bad.opt - 1)
-        if (known.get(lower) or session.check(lower, failed.worst_sample)).verdict == Verdict.PASS:
-            return lower, bad
-        bad = lower
-    return None
+def _first_level(session: Session, failed: Result, results: list[Result]) -> tuple[Result | None, Config]:
+    """The lowest level from which it fails as far as `failed`, and the result of the level below, if there is one."""
+    bad, known = failed.config, {result.config: result for result in results}
+
+    def at(config: Config) -> Result:
+        if config not in known:
+            known[config] = session.check(config, failed.worst_sample)
+        return known[config]
+
+    if not bad.opt or at(bad.but(opt=0)).verdict.is_finding:
+        return None, bad.but(opt=0)
+    while bad.opt > 1 and (lower := at(bad.but(opt=bad.opt - 1))).verdict.is_finding:
+        bad = lower.config
+    return at(bad.but(opt=bad.opt - 1)), bad
 
 
 def _is_right_untuned(session: Session, failed: Result) -> bool:
@@ -173,6 +185,21 @@ def _about_axes(session: Session, failed: Result, results: list[Result]) -> str:
     return f" It fails with {fails}; with {other} the verdict is {twin.verdict}."
 
 
+def _place_among_levels(diagnosis: Diagnosis, session: Session, failed: Result, results: list[Result]) -> None:
+    below, bad = _first_level(session, failed, results)
+    diagnosis.first_failing_opt = bad.opt
+    if below is None:
+        without_passes = failed.config.but(passes=())
+        if failed.passes and session.check(without_passes, failed.worst_sample).verdict == Verdict.PASS:
+            diagnosis.culprit_pass = _culprit(session, failed, without_passes, failed.config)
+        diagnosis.text += " It fails from level 0"
+    elif below.verdict == Verdict.PASS:
+        diagnosis.culprit_pass = _culprit(session, failed, below.config, bad)
+        diagnosis.text += f" It is right up to level {below.opt} and first fails at level {bad.opt}"
+    else:
+        diagnosis.text += f" At level {below.opt} the verdict is {below.verdict}; it first fails at level {bad.opt}"
+
+
 def _failure(
     session: Session, result: Result, results: list[Result], layers: list[Layer], saved: str | None
 ) -> Diagnosis:
@@ -197,14 +224,8 @@ def _failure(
         )
     if config.is_tuned and _is_right_untuned(session, result):
         diagnosis.text += " It is right with the default schedule, so the schedule is at fault"
-    elif levels := _first_level(session, result, results):
-        diagnosis.first_failing_opt, diagnosis.culprit_pass = (levels[1].opt, _culprit(session, result, *levels))
-        diagnosis.text += f" It is right up to level {levels[0].opt} and first fails at level {levels[1].opt}"
     else:
-        diagnosis.first_failing_opt = 0
-        if config.passes and session.check(config.but(passes=()), result.worst_sample).verdict == Verdict.PASS:
-            diagnosis.culprit_pass = _culprit(session, result, config.but(passes=()), config)
-        diagnosis.text += " It fails from level 0"
+        _place_among_levels(diagnosis, session, result, results)
     diagnosis.text += f", because of the pass {diagnosis.culprit_pass}." if diagnosis.culprit_pass else "."
     diagnosis.text += f" The error starts at {layer}." if layer else ""
     diagnosis.text += _about_axes(session, result, results)

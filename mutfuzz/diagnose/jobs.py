@@ -12,7 +12,7 @@ from torch import Tensor
 from mutfuzz.backends.base import Executable
 from mutfuzz.backends.monitor import Monitor, Probe
 from mutfuzz.backends.registry import backend_of
-from mutfuzz.config import Config
+from mutfuzz.config import MODULE_ROUTE, Config
 from mutfuzz.diagnose.feed import Feed, is_about_shape, open_feed
 from mutfuzz.diagnose.results import Result
 from mutfuzz.diagnose.tally import Tally, scores_of
@@ -26,10 +26,12 @@ from mutfuzz.inputs.source import DataSource, ModelSource
 from mutfuzz.log import dropping
 from mutfuzz.oracle.reference import InvalidModelError, Reference, other_inputs
 from mutfuzz.oracle.tolerance import Tolerance
-from mutfuzz.runner.trial import Stopped, Trial
+from mutfuzz.runner.calls import Stopped
+from mutfuzz.runner.trial import Trial
 from mutfuzz.verdict import REFERENCE, Layer, Outcome, Symptom, Verdict
 
 _RUNS_FOR_TIES = 6
+_ALIKE = 1e-6  # relative
 
 Case = tuple[ModelSource, DataSource | None]
 
@@ -72,6 +74,7 @@ def describe(monitor: Monitor, case: Case) -> dict[str, Any]:
         "notes": subject.notes,
         "config": subject.config,
         "routes": subject.routes,
+        "wants_gradients": subject.wants_gradients,
         "declares_symbols": subject.is_tested_as_declared,
         "samples": opened.feed.data.size if opened.feed else None,
         "invalid": invalid or _impossible(epsilon),
@@ -101,17 +104,21 @@ def check(monitor: Monitor, case: Case, config: Config, sample: int | None, skip
             result = _stream(trial, opened.feed, executable, config, monitor)
         else:
             result = _one_batch(trial, _reference_at(trial, opened.feed, sample), executable, config, monitor)
-        return result.model_copy(update={"idle_passes": idle})
+        result = result.model_copy(update={"idle_passes": idle})
     except Stopped as stopped:
-        return Result.of(config, stopped.outcome)
+        result = Result.of(config, stopped.outcome)
+    if result.verdict.is_finding and monitor.unsafe:
+        of_the_worst = Trial(_reference_at(trial, opened.feed, result.worst_sample or sample).subject)
+        if misuse := of_the_worst.as_misuse(Outcome(result.verdict, result.stage), config, monitor):
+            return Result.of(config, misuse)
+    return result
 
 
 def _one_batch(trial: Trial, reference: Reference, executable: Executable, config: Config, monitor: Monitor) -> Result:
-    actual = trial.execute(executable, reference.inputs, config, monitor)
-    outcome = trial.compare(reference, actual, config, monitor)
-    if outcome.verdict == Verdict.PASS and reference is trial.reference:
-        return Result.of(config, trial.afterwards(executable, actual, config, monitor) or outcome)
-    return Result.of(config, outcome, ignores_input=_is_constant(trial, executable, actual, outcome, config, monitor))
+    calls = trial.calls(executable, config, monitor, reference)
+    outcome = calls.judge()
+    is_constant = _is_constant(trial, executable, calls.outputs, outcome, config, monitor)
+    return Result.of(config, outcome, ignores_input=is_constant)
 
 
 def _reference_at(trial: Trial, feed: Feed | None, sample: int | None) -> Reference:
@@ -125,32 +132,39 @@ def _is_constant(
 ) -> bool:
     """Wrong, finite values, which stay the same for an input that changes the right ones."""
     reference = trial.reference
-    if outcome.symptom != Symptom.VALUES or not all(bool(y.double().isfinite().all()) for y in actual):
+    if outcome.symptom != Symptom.VALUES or outcome.parts or not all(bool(y.double().isfinite().all()) for y in actual):
         return False
     with dropping("it does not run on other inputs", Stopped):
         again = trial.execute(executable, other_inputs(reference.inputs, 1.0), config, monitor)
         pairs = zip(actual, again, strict=True)
-        is_same = all(
-            a.shape == b.shape and torch.allclose(a.double(), b.double(), rtol=1e-6, atol=0) for a, b in pairs
-        )
-        return is_same and any(bool(mask.any()) for mask in reference.varying)
+        is_same = all(a.shape == b.shape and torch.allclose(a.double(), b.double(), _ALIKE, 0) for a, b in pairs)
+        is_far_off = outcome.metrics["max_rel"] > _ALIKE  # else other inputs may differ by as little
+        return is_same and is_far_off and any(bool(mask.any()) for mask in reference.varying)
     return False
 
 
 def _stream(trial: Trial, feed: Feed, executable: Executable, config: Config, monitor: Monitor) -> Result:
-    """Each batch is judged on its own noise. After a finding, the rest is only counted."""
+    """Each batch is judged on its own noise, and the first in the whole sequence of calls.
+
+    After a finding, the rest is only counted.
+    """
     tally, precision = Tally(feed.data), backend_of(config).space.precision(config)
     worst: Outcome | None = None
-    constant, worst_sample = False, 0
+    constant, worst_sample, notes = False, 0, tuple[str, ...]()
     for start, count, inputs in feed.batches():
-        actual = trial.execute(executable, inputs, config, monitor)
+        if start:
+            of_calls, actual = None, trial.execute(executable, inputs, config, monitor)
+        else:
+            calls = trial.calls(executable, config, monitor)
+            of_calls, actual = calls.judge(), calls.outputs
         monitor.enter(REFERENCE)
         try:
             reference = Reference(trial.subject.on(inputs)) if start else trial.reference
         except InvalidModelError as error:
             return Result.of(config, Outcome(Verdict.INVALID, REFERENCE, message=f"from sample {start} on, {error}"))
         if worst is None or not worst.verdict.is_finding:
-            outcome = trial.compare(reference, actual, config, monitor)
+            outcome = of_calls or trial.compare(reference, actual, config, monitor)
+            notes = notes or outcome.notes
             if outcome.verdict == Verdict.INCONCLUSIVE:
                 outcome = replace(outcome, message=f"for samples {start} to {start + count - 1}, {outcome.message}")
             if worst is None or _severity(outcome) > _severity(worst):
@@ -162,6 +176,7 @@ def _stream(trial: Trial, feed: Feed, executable: Executable, config: Config, mo
                 tally.add(start, scores[0], scores[1], partial(_limits, reference, precision))
         monitor.progress(start + count)
     assert worst
+    worst = replace(worst, notes=worst.notes or notes)
     return Result.of(config, worst, accuracy=tally.accuracy(), ignores_input=constant, worst_sample=worst_sample)
 
 
@@ -173,7 +188,7 @@ def _severity(outcome: Outcome) -> tuple[bool, bool, float]:
 def _worst_row(outcome: Outcome, actual: list[Tensor], batch: int, count: int) -> int:
     """A short batch repeats its samples."""
     element = outcome.metrics.get("worst_element")
-    if element is None or actual[outcome.output].shape[:1] != (batch,):
+    if element is None or outcome.parts or actual[outcome.output].shape[:1] != (batch,):
         return 0
     return int(element // actual[outcome.output][0].numel() % count)
 
@@ -209,7 +224,8 @@ def as_crash(monitor: Monitor, case: Case, config: Config | None, sample: int | 
         candidates = [subject.on([x[:1] for x in batch]), subject.on(batch)]
 
     def captured(candidate: Subject) -> Crash:
-        return Crash(candidate.graph, config, subject.history)
+        reads_python = config and config.route == MODULE_ROUTE
+        return Crash(candidate.graph_with_sizes if reads_python else candidate.graph, config, subject.history)
 
     def lowered(candidate: Subject) -> Crash:
         assert config

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 
-from mutfuzz.config import Config
+from mutfuzz.config import MODULE_ROUTE, Config
 from mutfuzz.diagnose.results import Result
 from mutfuzz.diagnose.session import Session
 from mutfuzz.errors import NoGraphError
@@ -21,7 +21,8 @@ def reduce_model(session: Session, minimizer: Minimizer, configs: Sequence[Confi
     sample = next((r.worst_sample for r in results() if r.verdict.is_finding), None) if session.data else None
     refusal = None
     try:
-        if not minimizer.search(crashfile.loads(session.as_crash(sample=sample)), configs, others):
+        of_the_module = next((config for config in configs if config.route == MODULE_ROUTE), None)
+        if not minimizer.search(crashfile.loads(session.as_crash(of_the_module, sample)), configs, others):
             return False
     except NoGraphError as error:
         refusal = error

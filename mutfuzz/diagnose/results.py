@@ -6,9 +6,9 @@ from pydantic import BaseModel, Field
 
 from mutfuzz.config import Config
 from mutfuzz.finding import StoredConfig
-from mutfuzz.verdict import Device, Layer, Outcome, Verdict, overall
+from mutfuzz.verdict import Device, Hint, Layer, Outcome, Verdict, overall
 
-INVALID_MODEL = "invalid-model"
+INVALID_MODEL, SATURATION = "invalid-model", "saturation"
 
 
 class ChangedSample(BaseModel):
@@ -49,17 +49,20 @@ class Result(BaseModel):
     stage: str | None
     message: str
     advice: str = ""  # what to try, if it is inconclusive
+    notes: list[str] = []  # what a pass leaves open
     metrics: dict[str, Any]
     accuracy: Accuracy | None = None
     ignores_input: bool = False  # the compiled model's output is constant where the reference's is not
     idle_passes: list[str] = []  # those of `passes` that changed nothing, and so were not tested
     worst_sample: int | None = None
     config: StoredConfig = Field(exclude=True)
+    hints: frozenset[Hint] = Field(default=frozenset(), exclude=True)
 
     @classmethod
     def of(cls, config: Config, outcome: Outcome, **more: Any) -> "Result":
         return cls(
             config=config,
+            hints=outcome.hints,
             backend=config.backend,
             route=config.route,
             opt=config.opt,
@@ -71,6 +74,7 @@ class Result(BaseModel):
             stage=outcome.stage,
             message=outcome.message,
             advice=outcome.advice,
+            notes=list(outcome.notes) if outcome.verdict == Verdict.PASS else [],
             metrics=outcome.metrics,
             **more,
         )
@@ -98,7 +102,7 @@ class CheckResult(BaseModel):
 
 def exit_status(results: list[Result], diagnosis: Diagnosis, strict: bool) -> int:
     verdicts = {result.verdict for result in results}
-    if overall(verdicts).is_finding:
+    if overall(verdicts).is_finding or diagnosis.kind == SATURATION:
         return 1
     if diagnosis.kind == INVALID_MODEL:
         return 2

@@ -39,23 +39,9 @@ def free_axes(runner_for: Callable[[Axes], Runner], inputs: Sequence[Tensor]) ->
     return [{a: name for a, name in free.items() if name in kept} for free in axes]
 
 
-def growing(shape: Sequence[int], free: dict[int, str]) -> list[int]:
-    """The axes that a later call makes longer. An exporter takes a size of 1 to be fixed."""
-    return [axis for axis in free if shape[axis] > 1]
-
-
-def later_inputs(inputs: Sequence[Tensor], axes: Axes | None) -> list[Tensor]:
-    """The same values in other places, and one slice more along each symbolic axis."""
-    others = []
-    for x, free in zip(inputs, axes or [{}] * len(inputs), strict=True):
-        other = x.roll(1)
-        for axis in growing(x.shape, free):
-            other = torch.cat([other, other.narrow(axis, 0, 1)], axis)
-        others.append(other)
-    return others
-
-
-def later_source(tensor: str, shape: Sequence[int], free: dict[int, str]) -> str:
-    """The same for one input, as an expression."""
-    indices = (f".index_select({a}, torch.arange({shape[a] + 1}) % {shape[a]})" for a in growing(shape, free))
-    return f"{tensor}.roll(1){''.join(indices)}"
+def grown(x: Tensor, free: dict[int, str]) -> Tensor:
+    """With one slice more along each symbolic axis. An exporter takes a size of 1 to be fixed."""
+    for axis in free:
+        if x.shape[axis] > 1:
+            x = torch.cat([x, x.narrow(axis, 0, 1)], axis)
+    return x

@@ -12,7 +12,9 @@ from torch import Tensor
 from mutfuzz.config import Config
 from mutfuzz.dialects.axes import Axes, free_axes
 from mutfuzz.dialects.noise import Noise
+from mutfuzz.dialects.undefined import Filler
 from mutfuzz.model import edit
+from mutfuzz.model.calls import Callee, Differentiable, Observer
 from mutfuzz.model.graph import Model, Node, Ref, Values
 
 Declared = list[tuple[tuple[int | None, ...], torch.dtype]]  # for each input; None is a symbolic size
@@ -23,9 +25,8 @@ class Exact:
     """A run with as little rounding as the dialect can manage, and what came up on the way."""
 
     outputs: list[Tensor]
-    undefined: bool = False  # a NaN or an out-of-range cast
     largest: float = 0.0  # of all intermediate values
-    epsilon: float = 0.0  # of the coarsest type that the model uses
+    epsilon: float = 0.0  # of the coarsest type that the model computes with
     quantized: bool = False
     has_ties: bool = False  # an operator may give equal values in any order
 
@@ -48,7 +49,11 @@ class Subject(ABC):
     notes: list[str] = field(default_factory=list)
     config: Config | None = None  # the one that a `crash.pt` failed in
     history: tuple[str, ...] = ()
+    has_two_runtimes: ClassVar[bool] = False  # which may disagree about a model
     symbols: Axes | None = None  # the input axes that its file declares symbolic
+    observer: Observer = Callee.outputs  # what every run of it does, and gives
+    keeps_state: bool | None = None  # whether a call changes the network itself; None before the first
+    wants_gradients: bool = False  # an example input has `requires_grad`
 
     @property
     @abstractmethod
@@ -58,6 +63,24 @@ class Subject(ABC):
     def on(self, inputs: Sequence[Tensor]) -> Self:
         """The same network with other inputs."""
         return replace(self, inputs=tuple(inputs))
+
+    def observing(self, observer: Observer) -> Self:
+        other = self.on(self.inputs)
+        other.observer = observer
+        return other
+
+    def fresh(self) -> Any:
+        """The network as it is before any call, for one who may call it."""
+        return self.net
+
+    @property
+    def differentiable(self) -> Differentiable:
+        return None
+
+    @property
+    def graph_with_sizes(self) -> Model:
+        """For a compiler that reads the model's Python: arithmetic on sizes stays arithmetic."""
+        return self.graph
 
     def second_source(self) -> Self:
         """The same network on the dialect's other runtime alone, if it has two: for when the first is under test."""
@@ -88,6 +111,10 @@ class Subject(ABC):
     @abstractmethod
     def jittered(self, noise: Noise) -> list[Tensor]:
         """The outputs of a run that rounds differently."""
+
+    @abstractmethod
+    def filled(self, filler: Filler) -> list[Tensor]:
+        """The outputs of a run that has other values wherever implementations may differ."""
 
     def dissent(self) -> "tuple[Subject, str] | None":
         """If the dialect has two runtimes that disagree here: the model on the other one, and where they part."""
@@ -203,6 +230,7 @@ class Dialect(ABC):
         return False
 
     def writes_to_inputs(self, model: Model) -> bool:
+        """Or to its constants."""
         return False
 
     def parameters(self, node: Node) -> list[str]:

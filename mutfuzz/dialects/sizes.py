@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from mutfuzz.dialects.any import dialect_of, refit
-from mutfuzz.model.edit import map_tensors, resized
+from mutfuzz.model.edit import map_tensors, resized, with_inputs
 from mutfuzz.model.graph import Model, Node
 
 _WIDTHS = ("out_channels", "out_features", "hidden_size", "embedding_dim", "dim_feedforward")
@@ -26,7 +26,7 @@ def with_sizes(model: Model, size: Callable[[int, int], int]) -> Model:
         return tensor if is_sizes else resized(tensor, [changes.get(n, n) for n in tensor.shape])
 
     inputs = {name: resized(x, [size(*pair) for pair in enumerate(x.shape)]) for name, x in model.inputs.items()}
-    return refit(replace(model, inputs=inputs, constants={k: follow(v) for k, v in model.constants.items()}))
+    return refit(replace(with_inputs(model, inputs), constants={k: follow(v) for k, v in model.constants.items()}))
 
 
 def capped(model: Model, most: int) -> Model:
@@ -42,7 +42,8 @@ def capped(model: Model, most: int) -> Model:
         narrow = {key: max(most // groups, 1) * groups for key in wide}
         nodes.append(replace(node, kwargs=node.kwargs | narrow) if wide else node)
     changed = {new.name for new, old in zip(nodes, model.nodes, strict=True) if new is not old}
-    return refit(replace(model, inputs=cap(model.inputs), constants=cap(model.constants), nodes=tuple(nodes)), changed)
+    model = with_inputs(model, cap(model.inputs))
+    return refit(replace(model, constants=cap(model.constants), nodes=tuple(nodes)), changed)
 
 
 def capped_with_indices(model: Model, most: int) -> Model:

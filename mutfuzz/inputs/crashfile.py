@@ -12,7 +12,7 @@ from mutfuzz.dialects.any import dialect_of
 from mutfuzz.model.edit import map_tensors
 from mutfuzz.model.graph import Branch, Model, Node, Ref, Symbol
 
-FORMAT, VERSION = "mutfuzz-model", 2
+FORMAT, VERSION = "mutfuzz-model", 3
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def _decode_node(stored: dict[str, Any]) -> Node:
 
 
 def dumps(crash: Crash) -> bytes:
-    model = map_tensors(crash.model, lambda tensor: tensor.detach().clone())  # a view would save its base
+    model = map_tensors(crash.model, lambda tensor: tensor.detach().clone())  # a view would save all of its base
     document = {
         "format": FORMAT,
         "version": VERSION,

@@ -1,6 +1,5 @@
 """Every DATA form, as a data set that is read a batch at a time."""
 
-import pickle
 import zipfile
 import zlib
 from collections.abc import Callable, Mapping, Sequence
@@ -54,7 +53,7 @@ def open_data(source: DataSource, wanted: Wanted, trust: bool) -> Dataset:
 
         return image_folder(source, wanted)
     notes: list[str] = []
-    make = partial(pickle.loads, source.live) if source.live else _maker(path, function, trust)
+    make = partial(files.from_the_caller, source.live) if source.live else _maker(path, function, trust)
     content = _chosen_split(make(), path, notes)
     is_rows = isinstance(content, list | tuple) and all(isinstance(row, tuple | list | Mapping) for row in content)
     if is_rows or not isinstance(content, Tensor | np.ndarray | Mapping | tuple | list):

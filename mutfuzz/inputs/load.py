@@ -1,6 +1,5 @@
 """Every MODEL form, as a subject with inputs."""
 
-import pickle
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -18,16 +17,18 @@ from mutfuzz.inputs.program import load_program
 from mutfuzz.inputs.source import ModelSource, file_and_function
 from mutfuzz.log import dropping
 from mutfuzz.model.limits import check_nodes, check_shape
+from mutfuzz.model.memory import like
 
 
 def load(source: ModelSource, from_data: Callable[[Subject], tuple[Tensor, ...] | None] | None = None) -> Subject:
     """Inputs come from `--input`, the data, `--shape` or the file, whichever is there first."""
-    subject = adopt(pickle.loads(source.live), source.path) if source.live is not None else _open(source)
+    subject = adopt(files.from_the_caller(source.live), source.path) if source.live is not None else _open(source)
     subject.prepare(source.path)
     wanted = subject.declared
     if source.input:
         names = subject.input_names
-        subject.inputs = conform(read_inputs(Path(source.input), names, source.trust_pickle), subject, source.input)
+        stored = read_inputs(Path(source.input), names, source.trust_pickle)
+        subject.inputs = like(conform(stored, subject, source.input), stored)
     elif from_data and (given := from_data(subject)) is not None:
         subject.inputs = given
     elif source.shapes:

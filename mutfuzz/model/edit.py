@@ -10,19 +10,21 @@ from torch import Tensor
 
 from mutfuzz.model.graph import PICK, Branch, Model, Node, Ref, Values, map_leaves
 from mutfuzz.model.literals import to_array
+from mutfuzz.model.memory import layouts, like
+from mutfuzz.model.writes import effects, roots
 
 Rename = Callable[[str], str]  # gives the same new name for the same old one
 Change = Callable[[Any], Any]  # gives a tensor for a tensor, a number for a number and a text for a text
 
 
 def prune(model: Model) -> Model:
-    """Drop what no output depends on. An in-place operator stays as long as the value that it writes does."""
-    live = set(model.outputs)
+    """Drop what no caller could see. An in-place operator stays as long as the memory that it writes is read."""
+    live, root = {*model.outputs, *(node.name for node in effects(model))}, roots(model)
     before = -1
     while before != len(live):
         before = len(live)
         for node in reversed(model.nodes):
-            if node.name in live or (node.in_place and node.operands[0] in live):
+            if node.name in live or (node.in_place and root[node.name] in live):
                 live.update([node.name, *node.operands])
     return replace(
         model,
@@ -64,25 +66,43 @@ def window(model: Model, names: Collection[str], values: Values, expose: bool, s
     for node in model.nodes:
         if node.operands[0] in kept if node.op == PICK else node.name in wanted:
             kept.add(node.name)
-    varying, readers = downstream(model, model.inputs), consumers(model)
+    varying, readers, lasting = downstream(model, model.inputs), consumers(model), effects(model)
     inputs: Values = {}
     constants: Values = {}
-    nodes, outputs = [], []
+    nodes, outputs, writes = [], list[str](), list[str]()
     for node in model.nodes:
         if node.name not in kept:
             continue
         for name in node.operands:
             if name not in kept:
-                (inputs if name in varying and name not in static else constants)[name] = values[name].contiguous()
-        nodes.append(out_of_place(node) if node.in_place and node.operands[0] not in kept else node)
+                value = values[name] if name in model.inputs else _plain(values[name])
+                (inputs if name in varying and name not in static else constants)[name] = value
+        would_write_outside = node.in_place and node.operands[0] not in kept and node not in lasting
+        nodes.append(out_of_place(node) if would_write_outside else node)
         inside = [reader.name in kept for reader in readers[node.name]]
         leaves_window = node.name in model.outputs or not all(inside)
+        is_only_a_write = node in lasting and not leaves_window
         if isinstance(values[node.name], Tensor) and (not any(inside) or (expose and leaves_window)):
-            outputs.append(node.name)
+            (writes if is_only_a_write else outputs).append(node.name)
     if not inputs and constants:  # a model needs an input
         first = next(iter(constants))
         inputs[first] = constants.pop(first)
-    return prune(replace(model, inputs=inputs, constants=constants, nodes=tuple(nodes), outputs=tuple(outputs)))
+    results = tuple(outputs or writes[-1:])
+    return prune(replace(model, inputs=inputs, constants=constants, nodes=tuple(nodes), outputs=results))
+
+
+def _plain(tensor: Tensor) -> Tensor:
+    return tensor.clone(memory_format=torch.contiguous_format)
+
+
+def with_inputs(model: Model, inputs: dict[str, Tensor]) -> Model:
+    """New values for its inputs, which keep their strides and overlaps unless they grow."""
+    placed = like([inputs[name] for name in model.inputs], list(model.inputs.values()))
+    return replace(model, inputs=dict(zip(model.inputs, placed, strict=True)))
+
+
+def with_plain_layout(model: Model, names: Collection[str]) -> Model:
+    return replace(model, inputs={name: _plain(x) if name in names else x for name, x in model.inputs.items()})
 
 
 def out_of_place(node: Node) -> Node:
@@ -161,7 +181,8 @@ def map_tensors(model: Model, change: Callable[[Tensor], Tensor]) -> Model:
         return {name: change(tensor) for name, tensor in tensors.items()}
 
     nodes = tuple(replace(node, state=each(node.state)) if node.state else node for node in model.nodes)
-    return replace(model, inputs=each(model.inputs), constants=each(model.constants), nodes=nodes)
+    model = with_inputs(model, each(model.inputs))
+    return replace(model, constants=each(model.constants), nodes=nodes)
 
 
 def cast(model: Model, dtype: torch.dtype) -> Model:
@@ -188,6 +209,8 @@ def fingerprint(model: Model, *, with_values: bool) -> str:
     digest.update(repr([model.symbols[name] for name in model.inputs if name in model.symbols] or "").encode())
     if with_values:  # a compiler treats an input and a constant of the same value differently
         digest.update(f"{len(model.inputs)} inputs of {model.names}".encode())
+    if any(places := layouts(list(model.inputs.values()))):
+        digest.update(repr(places).encode())
     for tensor in model.tensors():
         digest.update(f"{tensor.shape}{tensor.dtype}".encode())
         if with_values:

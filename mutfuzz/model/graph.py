@@ -104,6 +104,12 @@ class Model:
     opsets: dict[str, int] = field(default_factory=dict)  # by domain; only an ONNX model has any
     symbols: dict[str, dict[int, str]] = field(default_factory=dict)  # the axes of values that a file left symbolic
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle would give each input a memory of its own."""
+        from mutfuzz.model.memory import layouts
+
+        return _unpickled, (vars(self), layouts(list(self.inputs.values())))
+
     @property
     def operators(self) -> list[Node]:
         return [node for node in self.nodes if node.op != PICK]
@@ -119,6 +125,15 @@ class Model:
     def fresh_name(self, stem: str) -> str:
         taken = set(self.names)
         return next(n for i in range(len(taken) + 1) if (n := f"{stem}_{i}" if i else stem) not in taken)
+
+
+def _unpickled(fields: dict[str, Any], places: Any) -> Model:
+    from mutfuzz.model.memory import laid_out
+
+    model = Model(**fields)
+    if not any(places):
+        return model
+    return replace(model, inputs=dict(zip(model.inputs, laid_out(list(model.inputs.values()), places), strict=True)))
 
 
 _SYNONYMS = {

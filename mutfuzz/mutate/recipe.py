@@ -55,10 +55,12 @@ PATTERNS = {
     "transposed": 4.0,
     "peepholes": 3.0,
 }
+# What only a PyTorch model undergoes. A backend's `ABOUT` may add those for what it promises besides outputs.
+TORCH_MUTATIONS = {"wide_integers": 0.7}
 # What only an ONNX graph can undergo, and what only it can begin with.
 NATIVE_MUTATIONS = {"operand": 3.0, "opset": 1.5, "subgraph": 0.7}
-NATIVE_PATTERNS = {"operator": 9.0, "shape_arithmetic": 1.0}
-TAKE_FAMILY = ("insert", "replace", "branch", "operator")
+NATIVE_PATTERNS = {"operator": 9.0, "shape_arithmetic": 1.0, "disputed_operator": 30.0}
+TAKE_FAMILY = ("insert", "replace", "branch", "operator", "disputed_operator")
 
 
 class SeedSpec(BaseModel):

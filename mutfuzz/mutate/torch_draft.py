@@ -1,5 +1,6 @@
 """A PyTorch model being edited: operators from the catalog, and layers that are fitted to what reaches them."""
 
+import random
 from dataclasses import replace
 from typing import Any
 
@@ -9,10 +10,11 @@ from torch import Tensor
 from mutfuzz.dialects.torch import ops
 from mutfuzz.dialects.torch.catalog import FAMILIES, SPECS
 from mutfuzz.dialects.torch.catalog.spec import At, Operand, Spec, draw
-from mutfuzz.dialects.torch.execute import apply, writes_to_inputs
+from mutfuzz.dialects.torch.execute import apply, evaluate, has_racing_writes, writes_to_inputs
 from mutfuzz.dialects.torch.fit import calibrate, fit
-from mutfuzz.model.graph import PICK, Node, Ref, Symbol, map_leaves
+from mutfuzz.model.graph import PICK, Model, Node, Ref, Symbol, Values, map_leaves
 from mutfuzz.model.values import snapshot, tensors_in
+from mutfuzz.model.writes import effects
 from mutfuzz.mutate.draft import Draft
 
 _MOST_ELEMENTS = 1 << 21
@@ -21,6 +23,10 @@ _OPTIONAL_SHARE = 0.4
 
 
 class TorchDraft(Draft):
+    def __init__(self, model: Model, values: Values, rng: random.Random) -> None:
+        super().__init__(model, values, rng)
+        self.may_write = bool(effects(model))  # to its inputs and buffers, which few compilers keep
+
     def _run(self, node: Node, is_new: bool) -> tuple[Node, Any]:
         if node.is_layer:
             x = self.values[node.operands[0]]
@@ -32,10 +38,14 @@ class TorchDraft(Draft):
         return node, result
 
     def _check(self) -> None:
-        if not all(_is_alive(self.values[name]) for name in self.model.outputs):
-            raise ValueError("no live output")
-        if writes_to_inputs(self.model):
+        has_effects = writes_to_inputs(self.model)
+        if has_effects and not self.may_write:
             raise ValueError("writes to its input")
+        values = evaluate(self.model) if has_effects else self.values
+        if not all(_is_alive(values[name]) for name in self.model.outputs):
+            raise ValueError("no live output")
+        if has_racing_writes(self.model):
+            raise ValueError("the order of writes decides")
 
     def bring(self, family: str, source: str, *, as_it_is: bool = False) -> tuple[Node, str]:
         """Of the spellings, more often one that takes the value's rank."""

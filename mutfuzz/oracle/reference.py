@@ -3,12 +3,14 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from mutfuzz.dialects.base import Exact, Subject
 from mutfuzz.dialects.noise import JITTER_ULPS, Noise
+from mutfuzz.dialects.undefined import SHARES, Filler
 from mutfuzz.errors import Rejected
 from mutfuzz.log import dropping
 
@@ -24,6 +26,7 @@ class Reference:
 
     def __init__(self, subject: Subject) -> None:
         self.subject, self.inputs = subject, subject.inputs
+        self.sequences: dict[object, Any] = {}  # what it does in several calls, for all configurations to share
         self._jittered: dict[tuple[float, int], list[Tensor] | None] = {}
         try:
             self.outputs, again = subject.run(self.inputs), subject.run(self.inputs)
@@ -56,6 +59,20 @@ class Reference:
         """Whether rounding decides how many results there are, as at the threshold of a detector."""
         shapes = [tensor.shape for tensor in self.outputs]
         return any([y.shape for y in run] != shapes for run in itertools.islice(self.jittered(epsilon), 4))
+
+    def undefined(self, with_nan: bool) -> list[Tensor] | None:
+        """For each output, the elements that depend on an undefined value. None if there is no such value."""
+        masks = [torch.zeros(y.shape, dtype=torch.bool) for y in self.outputs]
+        for share in SHARES:
+            filler, outputs = Filler(share, with_nan), []
+            with dropping("the model fails on other values there", Rejected):
+                outputs = self.subject.filled(filler)
+            if not filler.has_filled:
+                return None
+            if len(outputs) != len(masks):
+                return [torch.ones_like(mask) for mask in masks]
+            masks = [mask | ~_same(a, b, 0) for mask, a, b in zip(masks, self.outputs, outputs, strict=True)]
+        return masks
 
     def _changes(self, inputs: Sequence[Tensor]) -> list[Tensor]:
         """For each output, the elements that are different with these inputs."""
@@ -108,5 +125,7 @@ def _same(a: Tensor, b: Tensor, ulps: float) -> Tensor:
     """Element by element, each within some of its own ULPs."""
     if a.shape != b.shape:
         return torch.zeros(a.shape or (), dtype=torch.bool)
-    slack = ulps * torch.finfo(torch.float32).eps if a.is_floating_point() else 0.0
+    if a.dtype == b.dtype and not a.is_floating_point():
+        return a == b
+    slack = ulps * torch.finfo(torch.float32).eps
     return torch.isclose(b.double(), a.double(), rtol=slack, atol=0, equal_nan=True)

@@ -7,7 +7,27 @@ from mutfuzz.oracle.reference import Reference
 
 NOISE_FACTOR = 4.0  # the tolerance, in units of what the jittered runs deviate
 _FLOOR_ULPS, _HALF_FLOOR_ULPS = 32.0, 16.0  # the least tolerance, in ULPs of the element itself
+_LOW_BITS = (1 << 32) - 1
 _HALF, _FLOAT32 = torch.finfo(torch.float16), torch.finfo(torch.float32)
+
+
+def difference(first: Tensor, second: Tensor) -> Tensor:
+    """In float64. Wide integers are taken in halves, since a double would lose their low bits."""
+    if first.dtype != second.dtype or first.dtype not in (torch.int64, torch.uint64):
+        return first.double() - second.double()
+
+    def halves(x: Tensor) -> tuple[Tensor, Tensor]:
+        bits = x.view(torch.int64)
+        high = bits >> 32
+        return high if x.is_signed() else high & _LOW_BITS, bits & _LOW_BITS
+
+    (first_high, first_low), (second_high, second_low) = halves(first), halves(second)
+    return (first_high - second_high).double() * 2**32 + (first_low - second_low).double()
+
+
+def _floor(magnitude: Tensor, unit: float) -> Tensor:
+    smallest = _HALF.tiny if unit == _HALF.eps else _FLOAT32.tiny / _FLOAT32.eps  # denormals may be flushed
+    return (_HALF_FLOOR_ULPS if unit >= _HALF.eps else _FLOOR_ULPS) * unit * magnitude.clamp_min(smallest)
 
 
 def rms(tensor: Tensor) -> float:
@@ -20,15 +40,16 @@ class Tolerance:
 
     def __init__(self, reference: Reference, index: int, epsilon: float) -> None:
         native = reference.outputs[index]
-        self.exact = reference.exact.outputs[index].double()
+        self._exact = reference.exact.outputs[index]
+        self.exact = self._exact.double()
         self.judged = self.exact.isfinite() & native.double().isfinite()  # the elements that have a right value
-        self.floor = torch.zeros_like(self.exact)
+        self._own_floor = self.coarsest_floor = torch.zeros_like(self.exact)
         if native.is_floating_point():
             # Scalars and constants are float32 in exported graphs, so float64 is held to no more than that.
-            unit = max(torch.finfo(native.dtype).eps, _FLOAT32.eps, reference.exact.epsilon, epsilon)
-            smallest = _HALF.tiny if unit == _HALF.eps else _FLOAT32.tiny / _FLOAT32.eps  # denormals may be flushed
-            magnitude = self.exact.abs().where(self.judged, 0).clamp_min(smallest)
-            self.floor = (_HALF_FLOOR_ULPS if unit >= _HALF.eps else _FLOOR_ULPS) * unit * magnitude
+            unit = max(torch.finfo(native.dtype).eps, _FLOAT32.eps, epsilon)
+            magnitude = self.exact.abs().where(self.judged, 0)
+            self._own_floor = _floor(magnitude, unit)
+            self.coarsest_floor = _floor(magnitude, max(unit, reference.exact.epsilon))
         self.noise = torch.zeros_like(self.exact)  # each element's largest deviation
         self._second = torch.zeros_like(self.exact)  # and its next largest
         self.rms_noise = 0.0
@@ -36,8 +57,16 @@ class Tolerance:
         self._pending = (run[index] for run in reference.jittered(epsilon) if len(run) == len(reference.outputs))
         self._take(native)
 
+    def error_of(self, result: Tensor) -> Tensor:
+        return difference(result, self._exact)
+
+    @property
+    def floor(self) -> Tensor:
+        """That of a coarser type within the model holds only for the elements whose noise shows that they met it."""
+        return torch.maximum(self._own_floor, torch.minimum(self.coarsest_floor, _HALF_FLOOR_ULPS * self.noise))
+
     def _take(self, result: Tensor) -> None:
-        deviation = (result.double() - self.exact).abs()
+        deviation = self.error_of(result).abs()
         self.judged &= deviation.isfinite()
         deviation = deviation.where(self.judged, 0)
         self._second = torch.maximum(self._second, torch.minimum(self.noise, deviation))

@@ -15,7 +15,9 @@ from mutfuzz.dialects.onnx.runs import Plain
 from mutfuzz.dialects.onnx.subject import OnnxSubject
 from mutfuzz.dialects.torch.capture import record
 from mutfuzz.errors import Rejected, rejecting
+from mutfuzz.model.calls import Differentiable
 from mutfuzz.model.graph import Model
+from mutfuzz.model.memory import copies
 from mutfuzz.model.values import snapshot, tensors_in
 
 Runner = Callable[[Sequence[Tensor]], list[Tensor]]
@@ -28,6 +30,8 @@ class Exported(ABC):
     used: tuple[int, ...]  # positions of the inputs that the graph kept
     axes: Axes | None = None  # for a graph that carries no shapes itself
     is_original: bool = False  # no exporter has touched it
+    keeps_state: bool = False  # a call changes the graph's own buffers
+    differentiable: Differentiable = None
     memo: dict[object, Any] = field(default_factory=dict)  # for what a backend makes of it; its copies share this
 
     def select(self, inputs: Sequence[Tensor]) -> list[Tensor]:
@@ -35,10 +39,14 @@ class Exported(ABC):
 
     def own_copy(self) -> Self:
         """For one compilation. Imported weights share their memory, and wrong code may write to them."""
-        return replace(self, graph=self._copy(), inputs=snapshot(self.inputs))
+        return replace(self, graph=self._copy(), inputs=copies(self.inputs))
 
     def _copy(self) -> Any:
         return copy.deepcopy(self.graph)
+
+    def fresh(self) -> Any:
+        """The graph as it is before any call, for one who may call it."""
+        return self._copy() if self.keeps_state else self.graph
 
     @abstractmethod
     def run(self, inputs: Sequence[Tensor]) -> list[Tensor]:
@@ -84,7 +92,7 @@ class Module(Exported):
 
     @rejecting()
     def run(self, inputs: Sequence[Tensor]) -> list[Tensor]:
-        return tensors_in(self.graph(*snapshot(self.select(inputs))))
+        return tensors_in(self.fresh()(*copies(self.select(inputs))))
 
     def values(self) -> dict[str, Any]:
         raise Rejected("a module has no nodes")
@@ -95,7 +103,7 @@ class Traced(Module):
 
     @rejecting()
     def values(self) -> dict[str, Any]:
-        return _Recorder(self.graph).record(self.select(self.inputs))
+        return _Recorder(self.fresh()).record(self.select(self.inputs))
 
 
 class Program(Exported):
@@ -108,7 +116,7 @@ class Program(Exported):
 
     @rejecting()
     def run(self, inputs: Sequence[Tensor]) -> list[Tensor]:
-        return tensors_in(self.graph.module()(*snapshot(self.select(inputs))))
+        return tensors_in(self.fresh().module()(*copies(self.select(inputs))))
 
     @rejecting()
     def values(self) -> dict[str, Any]:
@@ -117,7 +125,7 @@ class Program(Exported):
 
     @rejecting()
     def lowered(self) -> Model:
-        return record(self.graph.module(), tuple(self.select(self.inputs)))
+        return record(self.fresh().module(), tuple(self.select(self.inputs)))
 
 
 class Proto(Exported):

@@ -2,6 +2,7 @@
 
 import copy
 import io
+from dataclasses import replace
 
 import onnx
 import torch
@@ -18,12 +19,18 @@ from mutfuzz.routes.exported import Exported, Module, Program, Proto, Traced
 
 def export_key(config: Config) -> tuple[object, ...]:
     """Configurations with equal keys export alike."""
-    return config.route, config.dynamic, config.opset, config.fold, config.decompose
+    return config.route, config.dynamic, config.opset, config.fold, config.decompose, config.backward
 
 
 @torch.no_grad()
 def export(subject: Subject, config: Config) -> Exported:
-    net, inputs = subject.net, snapshot(subject.inputs)
+    exported = _export(subject, config)
+    differentiable = subject.differentiable if config.backward else None
+    return replace(exported, keeps_state=bool(subject.keeps_state), differentiable=differentiable)
+
+
+def _export(subject: Subject, config: Config) -> Exported:
+    net, inputs = subject.fresh(), snapshot(subject.inputs)
     everything, axes = tuple(range(len(inputs))), subject.axes if config.dynamic else None
     if isinstance(net, onnx.ModelProto):
         if config.frontend != "onnx":

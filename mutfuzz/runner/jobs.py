@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from mutfuzz.backends import choice, registry
-from mutfuzz.backends.base import Accusation, Payload, Witness
+from mutfuzz.backends.base import Accusation, Executable, Payload, Witness
 from mutfuzz.backends.monitor import Monitor, Probe
 from mutfuzz.backends.registry import backend_of
 from mutfuzz.config import Config
@@ -24,7 +24,8 @@ from mutfuzz.oracle.judge import judge
 from mutfuzz.raised import Raised
 from mutfuzz.routes import symbolics
 from mutfuzz.routes.exported import Exported
-from mutfuzz.runner.trial import Stopped, precision, trial_of
+from mutfuzz.runner.calls import Stopped, precision
+from mutfuzz.runner.trial import trial_of
 from mutfuzz.verdict import RUNTIME, Component, Device, Layer, Outcome, Verdict
 
 
@@ -94,7 +95,12 @@ def examine(monitor: Monitor, model: Model, config: Config, has_result: bool, is
     def is_right(outputs: list[Tensor]) -> bool:
         return judge(reference, outputs, precision(config, monitor)).verdict == Verdict.PASS
 
-    witness = Witness(reference.outputs, actual, is_right)
+    def passes(executable: Executable) -> bool:
+        with dropping("it gives no result", Stopped):
+            return not trial.calls(executable, config, Monitor()).judge().verdict.is_finding
+        return False
+
+    witness = Witness(reference.outputs, actual, is_right, passes)
     if not is_graph_right:
         return examiner.examine(trial.export(config, monitor).own_copy(), config, witness)
     with dropping("the kernels cannot be examined", Rejected), rejecting():

@@ -10,9 +10,9 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from mutfuzz.backends.base import Executable, Reusable
+from mutfuzz.backends.base import Executable
 from mutfuzz.backends.choice import quick, unless_discarded, unoptimized
-from mutfuzz.backends.monitor import DeepEnough, Monitor
+from mutfuzz.backends.monitor import DeepEnough, Monitor, Probe
 from mutfuzz.backends.registry import backend_of
 from mutfuzz.config import Config
 from mutfuzz.dialects.any import subject_of
@@ -28,19 +28,13 @@ from mutfuzz.oracle.reference import InvalidModelError, Reference
 from mutfuzz.raised import Raised
 from mutfuzz.routes.exported import Exported
 from mutfuzz.routes.exporters import export, export_key
-from mutfuzz.runner.calls import aftermath
+from mutfuzz.runner.calls import Calls, Stopped, callee_of, misuse, precision
+from mutfuzz.runner.umpire import third_opinion
 from mutfuzz.verdict import EXPORTER, IMPORTER, REFERENCE, RUNTIME, Hint, Layer, Outcome, Symptom, Verdict
 
 _log = logging.getLogger(__name__)
 _KEPT_TRIALS = 3
 _trials: OrderedDict[str, "Trial"] = OrderedDict()
-
-
-class Stopped(Exception):
-    """The test has its verdict before there is any output to compare."""
-
-    def __init__(self, outcome: Outcome) -> None:
-        self.outcome = outcome
 
 
 def _rule_out_environment(error: BaseException, config: Config) -> None:
@@ -52,18 +46,9 @@ def _rule_out_environment(error: BaseException, config: Config) -> None:
         raise MutfuzzError(f"the installation or machine is at fault: {brief(error)}. Run `mutfuzz doctor`")
 
 
-def precision(config: Config, monitor: Monitor) -> float:
-    """The epsilon at which to judge what was compiled under `monitor`."""
-    return max(backend_of(config).space.precision(config), monitor.precision)
-
-
-def _misuse(config: Config, monitor: Monitor) -> str | None:
-    return monitor.misuse or backend_of(config).space.misuse(config)
-
-
 def _ill_formed(config: Config, monitor: Monitor) -> Outcome | None:
     """Reported only where all else went well, since a failure that follows from it says more."""
-    if not monitor.ill_formed or _misuse(config, monitor):
+    if not monitor.ill_formed or misuse(config, monitor):
         return None
     step, raised = monitor.ill_formed
     outcome = backend_of(config).errors.read(raised)
@@ -127,10 +112,10 @@ class Trial:
     def execute(
         self, executable: Executable, inputs: Sequence[Tensor], config: Config, monitor: Monitor
     ) -> list[Tensor]:
-        if not executable.runnable:
-            raise Stopped(Outcome(Verdict.NOT_RUN, message="compiled, but this machine cannot run that target"))
+        """The outputs of one call, from the state that the model starts in."""
+        callee = callee_of(executable)
         try:
-            return executable.run(snapshot(tuple(inputs)))
+            return callee.outputs(inputs)
         except Exception as error:
             raise Stopped(self.failed(error, config, monitor)) from error
 
@@ -146,20 +131,35 @@ class Trial:
 
     def compare(self, reference: Reference, actual: list[Tensor], config: Config, monitor: Monitor) -> Outcome:
         monitor.enter(REFERENCE)
-        outcome = judge(reference, actual, precision(config, monitor))
+        about = backend_of(config).about
+        if monitor.saturation and (strict := judge(reference, actual)).verdict != Verdict.PASS:
+            hints = frozenset({Hint.SATURATES})
+            return Outcome(
+                Verdict.UNSUPPORTED, RUNTIME, message=monitor.saturation, hints=hints, metrics=strict.metrics
+            )
+        outcome = judge(reference, actual, precision(config, monitor), about.promises.nan)
+        if outcome.if_upheld and about.is_a_reference and self._is_upheld(reference):
+            outcome = outcome.if_upheld
         if outcome.verdict != Verdict.WRONG_RESULT:
             return outcome
         return self._vouch(replace(outcome, stage=RUNTIME), reference, config, monitor)
 
+    def _is_upheld(self, reference: Reference) -> bool:
+        """Whether an independent implementation gives the result that the compiler under test disputes."""
+        outputs = third_opinion(reference.subject)
+        return outputs is not None and judge(reference, outputs).verdict == Verdict.PASS
+
     def _vouch(self, outcome: Outcome, reference: Reference, config: Config, monitor: Monitor) -> Outcome:
         """Leave a failure with the compiler only if the graph that it was given is right."""
-        if outcome.stage != IMPORTER and (misuse := _misuse(config, monitor)):
-            return Outcome(Verdict.UNSUPPORTED, outcome.stage, message=misuse)
+        if outcome.stage != IMPORTER and (how := misuse(config, monitor)):
+            return Outcome(Verdict.UNSUPPORTED, outcome.stage, message=how, hints=frozenset({Hint.MISUSE}))
         exported = self.export(config, monitor)
         monitor.enter(REFERENCE)
         # Such a compiler checks more of a graph's rules than the second source does.
         is_refused = outcome.symptom == Symptom.RAISED and backend_of(config).about.is_a_reference
         if is_refused and self._unoptimized(config, reference.inputs) is None:
+            if Hint.NO_KERNEL in outcome.hints:
+                return replace(outcome, verdict=Verdict.UNSUPPORTED)
             message = f"{outcome.message}; but it refuses the graph unoptimized too, so the graph may be at fault"
             return Outcome(Verdict.INCONCLUSIVE, outcome.stage, message=message, advice="Read the operator's schema")
         if exported.is_original:
@@ -187,7 +187,7 @@ class Trial:
         plain = unoptimized(config)
         with dropping("it fails unoptimized too", Rejected), rejecting():
             executable = backend_of(plain).compiler.compile(self.export(plain, Monitor()).own_copy(), plain, Monitor())
-            return executable.run(snapshot(tuple(inputs)))
+            return callee_of(executable).outputs(inputs)
         return None
 
     def _is_right_unoptimized(self, reference: Reference, config: Config) -> bool:
@@ -195,13 +195,20 @@ class Trial:
         outputs = None if unoptimized(config) == quick(config) else self._unoptimized(config, reference.inputs)
         return outputs is not None and judge(reference, outputs).verdict == Verdict.PASS
 
-    def afterwards(
-        self, executable: Executable, actual: list[Tensor], config: Config, monitor: Monitor
-    ) -> Outcome | None:
-        """A failure that a right first result does not show."""
-        if _misuse(config, monitor) or not isinstance(executable, Reusable):
+    def as_misuse(self, outcome: Outcome, config: Config, monitor: Monitor) -> Outcome | None:
+        """What a failure is instead, if it goes away without the steps that got a module which they may break."""
+        if not (outcome.verdict.is_finding and monitor.unsafe):
             return None
-        return aftermath(self, executable, actual, config, monitor)
+        careful = Monitor(monitor.announce, probe=Probe(skipped=monitor.probe.skipped | monitor.unsafe))
+        if self.test(config, careful).verdict != Verdict.PASS:
+            return None
+        message = f"{' and '.join(sorted(monitor.unsafe))} cannot run once a pass has made kernels write in place"
+        return Outcome(Verdict.UNSUPPORTED, outcome.stage, message=message, hints=frozenset({Hint.MISUSE}))
+
+    def calls(
+        self, executable: Executable, config: Config, monitor: Monitor, reference: Reference | None = None
+    ) -> Calls:
+        return Calls(self, reference or self.reference, executable, config, monitor)
 
     @torch.no_grad()
     def layers(self, config: Config, monitor: Monitor, executable: Executable | None = None) -> list[Layer]:
@@ -215,15 +222,12 @@ class Trial:
     @torch.no_grad()
     def test(self, config: Config, monitor: Monitor) -> Outcome:
         try:
-            executable = self.compile(config, monitor)
-            actual = self.execute(executable, self.subject.inputs, config, monitor)
-            outcome = self.compare(self.reference, actual, config, monitor)
+            outcome = self.calls(self.compile(config, monitor), config, monitor).judge()
             if outcome.verdict == Verdict.PASS:
-                outcome = (
-                    self.afterwards(executable, actual, config, monitor) or _ill_formed(config, monitor) or outcome
-                )
+                outcome = _ill_formed(config, monitor) or outcome
         except Stopped as stopped:
             outcome = stopped.outcome
+        outcome = self.as_misuse(outcome, config, monitor) or outcome
         monitor.enter(REFERENCE)
         return replace(outcome, features=frozenset(monitor.features), seconds=monitor.seconds)
 

@@ -30,6 +30,10 @@ class Confirmed:
 def confirm(problem: Problem) -> Confirmed | None:
     """As a user would compile it. Only a careful reduction may end in a failure that needs the quick values."""
     configs = [choice.as_users_do(problem.config), *([problem.config] if problem.prober.careful else [])]
+    if problem.config.cuda:
+        shipped = backend_of(problem.config).space.as_shipped(configs[0])
+        if same_failure(problem.identity, problem.prober.test(problem.model, shipped)):
+            configs.insert(0, shipped)
     return next(filter(None, (_repeated(problem, config) for config in dict.fromkeys(configs))), None)
 
 

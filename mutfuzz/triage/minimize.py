@@ -25,7 +25,7 @@ from mutfuzz.triage.reduce import passes
 from mutfuzz.triage.reduce.pieces import pieces
 from mutfuzz.triage.reduce.problem import Prober, Problem
 from mutfuzz.triage.reduce.refusals import refused
-from mutfuzz.verdict import Outcome, Symptom, Verdict
+from mutfuzz.verdict import Outcome, Verdict
 
 LEAST_EXCESS = 2.0  # a campaign stores no error that is within twice the tolerance
 _FLAKY_ATTEMPTS = 3
@@ -195,7 +195,7 @@ class Minimizer:
         problem = case.problem
         if not self._is_news(identity, problem):
             return Fate.KNOWN
-        if problem.outcome.symptom == Symptom.VALUES and problem.outcome.excess < self.least_excess:
+        if problem.outcome.symptom.is_measured and problem.outcome.excess < self.least_excess:
             return Fate.NEAR_NOISE
         place = record.localize(problem, identity, is_brief=self.is_brief)  # first, while the exports are at hand
         self.prober.report("confirming in a fresh process")
@@ -228,7 +228,7 @@ class Minimizer:
 
 def is_clear(outcome: Outcome) -> bool:
     """Whether a failure is far enough from the noise to be worth reducing."""
-    return outcome.verdict.is_finding and (outcome.symptom != Symptom.VALUES or outcome.excess >= LEAST_EXCESS)
+    return outcome.verdict.is_finding and (not outcome.symptom.is_measured or outcome.excess >= LEAST_EXCESS)
 
 
 def _holders(model: Model, culprit: Node) -> set[str]:

@@ -8,7 +8,7 @@ from tvm.relax import op
 
 from mutfuzz.backends.tvm.cuda import emulator
 from mutfuzz.backends.tvm.cuda.emulator import KernelFault, NotEmulated, UndefinedResult, build
-from mutfuzz.backends.tvm.cuda.emulator.program import Program
+from mutfuzz.backends.tvm.cuda.emulator.program import Program, check_extents
 from tests.cuda.kernels import by_hand, normal, through_tvm
 
 LANES = np.arange(32)
@@ -142,6 +142,36 @@ def test_a_result_that_depends_on_the_order_is_refused(body, blocks, threads):
         by_hand("int* y", body, integers(1), blocks=blocks, threads=threads)
 
 
+def test_a_cell_that_each_thread_writes_first_races_only_if_it_is_loaded():
+    body = "cell[0] = t;\ny[t] = cell[0];"
+    forwarded = by_hand("int* y, int* __restrict__ cell", body, integers(64), integers(1), threads=64)
+    assert forwarded.tolist() == list(range(64))
+    with pytest.raises(UndefinedResult, match="order of threads"):
+        by_hand("int* y, int* cell", body, integers(64), integers(1), threads=64)
+
+
+def test_a_shift_by_the_width_or_more_leaves_no_bit():
+    body = "y[t] = ((1 << (t + 30)) + (-8 >> (t + 30)));"
+    assert by_hand("int* y", body, integers(4), threads=4).tolist() == [2**30 - 1, 2**31 - 1, -1, -1]
+
+
+def test_denormal_doubles_are_kept_and_denormal_floats_are_not():
+    assert by_hand("double* x", "x[t] = (x[t] * 2.0);", np.float64([1e-310]), threads=1) == np.float64(1e-310) * 2
+    assert by_hand("float* x", "x[t] = (x[t] * 3.0f);", np.float32([1e-40]), threads=1) == 0
+
+
+def test_a_barrier_does_not_wait_for_threads_that_have_left():
+    body = "y[t] = 0;\nif (t < 40) {\n  __syncthreads();\n  y[t] = 1;\n}"
+    assert by_hand("int* y", body, integers(64), threads=64).sum() == 40
+
+
+def test_the_limit_of_shared_memory_is_the_architectures():
+    launch = {"tirx.use_dyn_shared_memory": 100 << 10}
+    check_extents(launch, "sm_80")
+    with pytest.raises(RuntimeError, match="shared memory"):
+        check_extents(launch, "sm_86")
+
+
 def test_a_race_that_changes_nothing_is_no_fault():
     assert by_hand("int* y", "y[0] = 5;", integers(1), blocks=2, threads=64).tolist() == [5]
 
@@ -153,7 +183,6 @@ def test_a_race_that_changes_nothing_is_no_fault():
         ("y[((int64_t)t << 45)] = 1;", "out-of-bounds write"),
         ("float own[2];\nown[2] = 1;", "out-of-bounds write"),
         ("float2 v = *(float2*)(y + 1);", "misaligned access"),
-        ("if (t < 40) {\n  __syncthreads();\n}", "divergent barrier"),
         ("if (t < 32) {\n  __syncthreads();\n} else {\n  __syncthreads();\n}", "divergent barrier"),
         ("if (t < 3) {\n  y[t] = __shfl_sync(-1, t, 0, 32);\n}\n__syncthreads();", "divergent barrier"),
     ],

@@ -5,7 +5,9 @@ import tempfile
 from pathlib import Path
 
 from mutfuzz.backends.base import About, Tracker
+from mutfuzz.backends.inductor.space import takes_other_sizes
 from mutfuzz.config import Config
+from mutfuzz.oracle.promises import Nan, Promises
 
 # Its own folder, since old kernels are deleted from it.
 CACHE = Path(tempfile.gettempdir(), f"mutfuzz-inductor-{os.getuid()}")
@@ -60,6 +62,19 @@ ABOUT = About(
     single_thread=_SETTINGS,
     describe=_describe,
     is_opaque=True,
+    promises=Promises(writes=True, aliases=True, gradients=True, nan=Nan.KEPT, other_sizes=takes_other_sizes),
+    mutations={
+        "write_input": 6.0,
+        "write_buffer": 5.0,
+        "write_copy": 3.0,
+        "return_view": 2.0,
+        "strides": 2.0,
+        "overlap": 2.0,
+        "reinterpret": 2.0,
+        "size_arithmetic": 4.0,
+        "promote": 6.0,
+        "wide_integers": 4.0,
+    },
     pattern_share=0.05,
     extra_mutations=4,
 )

@@ -41,9 +41,7 @@ def examine(exported: Exported, config: Config, witness: Witness) -> Blame | Non
         if CompilerBisector.get_backend() == _CROSS_CHECK:
             return True
         with dropping("it fails with this much", Rejected), rejecting():
-            executable = compiler.function(exported.own_copy(), config, Monitor())
-            outputs = executable.run(exported.inputs)
-            return witness.actual is None or (witness.is_right(outputs) and not executable.has_changed_inputs())
+            return witness.passes(compiler.function(exported.own_copy(), config, Monitor()))
         return False
 
     with dropping("the failure comes and goes", RuntimeError), contextlib.redirect_stdout(io.StringIO()):

@@ -2,11 +2,10 @@
 
 import contextlib
 import time
-from collections.abc import Sequence
+from typing import Any
 
 import torch
 import torch._inductor.config
-from torch import Tensor
 from torch._dynamo import utils
 from torch._inductor.cpp_builder import get_cpp_compiler
 from torch._inductor.exc import InvalidCxxCompiler
@@ -16,7 +15,7 @@ from mutfuzz.backends.inductor import CACHE, space
 from mutfuzz.backends.monitor import Monitor, Step
 from mutfuzz.config import Config
 from mutfuzz.errors import MutfuzzError
-from mutfuzz.model.values import snapshot, tensors_in
+from mutfuzz.model.calls import Callee, Caller
 from mutfuzz.routes.exported import Exported
 from mutfuzz.verdict import Component
 
@@ -59,13 +58,19 @@ def function(exported: Exported, config: Config, monitor: Monitor) -> Function:
     freezes = bool(space.optimizations(config)) and monitor.begin(_FREEZE)
     monitor.begin(_COMPILE)
     torch._dynamo.reset()
-    compiled = torch.compile(exported.graph, backend=space.BACKENDS[config.opt], fullgraph=True, dynamic=config.dynamic)
+    options: dict[str, Any] = {
+        "backend": space.BACKENDS[config.opt],
+        "fullgraph": True,
+        "dynamic": space.dynamic(config),
+    }
 
-    def call(inputs: Sequence[Tensor]) -> list[Tensor]:
-        with torch.no_grad(), torch._inductor.config.patch(freezing=freezes):
-            return tensors_in(compiled(*inputs))
+    def start() -> Callee:
+        """A copy of the module gets the code that was compiled for the first."""
+        module = exported.fresh()
+        with_settings = torch._inductor.config.patch(freezing=freezes)
+        return Callee.of(module, exported.keeps_state, with_settings(torch.compile(module, **options)))
 
-    return Function(call, monitor)
+    return Function(start, monitor)
 
 
 def compile(exported: Exported, config: Config, monitor: Monitor) -> Function:
@@ -74,7 +79,7 @@ def compile(exported: Exported, config: Config, monitor: Monitor) -> Function:
     executable = function(exported, config, monitor)
     utils.counters.clear()
     utils.compilation_time_metrics.clear()
-    executable.call(snapshot(exported.inputs))
+    Caller(executable.start(), exported.differentiable).call(exported.inputs)
     is_inductor = space.BACKENDS[config.opt] == "inductor"
     if not (_LOWERING in utils.compilation_time_metrics if is_inductor else utils.counters["stats"]["unique_graphs"]):
         raise NotImplementedError("torch.compile ran the model eagerly: it has no operator, or compiling is turned off")

@@ -7,9 +7,21 @@ from mutfuzz.backends.script import Draft
 IMPORTS = {"import torch._inductor.config": r"torch\._inductor\.config"}
 
 
-def compile_and_run(draft: Draft) -> list[list[str]]:
+def _compilation(draft: Draft) -> tuple[list[str], str]:
+    """Lines that prepare it, and the call itself."""
     config, backend = draft.config, space.BACKENDS[draft.config.opt]
-    lines = ["torch._inductor.config.freezing = True"] if space.optimizations(config) else []
-    options = "" if backend == "inductor" else f", backend={backend!r}"
-    lines.append(f"compiled = torch.compile({draft.graph}{options}, fullgraph=True, dynamic={config.dynamic})")
-    return [[*lines, *calls(draft, lambda tensors: f"compiled({', '.join(tensors or draft.prologue.tensors)})")]]
+    settings = ["torch._inductor.config.freezing = True"] if space.optimizations(config) else []
+    options = [] if backend == "inductor" else [f"backend={backend!r}"]
+    options += ["fullgraph=True"] + ([] if space.dynamic(config) is None else [f"dynamic={space.dynamic(config)}"])
+    return settings, f"torch.compile({', '.join([draft.graph, *options])})"
+
+
+def compile_module(draft: Draft) -> list[str]:
+    settings, compilation = _compilation(draft)
+    return [*settings, f"return {compilation}"]
+
+
+def compile_and_run(draft: Draft) -> list[list[str]]:
+    settings, compilation = _compilation(draft)
+    running = calls(draft, lambda tensors: f"compiled({', '.join(tensors or draft.prologue.tensors)})")
+    return [[*settings, f"compiled = {compilation}", *running]]

@@ -1,6 +1,7 @@
 """Creating a session, with each optimizer as a step that can be left out."""
 
 import contextlib
+import functools
 import os
 import re
 import tempfile
@@ -9,18 +10,18 @@ from typing import Any
 
 import onnx
 import onnxruntime
-import torch
 from torch import Tensor
 
 from mutfuzz.backends.function import Function
 from mutfuzz.backends.monitor import Monitor, Step
-from mutfuzz.backends.onnxruntime import space
+from mutfuzz.backends.onnxruntime import saturation, space
 from mutfuzz.backends.onnxruntime.optimizers import BY_NAME
 from mutfuzz.backends.onnxruntime.script import LEVEL_NAMES
 from mutfuzz.config import Config
 from mutfuzz.dialects.noise import REQUANTIZED
 from mutfuzz.dialects.onnx.graph import feed
 from mutfuzz.errors import MutfuzzError, unknown
+from mutfuzz.model.calls import Callee
 from mutfuzz.model.graph import leaves
 from mutfuzz.model.literals import to_tensor
 from mutfuzz.routes.exported import Exported
@@ -28,11 +29,6 @@ from mutfuzz.verdict import Component
 
 SESSION = Step("session", Component.OPERATOR)
 _INFO, _FATAL = 1, 4
-SATURATES = torch.cpu._is_avx2_supported() and not torch.cpu._is_vnni_supported()
-_SATURATION = (
-    "on a CPU without VNNI, ONNX Runtime's products of uint8 and int8 saturate at 16 bits, as it documents; "
-    "quantize with reduce_range, or set session.x64quantprecision"
-)
 
 
 def validate(config: Config) -> None:
@@ -70,22 +66,18 @@ def _noting_what_fires(monitor: Monitor, proto: onnx.ModelProto) -> Iterator[Non
             monitor.fired(Step(name, Component.PASS), operator)
 
 
-def optimized(proto: onnx.ModelProto, config: Config, running: tuple[str, ...]) -> onnx.GraphProto:
+def optimized(proto: onnx.ModelProto, config: Config, running: tuple[str, ...]) -> onnx.ModelProto:
     with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
         session(proto, space.level(config), space.left_out(config, running), save=file.name)
-        return onnx.load(file.name).graph
+        return onnx.load(file.name)
 
 
 def _note_named_optimizers(proto: onnx.ModelProto, config: Config, running: tuple[str, ...], monitor: Monitor) -> None:
     """Each has fired if the graph comes out otherwise without it."""
-    graph = optimized(proto, config, running)
+    graph = optimized(proto, config, running).graph
     for name in config.passes:
-        if optimized(proto, config, tuple(other for other in running if other != name)).node != graph.node:
+        if optimized(proto, config, tuple(other for other in running if other != name)).graph.node != graph.node:
             monitor.fired(Step(name, Component.PASS))
-
-
-def _has_a_product(proto: onnx.ModelProto) -> bool:
-    return any(node.op_type in ("Conv", "ConvTranspose", "Gemm", "MatMul") for node in proto.graph.node)
 
 
 def compile(exported: Exported, config: Config, monitor: Monitor) -> Function:
@@ -99,11 +91,13 @@ def compile(exported: Exported, config: Config, monitor: Monitor) -> Function:
         _note_named_optimizers(proto, config, running, monitor)
     if running and any(node.op_type == "DequantizeLinear" for node in proto.graph.node):
         monitor.precision = REQUANTIZED  # by design, it merges quantizers and quantizes biases and activations
-        if "QDQSelectorActionTransformer" in running and SATURATES and _has_a_product(proto):
-            monitor.misuse = _SATURATION
+    as_it_runs = functools.cache(lambda: optimized(proto, config.with_value(space.LAYOUTS, False), running))
 
     def call(inputs: Sequence[Tensor]) -> list[Tensor]:
-        results = leaves(runtime.run(None, feed(proto, exported.select(inputs))))
+        arrays = feed(proto, exported.select(inputs))
+        results = leaves(runtime.run(None, arrays))
+        if saturation.is_at_risk(proto):
+            monitor.saturation = monitor.saturation or saturation.explanation(as_it_runs(), arrays)
         return [to_tensor(array) for array in results if array is not None]
 
-    return Function(call, monitor)
+    return Function(lambda: Callee(call), monitor)

@@ -26,7 +26,7 @@ _VARYING = (r"\"[^\"]*\"|'[^']*'", r"\([^()]*\)", r"\{[^{}]*\}", r"\S*[\d/]\S*")
 
 def read(raised: Raised) -> Outcome:
     text = raised.text.strip()
-    is_refusal = raised.kind == "NotImplementedError" or _LIMITS.search(text)
+    is_refusal = raised.kind == "NotImplementedError" or bool(_LIMITS.search(text))
     place = PLACE.search(text)
     site = f"{place[1].rpartition('/')[2]}:{place[3] or place[4]}" if place else ""
     message = without_paths(f"{raised.kind}: {PLACE.sub(_short_place, text)}")[:_LONGEST_MESSAGE]
@@ -35,6 +35,8 @@ def read(raised: Raised) -> Outcome:
         words = re.sub(pattern, " ", words)
     wording = " ".join(["error", *re.findall(r"[A-Za-z_]+", words.strip().split("\n")[0])[:8]])
     hints = {Hint.CORRUPTION} if "bad_alloc" in text else set()
+    if "Could not find an implementation for" in text:  # a limit only if it lacks one without optimizers too
+        is_refusal, hints = False, {Hint.NO_KERNEL}
     verdict = Verdict.UNSUPPORTED if is_refusal else Verdict.CRASH
     return Outcome(verdict, None, Symptom.RAISED, message, site, wording, frozenset(hints))
 

@@ -33,7 +33,7 @@ def diff(exported: Exported, config: Config, blame: Blame) -> str | None:
         return None
 
     def nodes(count: int) -> list[str]:
-        graph = compiler.optimized(exported.graph, config, names[:count])
+        graph = compiler.optimized(exported.graph, config, names[:count]).graph
         return [onnx.printer.to_text(node).strip() for node in graph.node]
 
     position = names.index(blame.stage)

@@ -24,8 +24,8 @@ OPTIONS = (DISABLE, LAYOUTS)
 LEVELS = {0: "no optimizers", 1: "basic optimizers", 2: "all optimizers (the default)"}
 LEVEL_SHARES = {0: 0.3, 1: 1.0, 2: 8.0}
 WAY_SHARES = {("onnx", True): 6.0, ("onnx-dynamo", True): 1.0}
-# One call gives an optimizer little to match, and its kernel has been held against the reference evaluator already.
-ONNX_GRAPHS = Native(0.6, {"call": 0.05, "pattern": 0.7, "window": 0.25})
+# One call gives an optimizer little to match, and is there for its kernel.
+ONNX_GRAPHS = Native(0.6, {"call": 0.2, "pattern": 0.6, "window": 0.2})
 VARIATIONS = (
     Variation(Config.passes, 0.05, lambda rng: (rng.choice(list(BY_NAME)),), ("opt",), only_if=lambda c: c.opt < 2),
     Variation(DISABLE, 0.1, lambda rng: (rng.choice(list(BY_NAME)),), ("opt", "passes"), only_if=lambda c: c.opt == 2),

@@ -9,6 +9,7 @@ from mutfuzz.backends.base import About, Tracker
 from mutfuzz.backends.versions import NOT_INSTALLED, version
 from mutfuzz.config import Config
 from mutfuzz.finding import Finding
+from mutfuzz.oracle.promises import Nan, Promises
 from mutfuzz.verdict import Component
 
 # TVM accepts any later FFI library, but its binaries fit only these.
@@ -68,6 +69,7 @@ ABOUT = About(
     single_thread={"TVM_NUM_THREADS": "1"},
     libraries=("$TVM_LIBRARY_PATH/libtvm*", "../../build/lib/libtvm*", "../../lib/libtvm*"),
     describe=_describe,
+    promises=Promises(nan=Nan.IGNORED),  # its maintainers take inputs to be free of NaN
     cuda_package=Path(__file__).with_name("cuda"),
     problems=lambda: {"tvm-ffi": bad_pair(version("apache-tvm"), version("apache-tvm-ffi"))},
 )

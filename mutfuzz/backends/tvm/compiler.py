@@ -76,13 +76,16 @@ class _Stepper:
 
     def run_before_pass(self, mod: Any, info: Any) -> None:
         if step := self.step_of(str(info.name)):
-            self.running.append((step, mod.clone() if self.monitor.probe.coverage else None))
+            is_watched = self.monitor.probe.coverage or domains.is_unsafe(step.name, mod)
+            self.running.append((step, mod.clone() if is_watched else None))
 
     def run_after_pass(self, mod: Any, info: Any) -> None:
         if self.step_of(str(info.name)):
             step, before = self.running.pop()
             if before is not None and not self.running and rewrites.has_changed(before, mod):
                 self.monitor.fired(step)
+                if domains.is_unsafe(step.name, before):
+                    self.monitor.unsafe.add(step.name)
             if self.audit and not self.running:
                 self.audit.after(step, mod)
             elif not self.running:
@@ -122,6 +125,8 @@ def optimize(mod: Any, config: Config, monitor: Monitor, tuner: tuning.Tuner | N
                 apply = made(transform.source, target) if transform.source else tuner or _tuner(config, monitor)
                 before, mod = mod, apply(mod)
                 audit.after(transform.step, mod)
+                if domains.is_unsafe(transform.step.name, before) and rewrites.has_changed(before, mod):
+                    monitor.unsafe.add(transform.step.name)
                 if (monitor.probe.coverage or monitor.probe.firing) and rewrites.has_changed(before, mod):
                     how = (
                         sorted(rewrites.rewritten(before, mod))

@@ -7,6 +7,13 @@ from mutfuzz.backends.tvm.interpreter import calls_in, dtype_of
 from mutfuzz.backends.tvm.typed import TensorType
 
 _PRODUCTS = ("relax.matmul", "relax.nn.conv", "relax.nn.attention")
+# An in-place call looks pure and is not, so these merge or fold it as if it were.
+_ASSUME_PURE_CALLS = ("EliminateCommonSubexpr", "FoldConstant")
+
+
+def is_unsafe(name: str, mod: Any) -> bool:
+    """Whether the pass of this name may break the module, though it mostly does not."""
+    return name in _ASSUME_PURE_CALLS and any(operator == "relax.call_tir_inplace" for operator, _ in calls_in(mod))
 
 
 def _only_float32(mod: Any) -> str | None:

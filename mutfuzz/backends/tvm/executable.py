@@ -125,9 +125,6 @@ class Executable:
         self._first = self._first or _Call(arguments, [x.tobytes() for x in arrays], result)
         return list(flatten(result))
 
-    def run_again(self, inputs: Sequence[Tensor]) -> list[Tensor]:
-        return self._call(self._machine, inputs)
-
     def first_outputs(self) -> list[Tensor]:
         return list(flatten(self._first and self._first.result))
 

@@ -6,7 +6,6 @@ from mutfuzz.backends.script import Draft
 from mutfuzz.backends.tvm import guards, schedules, settings, space, steps, traces
 from mutfuzz.config import Config
 from mutfuzz.dialects.any import evaluate
-from mutfuzz.dialects.axes import later_source
 from mutfuzz.finding import NO_DEVICE_STATUS
 from mutfuzz.model.literals import dtype_name
 from mutfuzz.model.values import returns_containers
@@ -115,7 +114,8 @@ def _compile(config: Config, outcome: Outcome) -> list[str]:
             "for size, axis in re.findall(r'thread_binding\\((?:T.int64\\()?(\\d+)\\)?, thread=\"(.+?)\"', kernels):",
             "    assert int(size) <= limits.get(axis, 2**31 - 1), f'launch size beyond the limit: {axis} is {size}'",
         ]
-    build = f"executable = tvm.compile(mod, target, relax_pipeline={pipeline})"
+    is_unasked = config.cuda and space.is_fused(config) and not config.is_tuned
+    build = f"executable = tvm.compile(mod, target{'' if is_unasked else f', relax_pipeline={pipeline}'})"
     options = settings.pass_options(config[settings.LOWERING], config[space.ASSERTS])
     lines += [f"with tvm.transform.PassContext(config={options}):", f"    {build}"] if options else [build]
     if outcome.stage == CODEGEN and "mtriple" in space.target_spec(config):
@@ -152,7 +152,7 @@ def _arguments(draft: Draft, is_later: bool = False) -> str:
     for i in draft.used:
         x, tensor, array = list(draft.model.inputs.values())[i], draft.prologue.tensors[i], draft.prologue.arrays[i]
         if is_later:
-            tensor = later_source(tensor, x.shape, draft.axes[i])
+            tensor = draft.later[i]
             array = f"{tensor}.numpy()"
         if x.dtype == torch.bfloat16:  # NumPy has no such type
             arguments.append(f"tvm.runtime.from_dlpack({tensor}).copyto({device})")
@@ -185,8 +185,8 @@ def _calls(draft: Draft) -> list[str]:
     if draft.outcome.stage != LATER:
         return [f"result = {main}({arguments})"]
     lines = [f"main = {main}", f"result = main({arguments})"]
-    if draft.resized:
-        return [*lines, *draft.resized, f"result = main({arguments})"]
+    if draft.second_case:
+        return [*lines, *draft.second_case, f"result = main({arguments})"]
     lines.append(f"main({_arguments(draft, is_later=True)})")
     return lines if symptom == Symptom.EARLIER else [*lines, f"result = main({arguments})"]
 

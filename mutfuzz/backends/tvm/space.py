@@ -187,6 +187,12 @@ def simpler(config: Config) -> Iterator[Config]:
         yield from (config.but(target=target) for target in _PROCESSORS)
 
 
+def as_shipped(config: Config) -> Config:
+    """For a GPU, `tvm.compile` fuses unasked, so the lower levels are pipelines of mutfuzz's own."""
+    is_plain = config.opt <= _FUSED_FROM and not (config.passes or config.is_tuned)
+    return config.but(opt=_FUSED_FROM).with_value(STOCK, True) if config.cuda and is_plain else config
+
+
 def weight(config: Config) -> tuple[int, ...]:
     processor = _PROCESSORS.index(config.target) if config.target in _PROCESSORS else len(_PROCESSORS)
     return is_fused(config), len(passes(config)), config.opt, len(config[LOWERING]), processor, trace_length(config)

@@ -34,6 +34,8 @@ _AVERAGES = ("Mean", "Pool", "Norm", "Softmax", "LRN", "ReduceL2")
 def arithmetic(operator: str, attributes: dict[str, Any], operands: list[Any], results: list[Any]) -> Arithmetic:
     if operator in ("Resize", "Upsample"):
         return Arithmetic(Rounding.NONE if attributes.get("mode", b"nearest") == b"nearest" else Rounding.SAMPLES)
+    if operator in ("Cast", "CastLike") and _is_half(results[0]) and not _is_half(operands[0]):
+        return Arithmetic(Rounding.ALWAYS)  # a fused kernel may skip the rounding
     if operator == "DequantizeLinear":
         return Arithmetic(Rounding.SOME, step=float(abs(operands[1]).max(initial=0)))
     if operator in _ROUNDING or not operands or not all(hasattr(x, "shape") for x in (*operands, *results)):
@@ -58,6 +60,10 @@ def arithmetic(operator: str, attributes: dict[str, Any], operands: list[Any], r
     if operator.startswith(("Reduce", "Cum")):
         return Arithmetic(Rounding.SUM, max(terms, 1), is_one_signed=True)
     return Arithmetic(Rounding.SOME)
+
+
+def _is_half(array: Any) -> bool:
+    return array.dtype.name in ("float16", "bfloat16")
 
 
 def _cancellation(x: Any, attributes: dict[str, Any]) -> float:

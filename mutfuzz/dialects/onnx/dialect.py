@@ -10,6 +10,7 @@ import torch
 from mutfuzz.dialects.base import Dialect, Prologue, Subject
 from mutfuzz.dialects.onnx import contents, fit, graph, render, subgraphs, witnesses
 from mutfuzz.dialects.onnx.containers import with_tensor_inputs
+from mutfuzz.dialects.onnx.kernels import LATE_OPERATOR, LATE_OPSET
 from mutfuzz.dialects.onnx.subject import OnnxSubject
 from mutfuzz.dialects.torch.catalog import ELEMENTWISE
 from mutfuzz.errors import MutfuzzError
@@ -95,7 +96,12 @@ class Onnx(Dialect):
         subject = OnnxSubject(graph.to_onnx(model), tuple(model.inputs.values()))
         subject.run(subject.inputs)
         runtime = "onnxruntime.InferenceSession(proto.SerializeToString())"
-        run = f"{'ReferenceEvaluator(proto)' if second_source or subject.needs_evaluator else runtime}.run(None, feed)"
+        if second_source or subject.needs_evaluator or subject.kernel.avoids_saturation:
+            is_too_old = model.opsets.get("", LATE_OPSET) < LATE_OPSET
+            is_converted = is_too_old and any(node.label == LATE_OPERATOR for node in model.nodes)
+            converted = f"onnx.version_converter.convert_version(proto, {LATE_OPSET})"
+            runtime = f"ReferenceEvaluator({converted if is_converted else 'proto'})"
+        run = f"{runtime}.run(None, feed)"
         values = self.evaluate(model)
         results = [values[name] for name in model.outputs]
         expected = f"[{conversion_source('y', results)} for y in {run}]{'[0]' if len(results) == 1 else ''}"

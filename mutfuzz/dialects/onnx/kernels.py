@@ -11,11 +11,14 @@ from onnx import TensorProto, helper, numpy_helper
 from onnx.inliner import inline_selected_functions
 from onnx.reference import ReferenceEvaluator
 
+from mutfuzz.dialects.onnx.saturation import may_saturate, with_unsigned_weights
 from mutfuzz.errors import Rejected, rejecting
 from mutfuzz.log import dropping
 from mutfuzz.model.literals import is_packed
 
 Opsets = tuple[tuple[str, int], ...]
+# The reference evaluator has this operator only from this opset on, which added types and changed nothing else.
+LATE_OPERATOR, LATE_OPSET = "DequantizeLinear", 19
 
 
 def session(proto: onnx.ModelProto) -> Any:
@@ -79,6 +82,14 @@ def _declared(feed: Mapping[str, Any], is_sized: bool = False) -> list[onnx.Valu
 @rejecting()
 def by_runtime(node: onnx.NodeProto, feed: Mapping[str, Any], opsets: Opsets) -> list[Any]:
     """The node's results that have a name."""
+    if may_saturate(node, feed):
+        node, feed = with_unsigned_weights(node, feed)
+    return as_deployed(node, feed, opsets)
+
+
+@rejecting()
+def as_deployed(node: onnx.NodeProto, feed: Mapping[str, Any], opsets: Opsets) -> list[Any]:
+    """By the very kernel that ONNX Runtime chooses for these types on this CPU."""
     if any(value is None or is_packed(getattr(value, "dtype", np.dtype(int))) for value in feed.values()):
         raise Rejected("ONNX Runtime takes no such input from NumPy")
     inputs = _declared(feed, bool(node.domain))  # one session serves all sizes, but its own operators ask for them
@@ -95,6 +106,8 @@ def by_specification(node: onnx.NodeProto, feed: Mapping[str, Any], opsets: Opse
     if node.op_type.startswith("Optional"):  # the evaluator wraps an optional in a list, as if it were a sequence
         held = next(iter(feed.values()), None)
         return [np.asarray(held is not None) if node.op_type == "OptionalHasElement" else held]
+    if node.op_type == LATE_OPERATOR and not node.domain:
+        opsets = tuple((domain, version if domain else max(version, LATE_OPSET)) for domain, version in opsets)
     known = {name: value for name, value in feed.items() if value is not None}
     evaluator = ReferenceEvaluator(_alone(node.SerializeToString(), _declared(known), opsets))
     with np.errstate(all="ignore"):

@@ -1,4 +1,4 @@
-"""Three ways to run an ONNX node: as it is, in float64, and with its rounding made worse on purpose."""
+"""Ways to run an ONNX node: as it is, in float64, with worse rounding, and with other values for undefined ones."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,7 +11,9 @@ from ml_dtypes import finfo
 from mutfuzz.dialects.noise import Noise, Rounding
 from mutfuzz.dialects.onnx.arithmetic import arithmetic
 from mutfuzz.dialects.onnx.kernels import Opsets, by_runtime, by_specification, inferred
+from mutfuzz.dialects.onnx.saturation import may_saturate
 from mutfuzz.dialects.onnx.walk import attributes_of
+from mutfuzz.dialects.undefined import Filler
 from mutfuzz.errors import Rejected
 from mutfuzz.log import dropping
 from mutfuzz.model.graph import leaves, map_leaves
@@ -20,6 +22,11 @@ from mutfuzz.model.literals import to_array, to_tensor
 _FLOATS = ("float16", "bfloat16", "float32", "float64")
 # Their other operands are scales, exponents, bounds or thresholds, which every kernel takes as they are.
 _PARAMETERS_AFTER_THE_FIRST = ("Resize", "Upsample", "Pow", "Dropout", "OneHot")
+_CASTS = ("Cast", "CastLike")
+# On integers, these can leave the range of their type.
+_OVERFLOWS = frozenset(
+    "Abs Add CumSum Div Einsum Gemm MatMul Mul Neg Pow ReduceL1 ReduceProd ReduceSum ReduceSumSquare Sub".split()
+)
 _RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
 _MOST_RESULTS, _MOST_OPERANDS = 1 << 12, 1 << 16  # elements to arbitrate: the evaluator loops over results in Python
 
@@ -58,6 +65,7 @@ class Plain:
     arbitrates: bool = True
     overruled: dict[str, str] = field(default_factory=dict)  # operators, by their first result
     lacks_kernels: bool = False
+    avoids_saturation: bool = False  # a plain session of ONNX Runtime may give another result
     _trusted: dict[str, bool] = field(default_factory=dict)  # whether the evaluator is, for each node that was tried
 
     def __call__(self, node: onnx.NodeProto, feed: dict[str, Any]) -> list[Any]:
@@ -75,6 +83,7 @@ class Plain:
                 raise refusal from None
             self.lacks_kernels = self._trusted[key] = True
             return self._as_typed(node, feed, results)
+        self.avoids_saturation |= may_saturate(node, feed) and not node.domain
         is_small = size_of(results) <= _MOST_RESULTS and size_of(feed) <= _MOST_OPERANDS
         if self.arbitrates and key not in self._trusted and is_small:
             self._trusted[key] = False
@@ -131,10 +140,9 @@ def _is_about_arguments(refusal: Rejected) -> bool:
 
 @dataclass
 class Float64:
-    """Runs each node in float64 where it can, and notes what would make a comparison meaningless."""
+    """Runs each node in float64 where it can, and notes what came up on the way."""
 
     plain: Plain
-    undefined: bool = False
     largest: float = 0.0
     epsilon: float = 0.0
     quantized: bool = False
@@ -149,22 +157,14 @@ class Float64:
         self._types.update(
             zip(filter(None, node.output), (getattr(value, "dtype", None) for value in results), strict=True)
         )
-        if node.op_type in ("Cast", "CastLike"):
-            self._note_cast(next(iter(narrow.values())), results[0])
-        elif all(map(_is_float, results)) and (wide := self.plain.in_float64(node, feed)):
+        if node.op_type not in _CASTS and all(map(_is_float, results)) and (wide := self.plain.in_float64(node, feed)):
             results = wide if [y.shape for y in wide] == [y.shape for y in results] else results
         for value in _wide([value for value in results if _is_float(value)]):
-            self.undefined |= bool(np.isnan(value).any())
             self.largest = max(self.largest, float(np.abs(value[np.isfinite(value)]).max(initial=0)))
         return results
 
     def _narrowed(self, name: str, value: Any) -> Any:
         return value.astype(self._types[name]) if _is_float(value) and self._types.get(name) else value
-
-    def _note_cast(self, before: Any, after: Any) -> None:
-        if _is_float(before) and before.size and after.dtype.kind in "iu":
-            limits, wide = np.iinfo(after.dtype), before.astype(np.float64)
-            self.undefined |= not (limits.min - 1 < wide.min() and wide.max() < limits.max + 1)
 
 
 @dataclass
@@ -191,3 +191,30 @@ class Jitter:
             return results
         noisy = self.noise.apply(kind, run, run_wide, floats)
         return results if noisy is None else [to_array(y).astype(x.dtype) for x, y in zip(results, noisy, strict=True)]
+
+
+@dataclass
+class Filled:
+    plain: Plain
+    filler: Filler
+
+    def __call__(self, node: onnx.NodeProto, feed: dict[str, Any]) -> list[Any]:
+        filled = {name: to_array(self.filler.without_nan(to_tensor(x))) for name, x in feed.items() if _is_float(x)}
+        results = self.plain(node, feed | filled)
+        is_integer = isinstance(results[0], np.ndarray) and results[0].dtype.kind in "iu"
+        if is_integer and (unbounded := self._unbounded(node, feed)) is not None:
+            return [to_array(self.filler.in_range(to_tensor(results[0]), to_tensor(unbounded)))]
+        return results
+
+    def _unbounded(self, node: onnx.NodeProto, feed: dict[str, Any]) -> Any:
+        """What a cast from floats or an operator on signed integers would give if no type had limits."""
+        first = feed.get(node.input[0]) if node.input else None
+        if node.op_type in _CASTS:
+            return first if _is_float(first) else None
+        if node.op_type not in _OVERFLOWS or first is None or first.dtype.kind != "i":
+            return None
+        data = node.input[:1] if node.op_type.startswith(("Reduce", "Cum")) else node.input  # the rest are axes
+        with dropping(f"{node.op_type} does not take floats", Rejected):
+            wide = {name: feed[name].astype(np.float64) for name in data if name}
+            return by_specification(node, feed | wide, self.plain.opsets)[0]
+        return None

@@ -17,13 +17,15 @@ from mutfuzz.dialects.base import Declared, Exact, Subject
 from mutfuzz.dialects.noise import Noise
 from mutfuzz.dialects.onnx.graph import declared_symbols, evaluate, feed, from_onnx, graph_inputs, opsets_of
 from mutfuzz.dialects.onnx.kernels import require_valid
-from mutfuzz.dialects.onnx.runs import Float64, Jitter, Plain, Specified
+from mutfuzz.dialects.onnx.runs import Filled, Float64, Jitter, Plain, Specified
 from mutfuzz.dialects.onnx.walk import Kernel, walk
+from mutfuzz.dialects.undefined import Filler
 from mutfuzz.errors import Rejected, rejecting
 from mutfuzz.log import dropping
+from mutfuzz.model.calls import Callee
 from mutfuzz.model.graph import Model, leaves
 from mutfuzz.model.literals import to_tensor
-from mutfuzz.model.values import first_nan, has_nan
+from mutfuzz.model.values import first_nan
 
 
 def with_symbols(proto: onnx.ModelProto, inputs: Sequence[Tensor], axes: Axes) -> onnx.ModelProto:
@@ -38,6 +40,7 @@ def with_symbols(proto: onnx.ModelProto, inputs: Sequence[Tensor], axes: Axes) -
 class OnnxSubject(Subject):
     """Run node by node: by ONNX Runtime, or by the reference evaluator where that lacks a kernel or disagrees."""
 
+    has_two_runtimes = True
     net: onnx.ModelProto
     kernel: Plain = field(default_factory=lambda: Plain(()))
 
@@ -74,9 +77,12 @@ class OnnxSubject(Subject):
 
     @rejecting()
     def _outputs(self, inputs: Sequence[Tensor], kernel: Kernel) -> list[Tensor]:
-        scope = walk(self._graph, feed(self.net, inputs), kernel)
-        results = leaves([scope[value.name] for value in self._graph.output])
-        return [to_tensor(array) for array in results if array is not None]
+        def run(arguments: Sequence[Tensor]) -> list[Tensor]:
+            scope = walk(self._graph, feed(self.net, arguments), kernel)
+            results = leaves([scope[value.name] for value in self._graph.output])
+            return [to_tensor(array) for array in results if array is not None]
+
+        return self.observer(Callee(run), inputs)
 
     def run(self, inputs: Sequence[Tensor]) -> list[Tensor]:
         return self._outputs(inputs, self.kernel)
@@ -93,18 +99,21 @@ class OnnxSubject(Subject):
             results = self._outputs(self.inputs, wide)
             if [y.shape for y in results] == [y.shape for y in outputs]:
                 has_ties = any(node.op_type == "NonMaxSuppression" for node in self._graph.node)
-                return Exact(results, wide.undefined, wide.largest, wide.epsilon, wide.quantized, has_ties)
-        return Exact(outputs, has_nan(outputs), epsilon=wide.epsilon, quantized=wide.quantized)
+                return Exact(results, wide.largest, wide.epsilon, wide.quantized, has_ties)
+        return Exact(outputs, epsilon=wide.epsilon, quantized=wide.quantized)
 
     def jittered(self, noise: Noise) -> list[Tensor]:
         return self._outputs(self.inputs, Jitter(self.kernel, noise))
+
+    def filled(self, filler: Filler) -> list[Tensor]:
+        return self._outputs(self.inputs, Filled(self.kernel, filler))
 
     def dissent(self) -> tuple[Subject, str] | None:
         if not (self.kernel.overruled or isinstance(self.kernel, Specified)):
             return None
         operators = ", ".join(sorted(set(self.kernel.overruled.values()))) or "this graph's own operators"
         where = f"ONNX Runtime and ONNX's reference evaluator disagree about {operators}"
-        return OnnxSubject(self.net, self.inputs, kernel=Plain((), arbitrates=False)), where
+        return OnnxSubject(self.net, self.inputs, observer=self.observer, kernel=Plain((), arbitrates=False)), where
 
     def faulty_layer(self) -> tuple[str, object] | None:
         with dropping("no layer can be named", Rejected):

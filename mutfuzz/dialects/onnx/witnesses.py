@@ -42,6 +42,7 @@ class Agreed:
 
     opsets: Opsets
     insists: bool = False
+    needs_agreement: bool = True  # without it, a node only has to be defined
 
     def __call__(self, node: onnx.NodeProto, feed: dict[str, Any]) -> list[Any]:
         if node.op_type.startswith("Optional"):
@@ -72,7 +73,7 @@ class Agreed:
             if not _lacks_the_kernel(refusal):
                 raise
             return self._without_runtime(node, feed)
-        if self._is_affordable(node, results):
+        if self._is_affordable(node, results) and self.needs_agreement:
             second = None
             with dropping(f"the reference evaluator lacks this {node.op_type}", Rejected):
                 second = by_specification(node, feed, self.opsets)

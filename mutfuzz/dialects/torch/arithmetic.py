@@ -9,6 +9,12 @@ from mutfuzz.dialects.noise import Arithmetic, Rounding
 from mutfuzz.model.values import tensors_in
 
 TIES = frozenset({"topk", "sort", "median", "kthvalue", "mode", "nms"})  # equal values come out in any order
+HALVES = (torch.float16, torch.bfloat16)
+# On integers, these can leave the range of their type.
+OVERFLOWS = frozenset(
+    "abs add addcmul addmm bmm cumprod cumsum div dot floor_divide index_add mm mul mv neg pow prod rsub scatter_add "
+    "sub sum".split()
+)
 
 _BY_NAME = {
     Rounding.NONE: "abs amax amin argmax argmin cat ceil clamp clone constant_pad_nd copy embedding eq fill flip floor "
@@ -33,6 +39,8 @@ def arithmetic(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arit
     operands = [tensor for tensor in tensors_in(args) if tensor.dim()]
     if name.startswith(("upsample", "grid_sampler")) and "nearest" not in name:
         return Arithmetic(Rounding.SAMPLES)
+    if (name == "to_copy" and kwargs.get("dtype") in HALVES) or (name == "copy" and args[0].dtype in HALVES):
+        return Arithmetic(Rounding.ONCE)  # a fused kernel may skip the rounding
     if "fake_quantize" in name:
         return Arithmetic(Rounding.ALWAYS, step=float(torch.as_tensor(args[1]).max()))
     if "quantize" in name or "decimals" in kwargs:

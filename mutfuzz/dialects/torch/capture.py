@@ -1,6 +1,7 @@
 """From a PyTorch module to a graph: through torch.fx while that keeps its meaning, else through ATen."""
 
 import contextlib
+import copy
 import inspect
 import logging
 import operator
@@ -10,13 +11,16 @@ from typing import Any
 import torch
 from torch import Tensor, fx, nn
 
+from mutfuzz.dialects.axes import Axes
 from mutfuzz.dialects.torch import ops
 from mutfuzz.dialects.torch.branches import COND
-from mutfuzz.dialects.torch.catalog import SPECS
 from mutfuzz.dialects.torch.execute import build, plain_branches
+from mutfuzz.dialects.torch.tracing import SIZE_FUNCTIONS, Tracer
 from mutfuzz.errors import Rejected, rejecting
+from mutfuzz.log import dropping
 from mutfuzz.model.edit import prune
 from mutfuzz.model.graph import PICK, Branch, Model, Node, Ref, Symbol, leaves, map_leaves
+from mutfuzz.model.memory import are_identical, copies
 from mutfuzz.model.plain import SYMBOL_TYPES
 from mutfuzz.model.values import snapshot, tensors_in
 
@@ -34,29 +38,36 @@ def script_to_program(script: torch.jit.ScriptModule, inputs: Inputs) -> nn.Modu
 
 
 @torch.no_grad()
-def capture(module: nn.Module, inputs: Inputs) -> Model:
-    """A graph that computes what `module` does on `inputs`, which is checked."""
+def capture(module: nn.Module, inputs: Inputs, keeps_state: bool = False, axes: Axes | None = None) -> Model:
+    """A graph that does what `module` does on `inputs`, which is checked.
+
+    With `axes`, what is computed from sizes stays in the graph. Else it becomes the number that it was.
+    """
+    follows_sizes = axes is not None
+
+    def fresh(net: nn.Module) -> nn.Module:
+        return copy.deepcopy(net) if keeps_state else net
 
     def through_aten() -> fx.GraphModule:
         scripted = isinstance(module, torch.jit.ScriptModule)
-        plain = script_to_program(module, inputs) if scripted else module  # type: ignore[arg-type]
-        return torch.export.export(plain, snapshot(inputs)).module()
+        plain = script_to_program(fresh(module), inputs) if scripted else fresh(module)  # type: ignore[arg-type]
+        shapes = tuple(dict.fromkeys(free, torch.export.Dim.AUTO) for free in axes) if axes else None
+        return torch.export.export(plain, snapshot(inputs), dynamic_shapes=shapes).module()
 
     def through_fx() -> fx.GraphModule:
-        root = nn.Sequential(module) if _Tracer().is_leaf_module(module, "") else module
+        tracer = Tracer(keeps_state, follows_sizes)
+        root = nn.Sequential(module) if tracer.is_leaf_module(module, "") else fresh(module)
         extra = list(inspect.signature(root.forward).parameters.values())[len(inputs) :]
         fixed = {p.name: p.default for p in extra if p.default is not p.empty}
-        return fx.GraphModule(root, _Tracer().trace(root, concrete_args=fixed or None))
+        return fx.GraphModule(root, tracer.trace(root, concrete_args=fixed or None))
 
-    with rejecting(), plain_branches():
-        expected = list(dict.fromkeys(tensors_in(module(*snapshot(inputs)))))  # a graph returns each only once
-    failure = ""
+    calls = 3 if keeps_state else 1
+    expected, failure = _seen(fresh(module), inputs, calls), ""
     for trace in (through_aten,) if isinstance(module, torch.jit.ScriptModule) else (through_fx, through_aten):
         try:
             with rejecting():
-                model = record(trace(), inputs)
-                with plain_branches():
-                    actual = tensors_in(build(model)(*snapshot(tuple(model.inputs.values()))))
+                model = _Recorder(trace()).record(inputs, follows_sizes)
+                actual = _seen(fresh(build(model)), tuple(model.inputs.values()), calls)
                 torch.testing.assert_close(actual, expected, rtol=1e-3, atol=1e-4, equal_nan=True)
         except Rejected as error:
             _log.debug("no graph %s: %s", trace.__name__, error)
@@ -67,23 +78,33 @@ def capture(module: nn.Module, inputs: Inputs) -> Model:
 
 
 @rejecting()
+def _seen(module: nn.Module, inputs: Inputs, calls: int) -> list[Tensor]:
+    """Of each call, the outputs and the inputs that it changed."""
+    seen = []
+    for _ in range(calls):
+        arguments = copies(inputs)
+        with plain_branches():
+            outputs = dict.fromkeys(tensors_in(module(*arguments)))  # a graph returns each only once
+        written = [after for after, before in zip(arguments, inputs, strict=True) if not are_identical(after, before)]
+        seen += snapshot([*outputs, *written])
+    return seen
+
+
+@rejecting()
 def record(traced: fx.GraphModule, inputs: Inputs) -> Model:
     return _Recorder(traced).record(inputs)
 
 
-class _Tracer(fx.Tracer):
-    def is_leaf_module(self, m: nn.Module, module_qualified_name: str) -> bool:
-        return f"nn.{type(m).__name__}" in SPECS and type(m) is getattr(nn, type(m).__name__)
-
-
 class _Recorder(fx.Interpreter):
-    """Runs a traced module and writes down its tensor operations. Sizes become the numbers that they were."""
+    """Runs a traced module and writes down its tensor operations."""
 
-    def record(self, inputs: Inputs) -> Model:
-        self.given = list(inputs)
+    def record(self, inputs: Inputs, follows_sizes: bool = False) -> Model:
+        self.given = list(zip(inputs, copies(inputs), strict=True))
+        self.follows_sizes = follows_sizes
         self.known: dict[fx.Node, Any] = {}
         self.inputs: dict[str, Tensor] = {}
         self.constants: dict[str, Tensor] = {}
+        self.attributes: dict[str, str] = {}
         self.nodes: dict[str, Node] = {}
         self.outputs: list[str] = []
         self.run(enable_io_processing=False)
@@ -100,8 +121,9 @@ class _Recorder(fx.Interpreter):
             if not self.given:
                 self.known[n] = n.args[0] if n.args else None
                 return self.known[n]
-            self.inputs[n.name], self.known[n] = self.given.pop(0).detach(), Ref(n.name)
-            return self.inputs[n.name].clone()
+            given, argument = self.given.pop(0)
+            self.inputs[n.name], self.known[n] = given.detach(), Ref(n.name)
+            return argument
         if n.op == "call_module" and str(n.target).endswith("_guards_fn"):
             return None
         value = super().run_node(n)
@@ -109,15 +131,36 @@ class _Recorder(fx.Interpreter):
         if n.op == "output":
             self.outputs = [leaf.name for leaf in leaves(args) if isinstance(leaf, Ref)]
         elif not tensors_in(value):
-            self.known[n] = value
+            self.known[n] = self._size(n, args, kwargs, value) if self.follows_sizes else value
         elif n.op == "get_attr":
-            self.constants[n.name], self.known[n] = value.detach().clone(), Ref(n.name)
+            name = self.attributes.setdefault(str(n.target), n.name)  # one that is fetched again may have changed
+            self.constants.setdefault(name, value.detach().clone())
+            self.known[n] = Ref(name)
         else:
             node = self._node(n, args, kwargs)
             ops.validate(node)
             self.nodes[node.name], self.known[n] = node, Ref(node.name)
             if not isinstance(value, Tensor) and any(user.op == "output" for user in n.users):
                 self.known[n] = self._picks(node.name, value)
+        return value
+
+    def _size(self, n: fx.Node, args: tuple[Any, ...], kwargs: dict[str, Any], value: Any) -> Any:
+        """What stands in the graph for a value that is no tensor: nodes if it is computed from sizes, else itself."""
+        if not any(isinstance(leaf, Ref) for leaf in leaves(args)):
+            return value
+        if isinstance(value, torch.Size) and isinstance(args[0], Ref):
+            sizes = [Node(f"{n.name}[{axis}]", "Tensor.size", (args[0], axis)) for axis in range(len(value))]
+            self.nodes.update((node.name, node) for node in sizes)
+            return tuple(Ref(node.name) for node in sizes)
+        if n.target in (operator.getitem, operator.add) and isinstance(args[0], tuple | list):
+            return n.target(*args)
+        if type(value) in (int, float):
+            with dropping(f"{n.target} is not followed", Rejected, ValueError):
+                is_named = n.target in SIZE_FUNCTIONS
+                node = Node(n.name, SIZE_FUNCTIONS[n.target], args) if is_named else self._node(n, args, kwargs)
+                ops.validate(node)
+                self.nodes[node.name] = node
+                return Ref(node.name)
         return value
 
     def _picks(self, name: str, value: Any) -> Any:

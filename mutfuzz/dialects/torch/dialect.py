@@ -19,6 +19,7 @@ from mutfuzz.model.graph import PICK, Model, Node, Ref, Values
 from mutfuzz.model.literals import tensor_source
 from mutfuzz.model.text import describe, literal
 from mutfuzz.model.values import as_tensors, tensors_in
+from mutfuzz.model.writes import state
 
 
 class Torch(Dialect):
@@ -33,23 +34,28 @@ class Torch(Dialect):
         return execute.evaluate(model)
 
     def subject(self, model: Model) -> Subject:
-        return TorchSubject(execute.build(model), tuple(model.inputs.values()))
+        inputs = tuple(model.inputs.values())
+        return TorchSubject(execute.build(model), inputs, keeps_state=bool(state(model)), is_a_graph=True)
 
     def adopt(self, net: object, inputs: object, label: str) -> Subject | None:
         if isinstance(net, torch.export.ExportedProgram):
             return _from_program(net)
         if not isinstance(net, nn.Module):
             return None
+        wants_gradients = any(x.requires_grad for x in tensors_in(inputs))
         if (tensors := as_tensors(inputs)) is not None:
-            return TorchSubject(net, tensors)
+            return TorchSubject(net, tensors, wants_gradients=wants_gradients)
         module, tensors, names = with_plain_inputs(net, *_as_call(inputs))
-        return TorchSubject(module, tensors, names=names) if tensors else None
+        return TorchSubject(module, tensors, names=names, wants_gradients=wants_gradients) if tensors else None
 
     def refit(self, model: Model, changed: Collection[str] = ()) -> Model:
         return fit.refit(model, changed)
 
     def writes_to_inputs(self, model: Model) -> bool:
         return execute.writes_to_inputs(model)
+
+    def is_disputed(self, model: Model) -> bool:
+        return execute.has_racing_writes(model)
 
     def parameters(self, node: Node) -> list[str]:
         return list(ops.defaults(node.op)) if node.op.startswith("aten.") else []
@@ -95,19 +101,25 @@ class Torch(Dialect):
     def prologue(self, model: Model, *, second_source: bool = False) -> Prologue:
         """Leaves the module in `model`."""
         source = Source(model)
-        lines = ["torch.set_grad_enabled(False)", "model = Model().eval()"]
-        for node in model.nodes:
-            for key, tensor in _changed_state(node).items():
-                lines.append(f"model.{source.names[node.name]}.{key}.data = {tensor_source(tensor)}")
+        lines = ["torch.set_grad_enabled(False)", *construction(source)]
         names = [source.names[name] for name in model.inputs]
         lines += [f"{name} = {tensor_source(x)}" for name, x in zip(names, model.inputs.values(), strict=True)]
         may_write = any(node.in_place for node in model.nodes)
         tensors = [f"{name}.clone()" for name in names] if may_write else names
-        expected = f"model({', '.join(tensors)})"
+        expected = f"{'copy.deepcopy(model)' if state(model) else 'model'}({', '.join(tensors)})"
         if _returns_a_view_of_weights(model):  # the compiler shares their memory, and wrong code writes to it
             expected = f"[y.clone() for y in {expected}]" if len(model.outputs) > 1 else f"{expected}.clone()"
         lines += [f"expected = {expected}", "print('expected:', expected, flush=True)"]
         return Prologue([[*source.definition(), ""], lines], tensors, [f"{name}.numpy()" for name in names])
+
+
+def construction(source: Source) -> list[str]:
+    """Lines that leave an instance of the class in `model`."""
+    lines = ["model = Model().eval()"]
+    for node in source.model.nodes:
+        for key, tensor in _changed_state(node).items():
+            lines.append(f"model.{source.names[node.name]}.{key}.data = {tensor_source(tensor)}")
+    return lines
 
 
 def _returns_a_view_of_weights(model: Model) -> bool:

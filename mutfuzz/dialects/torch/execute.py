@@ -15,7 +15,9 @@ from mutfuzz.dialects.torch.branches import COND
 from mutfuzz.dialects.torch.render import Source
 from mutfuzz.errors import rejecting
 from mutfuzz.model.graph import PICK, Model, Node, Ref, Symbol, Values, map_leaves
-from mutfuzz.model.values import snapshot
+from mutfuzz.model.memory import copies, overlap, overlaps_itself
+from mutfuzz.model.values import snapshot, tensors_in
+from mutfuzz.model.writes import state
 
 _LAYERS: weakref.WeakKeyDictionary[Node, nn.Module] = weakref.WeakKeyDictionary()
 _WORTH_SHARING = 20_000  # above this many weights, skip a layer's initialization and the copy
@@ -66,11 +68,15 @@ def apply(node: Node, values: Values) -> Any:
     return ops.resolve(node.op)(*args, **map_leaves(node.kwargs, fill))
 
 
+def _writable(model: Model) -> Values:
+    return dict(zip(model.inputs, copies(list(model.inputs.values())), strict=True)) | dict(snapshot(model.constants))
+
+
 def evaluate(model: Model) -> Values:
     """Every value as it was when produced, before any in-place operator wrote to it."""
     seen: Values = {**model.inputs, **model.constants}
     in_place = any(node.in_place for node in model.nodes)
-    live: Values = snapshot(seen) if in_place else seen
+    live: Values = _writable(model) if in_place else seen
     for node in model.nodes:
         live[node.name] = apply(node, live)
         seen[node.name] = snapshot(live[node.name]) if in_place else live[node.name]
@@ -78,14 +84,28 @@ def evaluate(model: Model) -> Values:
 
 
 def writes_to_inputs(model: Model) -> bool:
-    """Exporters treat a model that overwrites its inputs or constants as a case of its own."""
+    """Or to its constants."""
     if not any(node.in_place for node in model.nodes):
         return False
-    live: Values = snapshot({**model.inputs, **model.constants})
+    live = _writable(model)
     versions = [(tensor, tensor._version) for tensor in live.values()]
     for node in model.nodes:
         live[node.name] = apply(node, live)
     return any(tensor._version != version for tensor, version in versions)
+
+
+def has_racing_writes(model: Model) -> bool:
+    """Whether an operator writes to a place twice, or to one that it has yet to read. The order is then anyone's."""
+    if not any(node.in_place for node in model.nodes):
+        return False
+    live = _writable(model)
+    for node in model.nodes:
+        if node.in_place:
+            target, *others = tensors_in([live[name] for name in node.operands])
+            if overlaps_itself(target) or any(x is not target and overlap(x, target) for x in others):
+                return True
+        live[node.name] = apply(node, live)
+    return False
 
 
 @rejecting()
@@ -98,8 +118,9 @@ def build(model: Model) -> nn.Module:
     for node in model.nodes:
         if node.is_layer:
             module.add_module(source.names[node.name], layer_of(node))
+    written = state(model)
     for name, tensor in model.constants.items():
-        if tensor.is_floating_point():
+        if tensor.is_floating_point() and name not in written:
             module.register_parameter(source.names[name], nn.Parameter(tensor))
         else:
             module.register_buffer(source.names[name], tensor)

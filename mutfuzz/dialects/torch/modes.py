@@ -1,6 +1,6 @@
-"""Two other ways to run a PyTorch model: in float64, and with its rounding made worse on purpose.
+"""Other ways to run a PyTorch model: in float64, with worse rounding, and with other values for undefined ones.
 
-Both work below the model, on ATen calls, so they also serve TorchScript and exported programs.
+All work below the model, on ATen calls, so they also serve TorchScript and exported programs.
 """
 
 from typing import Any
@@ -10,12 +10,12 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from mutfuzz.dialects.noise import Noise, is_float
-from mutfuzz.dialects.torch.arithmetic import TIES, arithmetic
+from mutfuzz.dialects.torch.arithmetic import HALVES, OVERFLOWS, TIES, arithmetic
+from mutfuzz.dialects.undefined import Filler, is_integer
 from mutfuzz.log import dropping
 from mutfuzz.model.graph import map_leaves
 from mutfuzz.model.values import snapshot, tensors_in
 
-HALVES = (torch.float16, torch.bfloat16)
 _UNINITIALIZED = ("empty", "new_empty")
 
 
@@ -41,11 +41,10 @@ class _Mode(TorchDispatchMode):
 
 
 class Float64(_Mode):
-    """Runs every operator in float64, and notes what would make a comparison meaningless."""
+    """Runs every operator in float64, and notes what came up on the way."""
 
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self.undefined = False  # a NaN or an out-of-range cast came up on the way
         self.quantized = False
         self.has_ties = False
         self.largest = 0.0
@@ -59,6 +58,8 @@ class Float64(_Mode):
             self.epsilon = max(self.epsilon, torch.finfo(dtype).eps)
             return leaf.double() if isinstance(leaf, Tensor) else torch.float64
 
+        if func is torch.ops.aten.view.dtype:
+            raise NotImplementedError("the bits of a float64 are others")
         self.quantized |= "quantize" in func.__name__
         self.has_ties |= _name(func) in TIES and not kwargs.get("stable")
         wide_args, wide_kwargs = map_leaves((args, kwargs), widen)
@@ -70,18 +71,13 @@ class Float64(_Mode):
             args, kwargs = map_leaves((args, kwargs), lambda v: v.float() if is_float(v) else v)
             result = func(*args, **kwargs)
         asked = kwargs.get("dtype")
-        if func is torch.ops.aten._to_copy.default and asked and is_float(args[0]) and args[0].numel():
-            if asked in HALVES:
-                result = result.to(asked).double()
-            elif not asked.is_floating_point and asked != torch.bool:
-                limits = torch.iinfo(asked)
-                self.undefined |= not (limits.min - 1 < float(args[0].min()) and float(args[0].max()) < limits.max)
+        if func is torch.ops.aten._to_copy.default and asked in HALVES and is_float(args[0]):
+            result = result.to(asked).double()
         if func.__name__.startswith(_UNINITIALIZED):
             result.zero_()  # circular padding, for one, copies parts of it that it overwrites later
         elif not func.is_view:
             for tensor in tensors_in(result)[:1]:
                 if tensor.is_floating_point() and tensor.numel():
-                    self.undefined |= bool(tensor.isnan().any())
                     self.largest = max(self.largest, float(tensor.abs().nan_to_num(0, 0, 0).max()))
         return result
 
@@ -99,8 +95,9 @@ class Jitter(_Mode):
             return func(*args, **kwargs)
         if name in TIES and not kwargs.get("stable"):
             return self._in_another_order(func, args, kwargs)
-        if kwargs.get("dtype") in HALVES and args and is_float(args[0]) and not func._schema.is_mutable:
-            args = (args[0].to(kwargs["dtype"]), *args[1:])  # such an operator casts first, and rounds in that type
+        casts_first = kwargs.get("dtype") in HALVES and name != "to_copy" and not func._schema.is_mutable
+        if casts_first and args and is_float(args[0]):
+            args = (args[0].to(kwargs["dtype"]), *args[1:])  # and so it rounds in that type
 
         def run(arguments: Any) -> Any:
             positional, named = snapshot(arguments) if func._schema.is_mutable else arguments
@@ -129,6 +126,43 @@ class Jitter(_Mode):
         order = self.noise.order(x.shape[axis])
         values, indices = func(x.index_select(axis, order), *args[1:], **kwargs)
         return values, order[indices]
+
+
+class Filled(_Mode):
+    """Gives operators other values in the place of those that are undefined."""
+
+    def __init__(self, filler: Filler) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.filler = filler
+
+    def _run(self, func: Any, args: Any, kwargs: Any) -> Any:
+        if func.is_view or _name(func).startswith(_UNINITIALIZED):
+            return func(*args, **kwargs)
+        filled = map_leaves(args, lambda leaf: self.filler.without_nan(leaf) if is_float(leaf) else leaf)
+        if func._schema.is_mutable and is_float(args[0]) and filled[0] is not args[0]:
+            filled = (args[0].copy_(filled[0]), *filled[1:])
+        unbounded = _unbounded(func, args, kwargs)
+        result = func(*filled, **kwargs)
+        if unbounded is not None and is_integer(result):
+            in_range = self.filler.in_range(result, unbounded)
+            return result if in_range is result else result.copy_(in_range)
+        return result
+
+
+def _unbounded(func: Any, args: Any, kwargs: Any) -> Tensor | None:
+    """What a cast from floats or an operator on signed integers would give if no type had limits."""
+    name, operands = _name(func), tensors_in(args)
+    if name in ("to_copy", "copy"):
+        return operands[-1] if operands and is_float(operands[-1]) else None
+    if name not in OVERFLOWS or not all(is_integer(x) and x.is_signed() for x in operands):
+        return None
+    with dropping(f"{name} does not take floats there", RuntimeError, IndexError):
+        named = {key: value for key, value in kwargs.items() if key != "dtype"}
+        is_data = [not (name in ("index_add", "scatter_add") and i == 2) for i in range(len(args))]
+        wide = [x.double() if is_integer(x) and data else x for x, data in zip(args, is_data, strict=True)]
+        result: Tensor = func(*wide, **named)
+        return result
+    return None
 
 
 def _name(func: Any) -> str:

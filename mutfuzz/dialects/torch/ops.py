@@ -1,8 +1,10 @@
 """The allow-list of operators, and what PyTorch knows about each."""
 
+import builtins
 import functools
 import importlib
 import inspect
+import math
 import operator
 from collections.abc import Callable
 from dataclasses import replace
@@ -40,6 +42,12 @@ INFIX = {
 }
 PREFIX = {"neg": "-", "invert": "~"}
 NAMESPACES: dict[str, Any] = {"nn": nn, "F": F, "torch": torch, "Tensor": torch.Tensor, "operator": operator}
+NAMESPACES |= {"builtins": builtins, "math": math}
+# What Python code does to the sizes of tensors, besides the operators above.
+ON_NUMBERS = (
+    *(f"builtins.{name}" for name in ("abs", "float", "int", "max", "min", "round")),
+    *(f"math.{name}" for name in ("ceil", "floor", "log2", "sqrt", "trunc")),
+)
 
 # Of ATen's operators, those that reach files, the terminal or raw storage.
 _UNSAFE = {"from_file", "_print", "set_", "set", "set_data", "resize_", "_resize_output_", "_reshape_alias"}
@@ -65,6 +73,8 @@ def resolve(op: str) -> Callable[..., Any]:
         elif op in VISION:
             importlib.import_module("torchvision")
             found = getattr(torch.ops.torchvision, path[0]).default
+        elif op in ON_NUMBERS:
+            found = getattr(NAMESPACES[space], path[0])
         elif len(path) == 1 and (op in SPECS or (space in ("F", "torch", "Tensor") and path[0] in _aten_names())):
             found = getattr(NAMESPACES[space], path[0], None)
     if not callable(found):
@@ -86,7 +96,7 @@ def validate(node: Node) -> None:
 @functools.cache
 def defaults(op: str) -> dict[str, Any]:
     """Parameters in order with their defaults, `Parameter.empty` for required ones; none if unknown."""
-    if op in (PICK, COND) or op.startswith("operator."):
+    if op in (PICK, COND) or op in ON_NUMBERS or op.startswith("operator."):
         return {}
     target: Any = resolve(op)
     if op.startswith("aten."):

@@ -71,9 +71,8 @@ def with_plain_inputs(
     return _positional(model, call, len(tensors)), tuple(tensors), tuple(names) if all(names) else ()
 
 
-def with_plain_outputs(model: nn.Module, inputs: tuple[Tensor, ...]) -> nn.Module:
-    """The module itself if it returns a tensor or a tuple of them."""
-    result = model(*inputs)
+def with_plain_outputs(model: nn.Module, result: Any, count: int) -> nn.Module:
+    """The module itself if its `result` is a tensor or a tuple of them. It takes `count` inputs."""
     if all(isinstance(item, Tensor) for item in (result if type(result) in (tuple, list) else [result])):
         return model
-    return _positional(model, (tuple(map(_Slot, range(len(inputs)))), {}), len(inputs))
+    return _positional(model, (tuple(map(_Slot, range(count))), {}), count)

@@ -10,6 +10,7 @@ from mutfuzz.dialects.torch.branches import COND
 from mutfuzz.model.graph import PICK, Model, Node
 from mutfuzz.model.literals import tensor_source
 from mutfuzz.model.text import literal
+from mutfuzz.model.writes import effects, state
 
 _BRANCHES = ("if_true", "if_false")
 
@@ -40,7 +41,7 @@ class Source:
             if node.is_layer:
                 setup.append(f"self.{self.names[node.name]} = {node.op}({self._arguments((), _ordered(node))})")
         for name, tensor in self.model.constants.items():
-            if tensor.is_floating_point():
+            if tensor.is_floating_point() and name not in state(self.model):
                 setup.append(f"self.{self.names[name]} = nn.Parameter({tensor_source(tensor)})")
             else:
                 setup.append(f"self.register_buffer({self.names[name]!r}, {tensor_source(tensor)})")
@@ -50,11 +51,13 @@ class Source:
     def forward(self) -> list[str]:
         model = self.model
         used = {*model.outputs, *(name for node in model.nodes for name in node.operands)}
+        updates = [node for node, target in effects(model).items() if target in model.constants]
         lines = []
         for node in model.nodes:
             lines += self._branches(node)
-            lines.append(f"{self.variables[node.name]} = {self.call(node)}" if node.name in used else self.call(node))
-        if model.nodes and model.outputs == (model.nodes[-1].name,):
+            line = f"{self.variables[node.name]} = {self.call(node)}" if node.name in used else self.call(node)
+            lines += ["with torch.no_grad():", *indent([line])] if node in updates else [line]
+        if model.nodes and model.outputs == (model.nodes[-1].name,) and model.nodes[-1] not in updates:
             lines[-1] = f"return {self.call(model.nodes[-1])}"
         else:
             lines.append("return " + ", ".join(self.variables[name] for name in model.outputs))
@@ -86,6 +89,8 @@ class Source:
             return f"{self._operand(node.args[0])} {ops.INFIX[name]} {self._operand(node.args[1])}"
         if space == "Tensor":
             return f"{self._operand(node.args[0])}.{name}({self._arguments(node.args[1:], node.kwargs)})"
+        if space == "builtins":
+            return f"{name}({self._arguments(node.args, node.kwargs)})"
         prefix = "torch.ops." if space in ("aten", "torchvision") else ""
         return f"{prefix}{node.op}({self._arguments(node.args, node.kwargs)})"
 

@@ -4,7 +4,8 @@ import contextlib
 import copy
 import inspect
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -12,16 +13,21 @@ from torch import Tensor, nn
 
 from mutfuzz.config import ALL_ROUTES
 from mutfuzz.dialects.base import Declared, Exact, Subject
-from mutfuzz.dialects.noise import Noise
+from mutfuzz.dialects.noise import Noise, widened
 from mutfuzz.dialects.torch.capture import capture
 from mutfuzz.dialects.torch.execute import evaluate, plain_branches
-from mutfuzz.dialects.torch.modes import Float64, Jitter
+from mutfuzz.dialects.torch.modes import Filled, Float64, Jitter
 from mutfuzz.dialects.torch.positional import with_plain_outputs
+from mutfuzz.dialects.torch.state import keeps_state
+from mutfuzz.dialects.undefined import Filler
 from mutfuzz.errors import Rejected, rejecting
 from mutfuzz.log import dropping
+from mutfuzz.model.calls import Callee, Caller, Differentiable
 from mutfuzz.model.graph import Model
 from mutfuzz.model.limits import check_nodes
-from mutfuzz.model.values import first_nan, has_nan, snapshot, tensors_in
+from mutfuzz.model.memory import copies
+from mutfuzz.model.values import first_nan, has_nan
+from mutfuzz.verdict import Kind
 
 
 @dataclass(eq=False)
@@ -29,36 +35,72 @@ class TorchSubject(Subject):
     net: nn.Module
     names: tuple[str, ...] = ()  # of its inputs, if they were given by name
     is_exported: bool = False
+    is_a_graph: bool = False  # `net` was built from `graph`
 
     @property
     def reference(self) -> str:
         return "PyTorch"
 
     def _capture(self) -> Model:
-        return capture(self.net, self.inputs)
+        return capture(self.net, self.inputs, self._has_state(self.inputs))
+
+    @property
+    def graph_with_sizes(self) -> Model:
+        if not self.is_a_graph:
+            with dropping("sizes cannot be followed", Rejected):
+                return capture(self.net, self.inputs, self._has_state(self.inputs), self.axes)
+        return self.graph
+
+    def _has_state(self, inputs: Sequence[Tensor]) -> bool:
+        if self.keeps_state is None:
+            self.keeps_state = keeps_state(self.net, inputs)
+        return self.keeps_state
+
+    def _fresh_for(self, inputs: Sequence[Tensor]) -> nn.Module:
+        return copy.deepcopy(self.net) if self._has_state(inputs) else self.net
+
+    def fresh(self) -> nn.Module:
+        return self._fresh_for(self.inputs)
 
     @rejecting()
     @torch.no_grad()
+    def _observed(self, net: nn.Module, inputs: Sequence[Tensor], mode: Any = None, copy: Any = copies) -> list[Tensor]:
+        with plain_branches(), mode or contextlib.nullcontext():
+            return self.observer(replace(Callee.of(net, bool(self.keeps_state)), copy=copy), inputs)
+
     def run(self, inputs: Sequence[Tensor]) -> list[Tensor]:
-        with plain_branches():
-            return [tensor.detach().clone() for tensor in tensors_in(self.net(*snapshot(tuple(inputs))))]
+        return self._observed(self._fresh_for(inputs), inputs)
+
+    @cached_property
+    def differentiable(self) -> Differentiable:
+        """The floating-point inputs that it does not write to, if it has a backward pass."""
+        with dropping("PyTorch has no backward pass for the model", Rejected), rejecting(), plain_branches():
+            arguments = copies(self.inputs)
+            versions = [x._version for x in arguments]
+            with torch.no_grad():
+                self.fresh()(*arguments)
+            wanted = tuple(x.is_floating_point() and x._version == v for x, v in zip(arguments, versions, strict=True))
+            caller = Caller(Callee.of(self.fresh(), keeps_state=False), wanted)
+            caller.call(self.inputs)
+            return wanted if any(g.any() for g in caller.record.of(0, Kind.GRADIENT).values()) else None
+        return None
 
     def exact(self, outputs: list[Tensor]) -> Exact:
-        floats = [x for x in (*self.inputs, *self.net.parameters()) if x.is_floating_point()]
+        floats = [x for x in (*self.inputs, *self.net.parameters(), *self.net.buffers()) if x.is_floating_point()]
         epsilon = max((torch.finfo(x.dtype).eps for x in floats), default=0.0)
-        wide = [x.double() if x.is_floating_point() else x for x in self.inputs]
+        mode = Float64()
         with dropping("the model insists on its own dtype", Rejected), rejecting():
             net = copy.deepcopy(self.net).double()  # some operators compare dtypes before the mode sees them
-            with torch.no_grad(), plain_branches(), Float64() as mode:
-                results = tensors_in(net(*snapshot(wide)))
+            results = self._observed(net, self.inputs, mode, partial(copies, change=widened))
             if [y.shape for y in results] == [y.shape for y in outputs]:
-                coarsest = max(epsilon, mode.epsilon)
-                return Exact(results, mode.undefined, mode.largest, coarsest, mode.quantized, mode.has_ties)
-        return Exact(outputs, has_nan(outputs), epsilon=epsilon)
+                return Exact(results, mode.largest, max(epsilon, mode.epsilon), mode.quantized, mode.has_ties)
+        return Exact(outputs, epsilon=max(epsilon, mode.epsilon), has_ties=mode.has_ties)
 
     def jittered(self, noise: Noise) -> list[Tensor]:
-        with Jitter(noise):
-            return self.run(self.inputs)
+        return self._observed(self.fresh(), self.inputs, Jitter(noise))
+
+    def filled(self, filler: Filler) -> list[Tensor]:
+        return self._observed(self.fresh(), self.inputs, Filled(filler))
 
     def faulty_layer(self) -> tuple[str, object] | None:
         if isinstance(self.net, torch.jit.ScriptModule):  # it takes no hooks
@@ -74,10 +116,11 @@ class TorchSubject(Subject):
             entered.pop()
 
         with contextlib.ExitStack() as hooks, dropping("the model stops", Rejected):
-            for name, module in self.net.named_modules():
+            net = self.fresh()
+            for name, module in net.named_modules():
                 hooks.enter_context(module.register_forward_pre_hook(lambda m, _, name=name: entered.append((name, m))))
                 hooks.enter_context(module.register_forward_hook(leave))
-            self.run(self.inputs)
+            self._observed(net, self.inputs)
         if not entered or not entered[-1][0]:
             return None
         name, module = entered[-1]
@@ -105,7 +148,7 @@ class TorchSubject(Subject):
     def settle(self) -> None:
         if not isinstance(self.net, torch.jit.ScriptModule):
             with dropping("the model does not run", Rejected), rejecting(), torch.no_grad(), plain_branches():
-                self.net = with_plain_outputs(self.net, snapshot(self.inputs))
+                self.net = with_plain_outputs(self.net, self.fresh()(*copies(self.inputs)), len(self.inputs))
 
     @property
     def routes(self) -> tuple[str, ...]:

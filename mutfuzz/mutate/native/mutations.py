@@ -122,6 +122,12 @@ def operator(site: Site[OnnxDraft]) -> str:
     return f"grow {describe(node)} in opset {draft.opset}"
 
 
+def disputed_operator(site: Site[OnnxDraft]) -> str:
+    """The same for ONNX Runtime as the compiler under test: where it departs from the evaluator, it may be wrong."""
+    site.draft.needs_agreement = False
+    return operator(site)
+
+
 def shape_arithmetic(site: Site[OnnxDraft]) -> str:
     """Operators on a tensor's sizes, which importers compute themselves, and one that makes a tensor of the result."""
     draft, rng = site.draft, site.rng
@@ -154,5 +160,6 @@ def _sized_by(draft: OnnxDraft, name: str, x: str) -> str:
 
 BY_NAME: dict[str, Callable[[Site[OnnxDraft]], str]] = {
     **mutations.BY_NAME,
-    **{f.__name__: f for f in (argument, weights, conv_norm, operand, opset, subgraph, operator, shape_arithmetic)},
+    **{f.__name__: f for f in (argument, weights, conv_norm, operand, opset, subgraph)},
+    **{f.__name__: f for f in (operator, disputed_operator, shape_arithmetic)},
 }

@@ -18,6 +18,8 @@ from mutfuzz.mutate.draft import Draft
 class Writer(Draft):
     """Both of ONNX's implementations run each node, and have to agree about it."""
 
+    needs_agreement = True
+
     @property
     def opset(self) -> int:
         return self.model.opsets[""]
@@ -52,7 +54,7 @@ class Writer(Draft):
             weights |= fit.statistics(node, self.values, self.model.constants)
         refitted = {i: self.constant(tensor, node.args[i].name) for i, tensor in weights.items()}
         node = replace(node, args=tuple(refitted.get(i, arg) for i, arg in enumerate(node.args)))
-        result = apply(node, self.values, Agreed(tuple(self.model.opsets.items()), insists=is_edited))
+        result = apply(node, self.values, Agreed(tuple(self.model.opsets.items()), is_edited, self.needs_agreement))
         if any(tensor.numel() > MOST_ELEMENTS for tensor in tensors_in(result)):
             raise ValueError("too large")
         if node.label != "Constant" and not all(map(_has_numbers, tensors_in(result))):

@@ -67,6 +67,10 @@ def _in_an_opaque_compiler(case: Case) -> Parts | None:
     step = blamed.stage if blamed.component != Component.PASS else blamed.culprit or blamed.stage
     if case.form.is_worded:
         return [form.verdict, step, form.site, any_rank(form.wording)]
+    if form.symptom == Symptom.ALIAS:  # whichever operator was taken for a no-op, or for the twin of another
+        return [form.symptom, step]
+    if blamed.component == Component.PASS and form.symptom.is_effect:  # what is written or read there is chance
+        return [form.symptom, step]
     if blamed.component == Component.PASS:
         return ["miscompiled", step, *sorted({call.family for call in case.special})]
     calls = case.special or list(form.calls)

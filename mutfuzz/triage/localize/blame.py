@@ -62,12 +62,15 @@ def blame(problem: Problem, operator: str | None = None) -> Blame:
         return _on(named, f"the pipeline is right without it, and fails with it once {found.name} has run")
     if found:
         return _on(found, "the model is right with every optimization before it, and fails with it")
-    if problem.config.dynamic and outcome.needs_other_sizes:
+    if backend_of(problem.config).about.is_opaque and (examined := _examine(problem, is_graph_right)):
+        return examined
+    if problem.config.dynamic and outcome.needs_other_inputs:
         return _on(steps[0], "inferred: it is right at the sizes that it is imported with, and only at those")
     if outcome.stage == LATER or outcome.symptom == Symptom.INPUT:
         return Blame(stage=RUNTIME, component=Component.RUNTIME, reason="its first result is right")
     have_kernels_run = problem.config.cuda and outcome.stage == RUNTIME
-    if (have_kernels_run or not is_graph_right) and (examined := _examine(problem, is_graph_right)):
+    is_unexamined = not backend_of(problem.config).about.is_opaque
+    if is_unexamined and (have_kernels_run or not is_graph_right) and (examined := _examine(problem, is_graph_right)):
         return examined
     if outcome.verdict == Verdict.CRASH and not (is_graph_right and Hint.WATCHED in outcome.hints):
         own = where_it_shows(outcome).culprit if ":" in outcome.site else None

@@ -14,7 +14,7 @@ from mutfuzz.model.literals import dtype_name
 from mutfuzz.model.values import tensors_in
 from mutfuzz.triage.identify.gather import Identity
 from mutfuzz.triage.reduce.problem import Problem
-from mutfuzz.verdict import Component, Hint, Outcome, Symptom, Verdict
+from mutfuzz.verdict import Component, Hint, Kind, Outcome, Symptom, Verdict
 
 _MOST_OPERATORS = 4
 _MOST_ARGUMENTS = 4
@@ -129,6 +129,7 @@ def _wrong_values(outcome: Outcome) -> str:
 
 def title(problem: Problem, identity: Identity, blame: Blame) -> str:
     outcome = problem.outcome
+    kinds = {part.kind for part in outcome.parts}
     what = {
         Symptom.VALUES: _wrong_values(outcome),
         Symptom.SHAPE: "gives the wrong shape",
@@ -141,7 +142,12 @@ def title(problem: Problem, identity: Identity, blame: Blame) -> str:
         Symptom.INPUT: "overwrites its input",
         Symptom.EARLIER: "overwrites an earlier call's output",
         Symptom.STATE: "is wrong from the second call on",
+        Symptom.WRITE: f"leaves {'an input' if Kind.INPUT in kinds else 'a buffer'} wrong",
+        Symptom.ALIAS: "loses an alias" if "share no memory" in outcome.message else "shares memory that it should not",
+        Symptom.GRADIENT: "gives a wrong gradient",
     }[outcome.symptom]
+    if outcome.needs_other_inputs:
+        what += " in a later call"
     if Hint.ILL_FORMED in outcome.hints:
         what = "is left ill-formed"
     if Hint.WATCHED in outcome.hints:

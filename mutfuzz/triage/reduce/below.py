@@ -6,8 +6,9 @@ from mutfuzz.backends import choice
 from mutfuzz.backends.registry import backend_of
 from mutfuzz.config import Config
 from mutfuzz.dialects.any import subject_of
-from mutfuzz.dialects.axes import later_inputs
 from mutfuzz.log import dropping
+from mutfuzz.model.graph import Model
+from mutfuzz.oracle.calls import later_inputs
 from mutfuzz.runner.sandbox import Died
 from mutfuzz.triage.reduce.problem import Problem, same_failure
 from mutfuzz.verdict import LATER, Hint, Verdict
@@ -31,12 +32,18 @@ def costly_options(problem: Problem) -> None:
 
 
 def first_call(problem: Problem) -> None:
-    """A failure at other sizes mostly shows too if the model has those from the start."""
+    """A failure with other inputs mostly shows too if the model has those from the start."""
     model, config = problem.model, problem.config
-    if not (config.dynamic and problem.outcome.needs_other_sizes):
+    if not problem.outcome.needs_other_inputs:
         return
-    inputs = later_inputs(list(model.inputs.values()), subject_of(model).axes)
-    if valid := problem.valid(lambda: replace(model, inputs=dict(zip(model.inputs, inputs, strict=True)))):
+
+    def with_later_inputs() -> Model:
+        subject = subject_of(model)
+        axes = subject.axes if backend_of(config).about.promises.other_sizes(config) else None
+        inputs = later_inputs(subject, subject.run(subject.inputs), axes)
+        return replace(model, inputs=dict(zip(model.inputs, inputs, strict=True)))
+
+    if valid := problem.valid(with_later_inputs):
         outcome = problem.prober.test(valid[0], config)
         if outcome.verdict.is_finding and outcome.stage != LATER:
             problem.restore(valid[0], config, outcome)

@@ -18,7 +18,7 @@ from mutfuzz.log import dropping
 from mutfuzz.model import edit
 from mutfuzz.model.graph import PICK, Model, Node, Ref
 from mutfuzz.model.literals import sawtooth
-from mutfuzz.triage.reduce import below
+from mutfuzz.triage.reduce import below, surroundings
 from mutfuzz.triage.reduce.problem import Problem, has_large_inputs, same_failure
 from mutfuzz.triage.reduce.variants import variants
 from mutfuzz.verdict import Hint, Outcome, Symptom, Verdict
@@ -200,7 +200,7 @@ def magnitude(problem: Problem) -> None:
 
     for centre in (True, False) if has_large_inputs(problem.model) else ():
         inputs = {name: standard(x, centre) for name, x in problem.model.inputs.items()}
-        problem.consider(partial(replace, problem.model, inputs=inputs))
+        problem.consider(partial(edit.with_inputs, problem.model, inputs))
 
 
 def speed(problem: Problem) -> None:
@@ -353,6 +353,8 @@ ESSENCE: list[Pass] = [
     below.costly_options,
     speed,
     below.first_call,
+    surroundings.fixed_sizes,
+    surroundings.plain_layout,
     unoptimized,
     target,
     below.pin_schedule,

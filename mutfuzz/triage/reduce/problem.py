@@ -18,6 +18,7 @@ from mutfuzz.log import dropping
 from mutfuzz.model.edit import fingerprint
 from mutfuzz.model.graph import Model, Values, leaves
 from mutfuzz.model.literals import tensor_source
+from mutfuzz.model.memory import layouts
 from mutfuzz.model.values import picks_from_a_tensor, returns_containers
 from mutfuzz.runner.sandbox import OutOfTime, Sandbox
 from mutfuzz.verdict import CODEGEN, LATER, RUNTIME, Hint, Outcome, Symptom, Verdict
@@ -109,6 +110,7 @@ def complexity(model: Model, config: Config) -> tuple[object, ...]:
         sum(len(node.kwargs) + node.in_place for node in operators),
         sum(type(leaf) is int and leaf < 0 for leaf in arguments),
         len(arguments),
+        sum(map(bool, layouts(list(model.inputs.values())))),
         max((_DTYPE_ORDER.index(x.dtype) if x.dtype in _DTYPE_ORDER else 9 for x in model.inputs.values()), default=0),
         sum(x.dtype != torch.float32 for x in model.inputs.values()),
         has_large_inputs(model),
@@ -187,8 +189,8 @@ class Problem:
         shallow = is_early and not (accept or self.identity.is_corruption or Hint.ILL_FORMED in self.identity.hints)
         for attempt in range(self.attempts):
             outcome = self.glance(model, config, Probe(shallow=shallow), again=attempt > 0)
-            if outcome.needs_other_sizes and not self.outcome.needs_other_sizes:
-                return False  # the candidate's own sizes are too small to show it
+            if outcome.needs_other_inputs and not self.outcome.needs_other_inputs:
+                return False  # the candidate's own inputs no longer show it
             alike = same_failure(self.identity, outcome)
             if accept(outcome) if accept else alike:
                 if model is not self.model and dialect_of(model).is_disputed(model) and not self._may_be_disputed:

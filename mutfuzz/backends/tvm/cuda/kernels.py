@@ -101,7 +101,7 @@ def check(kernels: Any, generated: list[str], config: Config) -> None:
             extents: dict[str, int] = {}
             for size, tag in re.findall(r'thread_binding\((?:T.int64\()?(\d+)\)?, thread="(.+?)"', kernel):
                 extents[tag] = max(extents.get(tag, 1), int(size))
-            check_extents(extents)
+            check_extents(extents, architecture(config))
     if device_of(config) == Device.NONE:  # a device has had them compiled
         for source in generated:
             toolchain.check(source, architecture(config), _is_quick(config))

@@ -158,6 +158,10 @@ class Call:
         """Now and then in steps of a half, which gives ties, zeros, and the points at which rounding differs."""
         if dtype.kind == "b":
             return np.asarray(self.generator.random(shape) < 0.5)
+        if dtype.kind in "iu" and domain == Domain.ANY and self.chance(0.08):  # no double tells the large ones apart
+            limits = np.iinfo(dtype)
+            start = self.rng.choice([limits.max - 7, limits.min, limits.max // 64])
+            return np.asarray(self.generator.integers(start, start + 7, shape, dtype, endpoint=True), dtype)
         if dtype.kind != "f":
             least = 1 if domain != Domain.ANY else 0 if dtype.kind == "u" else -7
             return np.asarray(self.generator.integers(least, 8, shape), dtype)

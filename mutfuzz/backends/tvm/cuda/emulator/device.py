@@ -33,7 +33,7 @@ def source_only() -> Iterator[None]:
 def _build(generate: Any, mod: Any, target: Any) -> Any:
     with source_only():
         generated = generate(mod, target)
-    program = Program(str(generated.inspect_source("cuda")))
+    program = Program(str(generated.inspect_source("cuda")), str(target.attrs["arch"]))
     with target:
         tvm_ffi.get_global_func("tvm_callback_cuda_compile")(program.source)  # a GPU's compiler must accept it too
     launchers = {}

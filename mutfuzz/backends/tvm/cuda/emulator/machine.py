@@ -44,6 +44,7 @@ class Launch(ctypes.Structure):
         ("block", Triple),
         ("dynamic_shared_bytes", ctypes.c_uint64),
         ("mark", ctypes.c_uint8),
+        ("flushes", ctypes.c_bool),
     )
 
 

@@ -29,7 +29,18 @@ _LIMITS = {
 }
 _THREADS_PER_BLOCK = 1024
 _DYNAMIC_SHARED = "tirx.use_dyn_shared_memory"
-_MOST_DYNAMIC_SHARED = 227 << 10  # on the roomiest GPU
+# The most shared memory that a block can ask for, in KiB. An architecture that is not listed gets the roomiest.
+_SHARED_KIB = {
+    "sm_70": 96,
+    "sm_75": 64,
+    "sm_80": 163,
+    "sm_86": 99,
+    "sm_87": 163,
+    "sm_89": 99,
+    "sm_120": 99,
+    "sm_121": 99,
+}
+_MOST_SHARED_KIB = 227
 _REALS = {"float": ctypes.c_float, "double": ctypes.c_double}
 _LONGEST_QUOTE = 200
 _FAULTS = {
@@ -48,15 +59,15 @@ _kernel_names: dict[int, str] = {}  # of recent launches, by their marks
 _causes: dict[int, str] = {}
 
 
-def check_extents(extents: Mapping[str, int]) -> None:
-    """Raise for a launch that no GPU would accept."""
+def check_extents(extents: Mapping[str, int], arch: str) -> None:
+    """Raise for a launch that no GPU of this architecture would accept."""
     for tag, extent in extents.items():
         if extent > _LIMITS.get(tag, extent):
             raise RuntimeError(f"launch size beyond the limit: {tag} is {extent}, at most {_LIMITS[tag]}")
     threads = math.prod(extent for tag, extent in extents.items() if tag.startswith("threadIdx"))
     if threads > _THREADS_PER_BLOCK:
         raise RuntimeError(f"launch size beyond the limit: {threads} threads a block, at most {_THREADS_PER_BLOCK}")
-    if (shared := extents.get(_DYNAMIC_SHARED, 0)) > _MOST_DYNAMIC_SHARED:
+    if (shared := extents.get(_DYNAMIC_SHARED, 0)) > _SHARED_KIB.get(arch.rstrip("af"), _MOST_SHARED_KIB) << 10:
         raise RuntimeError(f"launch size beyond the limit: {shared} bytes of shared memory")
 
 
@@ -81,8 +92,8 @@ def _argument(kind: str, value: Any) -> Any:
 class Program:
     """CUDA source, which is compiled when its first kernel is launched."""
 
-    def __init__(self, source: str) -> None:
-        self.source = source
+    def __init__(self, source: str, arch: str = "sm_90") -> None:
+        self.source, self.arch = source, arch
         self.kernels = kernels_in(source)
 
     @functools.cached_property
@@ -107,7 +118,7 @@ class Program:
         parameters = self.kernels[name].parameters
         extents = dict(zip(tags, values[len(parameters) :], strict=True))
         # TVM's runtime reads sizes as unsigned, and launches one where they are zero.
-        check_extents({tag: size % 2**64 for tag, size in extents.items()})
+        check_extents({tag: size % 2**64 for tag, size in extents.items()}, self.arch)
         sizes = [extents.get(tag) or 1 for tag in _LIMITS]
         arguments = [_argument(kind, value) for kind, value in zip(parameters, values, strict=False)]
         mark = next(_marks)
@@ -120,6 +131,7 @@ class Program:
                 machine.Triple(*sizes[3:]),
                 extents.get(_DYNAMIC_SHARED, 0),
                 mark,
+                not self.kernels[name].has_doubles,  # a GPU flushes floats alone, and a CPU both or neither
             )
         )
         if report.problem == Problem.SIGNAL:

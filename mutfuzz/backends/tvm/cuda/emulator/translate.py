@@ -29,6 +29,8 @@ _LOAD = "emu_get("
 _CONSTANT_INDEX = r"\[(?:\(int64_t\))?(\d+)\]"
 _INDEX_VARIABLE = re.compile(r" *int(?:64_t)? (\w+) = [^[]*;")
 _LONGEST_PLAIN_ARRAY = 256
+_UNSURE_SHIFT = re.compile(r" (<<|>>) (?!(?:\(int64_t\))?(?:[12]?\d|3[01])\b)")  # its count may reach the width
+_RESTRICTED = re.compile(r"([\w ]+)\* __restrict__ (\w+)")
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Kernel:
     name: str
     parameters: tuple[str, ...]  # their C types
     lines: range  # indices of its lines in the source, from the signature to the closing brace
+    has_doubles: bool
 
 
 def kernels_in(source: str) -> dict[str, Kernel]:
@@ -44,7 +47,9 @@ def kernels_in(source: str) -> dict[str, Kernel]:
         if match := _KERNEL.match(line):
             declarations = match[2].replace(" __restrict__", "").split(", ") if match[2] else []
             types = tuple(declaration.rpartition(" ")[0] for declaration in declarations)
-            kernels[match[1]] = Kernel(match[1], types, range(start, lines.index("}", start) + 1))
+            end = lines.index("}", start) + 1
+            has_doubles = any(re.search(r"\bdouble\d?\b", line) for line in lines[start:end])
+            kernels[match[1]] = Kernel(match[1], types, range(start, end), has_doubles)
     return kernels
 
 
@@ -58,6 +63,7 @@ def translate(source: str) -> str:
         for pattern, what in _LACKING:
             if re.search(pattern, text):
                 raise NotEmulated(f"the emulator lacks {what}")
+        lines[kernel.lines.start : body.stop] = _with_forwarded_stores(lines[kernel.lines.start], lines[body])
         plain = _plain_arrays(lines[body])
         statements = enumerate(_without_unused_indices(lines[body]), body.start + 1)
         lines[body] = _with_loop_ends([_statement(line, number, plain) for number, line in statements])
@@ -75,6 +81,23 @@ def _plain_arrays(lines: list[str]) -> set[str]:
     """
     declarations = [array for line in lines if (array := _ARRAY.fullmatch(line.lstrip())) and not array[2]]
     lengths = {array[4]: int(array[5]) for array in declarations if int(array[5]) <= _LONGEST_PLAIN_ARRAY}
+    return _written_before_read(lines, lengths)
+
+
+def _with_forwarded_stores(signature: str, lines: list[str]) -> list[str]:
+    """A cell behind a `__restrict__` pointer, which each thread writes before it reads, is never loaded.
+
+    NVIDIA's compiler keeps the thread's own value in a register, so that threads which share the cell do not race.
+    """
+    kinds = {name: kind.strip() for kind, name in _RESTRICTED.findall(signature)}
+    for name in sorted(_written_before_read(lines, dict.fromkeys(kinds, 1))):
+        cell, own = rf"\b{name}{_CONSTANT_INDEX}", f"emu_own_{name}"
+        signature += f" {kinds[name]} {own};"
+        lines = [re.sub(rf"^( *){own} = ", rf"\1{name}[0] = {own} = ", re.sub(cell, own, line)) for line in lines]
+    return [signature, *lines]
+
+
+def _written_before_read(lines: list[str], lengths: dict[str, int]) -> set[str]:
     if not lengths:
         return set()
     use = re.compile(rf"\b({'|'.join(lengths)})\b(?:{_CONSTANT_INDEX})?")
@@ -105,6 +128,7 @@ def _without_unused_indices(lines: list[str]) -> list[str]:
 
 
 def _statement(line: str, number: int, plain: set[str]) -> str:
+    line = _UNSURE_SHIFT.sub(r" << emu_shift \1 ", line)
     text = line.lstrip()
     indentation = line[: len(line) - len(text)]
     if "[" not in text and "*(" not in text and "volatile" not in text:

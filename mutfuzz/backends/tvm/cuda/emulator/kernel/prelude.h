@@ -41,6 +41,17 @@ void emu_put(T* address, unsigned line, Value value) {
   *(T*)emu_store(address, sizeof(T), alignof(T), line) = value;
 }
 
+// `a << emu_shift << n` is a GPU's shift: one by the width or more leaves no bit. A CPU takes `n` modulo the width.
+constexpr struct EmuShift {} emu_shift;
+template <class T>
+struct EmuShifted {
+  T value;
+  T operator<<(unsigned long n) const { return n < 8 * sizeof(T) ? value << n : 0; }
+  T operator>>(unsigned long n) const { return n < 8 * sizeof(T) ? value >> n : value < 0 ? -1 : 0; }
+};
+template <class T>
+auto operator<<(T value, EmuShift) { return EmuShifted<decltype(+value)>{value}; }
+
 #define EMU_LOOP_END(always) \
   if (always || emu_lockstep) emu_converge(__LINE__);
 

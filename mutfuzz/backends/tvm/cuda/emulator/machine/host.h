@@ -35,6 +35,7 @@ struct EmuLaunch {
   EmuIndex grid, block;
   uint64_t dynamic_shared_bytes;
   uint8_t mark;  // the state for bytes that this launch makes unreliable
+  bool flushes;  // whether denormal numbers are zero
 };
 
 // The bytes of a copy to the host that are not defined.

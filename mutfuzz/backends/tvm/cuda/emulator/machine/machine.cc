@@ -221,10 +221,10 @@ void end_launch() {
   declared.clear();
 }
 
-// While it lives, denormal numbers are zero, as under fast math, and a trap ends the launch, not the process.
+// While it lives, denormal numbers may be zero, as under fast math, and a trap ends the launch, not the process.
 class DeviceMode {
  public:
-  DeviceMode() {
+  explicit DeviceMode(bool flushes) {
     struct sigaction action = {};
     action.sa_handler = [](int number) { block.stop(block.describe(EMU_SIGNAL, 0, number)); };
     action.sa_flags = SA_NODEFER;
@@ -232,7 +232,7 @@ class DeviceMode {
     sigaction(SIGSEGV, &action, &segmentation_);
 #ifdef __SSE__
     control_ = _mm_getcsr();
-    _mm_setcsr(control_ | kFlushToZero | kDenormalsAreZero);
+    if (flushes) _mm_setcsr(control_ | kFlushToZero | kDenormalsAreZero);
 #endif
   }
 
@@ -416,7 +416,7 @@ void emu_launch(const EmuLaunch* what, EmuReport* report) {
   launch = what;
   emu_grid_size = what->grid;
   emu_block_size = what->block;
-  DeviceMode mode;
+  DeviceMode mode(what->flushes);
   *report = run_variations();
   end_launch();
 }

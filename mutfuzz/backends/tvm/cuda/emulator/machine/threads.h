@@ -143,13 +143,14 @@ class Block {
     transfer(here, next_ == queue_end_ ? scheduler_ : next_lane());
   }
 
-  // Every thread now waits at a barrier or is done. CUDA demands that they all do the same.
+  // Every thread now waits at a barrier or is done. From Volta on, a barrier does not wait for those that are done.
   bool pass_barrier() {
     Thread* const end = threads_ + count_;
     const Thread* first = std::find_if(threads_, end, [](Thread& t) { return t.state == Thread::kAtBarrier; });
     if (first == end) return false;
     for (current = threads_; current < end; current++) {
-      if (current->state != Thread::kAtBarrier || current->place != first->place) {
+      if (current->state == Thread::kDone) continue;
+      if (current->place != first->place) {
         fault = describe(EMU_DIVERGENT_BARRIER, first->place);
         return false;
       }
