@@ -137,3 +137,13 @@ def test_the_index_replaces_only_what_mutfuzz_wrote(tmp_path):
         edited,
         True,
     )
+
+
+def test_a_withdrawn_finding_keeps_its_id_and_nothing_else(cli, tmp_path):
+    corpus = Corpus(tmp_path / "corpus")
+    finding, _ = corpus.add(entry(withdrawn="The comparison was wrong."))
+    assert (corpus.findings(), corpus.outlines()[0].patterns) == ([], ())
+    assert "The comparison was wrong." in cli("show", finding.id).out
+    assert cli("export", finding.id).status == 2
+    assert corpus.add(entry())[1]
+    assert [again.id for again in corpus.findings()] == [finding.id]

@@ -2,6 +2,7 @@
 
 import os
 import time
+from pathlib import Path
 
 import pytest
 import torch
@@ -16,7 +17,8 @@ from mutfuzz.corpus.store import Corpus
 from mutfuzz.errors import MutfuzzError
 from mutfuzz.runner.sandbox import Limits, Sandbox
 from mutfuzz.runner.trial import trial_of
-from mutfuzz.verdict import Verdict
+from mutfuzz.verdict import Symptom, Verdict
+from tests import effects
 from tests.helpers import Lambda, graph, reduce
 
 DEFAULT = Config("module", 2, backend="inductor")
@@ -101,3 +103,26 @@ def test_wrong_machine_code_is_caught():
 
 def test_a_graph_from_the_cache_is_no_pass():
     assert verdicts_here([DEFAULT, DEFAULT], {"fx_graph_cache": True}) == [Verdict.PASS, Verdict.UNSUPPORTED]
+
+
+@pytest.mark.parametrize("make", [effects.cached, effects.streaming, effects.counting])
+def test_a_model_with_effects_passes_where_they_are_kept(warm, make):
+    checked = mutfuzz.check(make(), backend="inductor", opt=1)
+    assert checked.verdict == Verdict.PASS
+
+
+@of_this_release
+@pytest.mark.parametrize(
+    ("pair", "opt", "symptom"),
+    [
+        (effects.backup(), 2, Symptom.WRITE),
+        (effects.overlapping(), 1, Symptom.VALUES),
+        (effects.stale_scale(), 1, Symptom.GRADIENT),
+        (effects.of(lambda x: x / round(x.shape[0], -1), torch.ones(17, 3)), 0, Symptom.VALUES),
+    ],
+    ids=["write", "overlap", "gradient", "size"],
+)
+def test_a_wrong_effect_goes_the_whole_way(warm, sandbox, tmp_path, pair, opt, symptom):
+    (finding,) = mutfuzz.minimize(pair, backend="inductor", opt=opt, corpus=tmp_path).findings
+    assert (finding.verdict, finding.symptom, finding.private) == (Verdict.WRONG_RESULT, symptom, False)
+    assert sandbox.call("script", Path(finding.path, "repro.py").read_text())[1].kind == "AssertionError"

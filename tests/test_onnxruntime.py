@@ -2,25 +2,28 @@
 
 import re
 
+import numpy as np
 import onnx
 import onnxruntime
 import pytest
 import torch
 from torch import nn
 
-from mutfuzz.backends.monitor import FIRED, Probe
+import mutfuzz
+from mutfuzz.backends.monitor import FIRED, Monitor, Probe
 from mutfuzz.backends.onnxruntime import compiler, space
 from mutfuzz.backends.onnxruntime.optimizers import BY_NAME
 from mutfuzz.backends.onnxruntime.saturation import SATURATES
 from mutfuzz.config import Config
 from mutfuzz.corpus.store import Corpus
+from mutfuzz.dialects.any import adopt, subject_of
 from mutfuzz.dialects.onnx import runs
 from mutfuzz.dialects.onnx.graph import to_onnx
 from mutfuzz.model.graph import Model, Node, Ref
 from mutfuzz.mutate.mutant import Mutator
 from mutfuzz.mutate.recipe import Recipe, Step, seed_spec
 from mutfuzz.runner.sandbox import Sandbox
-from mutfuzz.runner.trial import trial_of
+from mutfuzz.runner.trial import Trial, trial_of
 from mutfuzz.verdict import Verdict
 from tests.helpers import Lambda, graph, reduce
 
@@ -153,3 +156,61 @@ def test_the_saturation_that_it_documents_is_explained(sandbox):
     nn.init.constant_(linear.weight, 0.3)
     outcome = sandbox.test(graph(rounded(0.013), linear, rounded(0.02)), DEFAULT)
     assert (outcome.verdict, "VNNI" in outcome.message) == (Verdict.UNSUPPORTED, True)
+
+
+def product(operator, weight_type):
+    """Each pair of terms is beyond 16 bits."""
+    text = f"""<ir_version: 8, opset_import: ["" : 13]>
+        g (uint8[4,32] x) => (int32[4,16] y) {{ y = {operator}(x, w) }}"""
+    model = onnx.parser.parse_model(text)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.full((32, 16), 120, weight_type), "w"))
+    return model, {"x": np.random.default_rng(0).integers(200, 256, (4, 32), np.uint8)}
+
+
+@pytest.mark.skipif(not SATURATES, reason="needs an x86 CPU without VNNI")
+def test_saturation_is_diagnosed_for_the_types_that_have_it(warm):
+    signed, unsigned = (
+        mutfuzz.check(product("MatMulInteger", kind), backend="onnxruntime", opt=2) for kind in (np.int8, np.uint8)
+    )
+    assert (signed.diagnosis.kind, signed.status, unsigned.status) == ("saturation", 1, 0)
+
+
+def test_saturation_is_not_the_reference():
+    model, feed = product("MatMulInteger", np.int8)
+    subject = adopt((model, feed), "model")
+    subject.kernel.arbitrates = False
+    assert subject.run(subject.inputs)[0][:, 0].tolist() == (feed["x"].sum(1) * 120).tolist()
+
+
+def test_a_quantized_graph_of_an_old_opset_is_judged(warm):
+    text = """<ir_version: 8, opset_import: ["" : 13]>
+        g (float[4,3] x) => (float[4,3] y) <float s = {0.1}, uint8 z = {128}> {
+            q = QuantizeLinear(x, s, z)
+            y = DequantizeLinear(q, s, z)
+        }"""
+    pair = onnx.parser.parse_model(text), torch.arange(12.0).reshape(4, 3).sin()
+    assert mutfuzz.check(pair, backend="onnxruntime", opt=2).verdict == Verdict.PASS
+
+
+@pytest.mark.skipif(not onnxruntime.__version__.startswith("1.32."), reason="uses a defect of ONNX Runtime 1.32")
+def test_a_wrong_kernel_is_found_when_two_references_agree_against_it(warm, tmp_path):
+    text = """<ir_version: 9, opset_import: ["" : 17]>
+        g (int64[4,3] x) => (int64[4] y) <int64[1] axes = {1}> { y = ReduceSum<keepdims=0>(x, axes) }"""
+    pair = onnx.parser.parse_model(text), 2**58 + torch.arange(12).reshape(4, 3)
+    (finding,) = mutfuzz.minimize(pair, backend="onnxruntime", opt=2, corpus=tmp_path).findings
+    assert (finding.verdict, finding.culprit) == (Verdict.WRONG_RESULT, "ReduceSum")
+
+
+def test_a_missing_kernel_is_a_crash_only_if_an_optimizer_asked_for_it(monkeypatch):
+    create = compiler.session
+
+    def lacking(least_level):
+        def session(proto, level, *others, **named):
+            if level >= least_level:
+                raise RuntimeError("[ONNXRuntimeError] : 9 : NOT_IMPLEMENTED : Could not find an implementation for X")
+            return create(proto, level, *others, **named)
+
+        monkeypatch.setattr(compiler, "session", session)
+        return Trial(subject_of(graph(nn.Tanh()))).test(DEFAULT, Monitor()).verdict
+
+    assert [lacking(1), lacking(0)] == [Verdict.CRASH, Verdict.UNSUPPORTED]

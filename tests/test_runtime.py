@@ -19,7 +19,6 @@ from mutfuzz.backends.tvm import blame, compiler, guards, lowering, settings, sp
 from mutfuzz.campaign.search import Search
 from mutfuzz.config import Config
 from mutfuzz.dialects.any import subject_of
-from mutfuzz.dialects.axes import later_inputs, later_source
 from mutfuzz.dialects.torch.capture import capture
 from mutfuzz.errors import MutfuzzError
 from mutfuzz.model.edit import cast
@@ -106,13 +105,6 @@ def test_needless_options_are_reduced_away(sandbox):
     config = choice.quick(Config(lowering=("unroll",), guard=True, reload=True, schedule="random:1", target="native"))
     (finding,), _ = reduce(sandbox, graph(nn.AvgPool2d(2, divisor_override=3)), config)
     assert (finding.id, finding.config) == ("42c7579b29", Config())
-
-
-def test_later_inputs_are_what_a_script_makes():
-    x, free = torch.randn(1, 2, 3, 4), {0: "a", 2: "b", 3: "c"}
-    (later,) = later_inputs([x], [free])
-    assert later.shape == (1, 2, 4, 5)
-    assert torch.equal(later, eval(later_source("x", x.shape, free)))
 
 
 def run_script(model, config, outcome):

@@ -56,7 +56,8 @@ class About:
     promises: Promises = field(default_factory=Promises)
     mutations: Mapping[str, float] = field(default_factory=dict)  # that only it gets, each with how often it is drawn
     pattern_share: float = 0.7  # of new mutants, those that begin with one of the patterns in `FEEDS`
-    extra_mutations: int = 0  # in each new mutant, where a test costs much the same however large its model is
+    costs_by_level: bool = False  # and hardly by the size of a mutant, so reduction lowers the level first
+    extra_mutations: int = 0  # in each new mutant: where size costs little, they share one compilation
     cuda_package: Path | None = None  # its `devices.prepare_script` sets a process up for a script that uses CUDA
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
 from mutfuzz.backends import choice
+from mutfuzz.backends.registry import backend_of
 from mutfuzz.config import Config
 from mutfuzz.dialects.any import dialect_of, evaluate, runs
 from mutfuzz.finding import ANY_FRONTEND, ANY_OPERATOR, Entry, Pattern
@@ -29,6 +30,7 @@ from mutfuzz.verdict import Outcome, Verdict
 
 LEAST_EXCESS = 2.0  # a campaign stores no error that is within twice the tolerance
 _FLAKY_ATTEMPTS = 3
+_CHEAP_WHOLE = 100  # operators, for a compiler to which their number makes little difference
 _SETTLED = (Verdict.PASS, Verdict.NOT_RUN)
 
 
@@ -122,7 +124,8 @@ class Minimizer:
             self.prober.report(f"{config.flags()}: all {len(model.operators)} operators")
             return self.prober.test(model, config)
 
-        if len(model.operators) > passes.SMALL and (not is_rest or whole().verdict not in _SETTLED):
+        most = _CHEAP_WHOLE if backend_of(config).about.costs_by_level else passes.SMALL
+        if len(model.operators) > most and (not is_rest or whole().verdict not in _SETTLED):
             quick = choice.quick(config)
             for i, piece in enumerate(pieces(model), 1):
                 self.prober.report(f"{config.flags()}: small piece {i}")

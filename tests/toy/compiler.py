@@ -1,18 +1,24 @@
+import copy
 from dataclasses import dataclass
 
 from mutfuzz.backends.monitor import IllFormed
 from mutfuzz.errors import MutfuzzError
-from mutfuzz.model.values import snapshot, tensors_in
-from tests.toy import machine, space
+from mutfuzz.model.calls import Callee
+from tests.toy import faults, machine, space
 
 
 @dataclass
 class Executable:
     module: object
+    fault: str
     runnable = True
 
+    def fresh(self):
+        module = copy.deepcopy(self.module)
+        return Callee.of(module, True, getattr(faults, self.fault)(module) if self.fault else None)
+
     def run(self, inputs, observe=None):
-        return tensors_in(self.module(*snapshot(list(inputs))))
+        return self.fresh().run(inputs)
 
 
 def validate(config):
@@ -33,4 +39,5 @@ def compile(exported, config, monitor):
         if monitor.probe.trace and getattr(module, "is_ill_formed", False):
             monitor.progress(IllFormed(steps[name]))
 
-    return Executable(machine.build(exported.graph, (name for name in steps if monitor.begin(steps[name])), audit))
+    module = machine.build(exported.graph, (name for name in steps if monitor.begin(steps[name])), audit)
+    return Executable(module, config[space.FAULT])

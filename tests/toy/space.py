@@ -4,7 +4,8 @@ from mutfuzz.options import Option
 from mutfuzz.verdict import Component
 
 POLISH = Option("polish", True, "Polish the code.", quick=False)
-OPTIONS = (POLISH,)
+FAULT = Option("fault", "", "One of `faults`, in every call.")
+OPTIONS = (POLISH, FAULT)
 LEVELS = {0: "plain", 1: "optimized"}
 LEVEL_SHARES = {0: 1.0, 1: 1.0}
 WAY_SHARES = {("fx", True): 1.0}

@@ -76,5 +76,6 @@ ABOUT = About(
         "wide_integers": 4.0,
     },
     pattern_share=0.05,
+    costs_by_level=True,
     extra_mutations=4,
 )

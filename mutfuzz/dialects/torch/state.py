@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor, fx, nn
 
 from mutfuzz.dialects.torch.execute import plain_branches
 from mutfuzz.errors import Rejected, rejecting
@@ -14,6 +14,7 @@ from mutfuzz.log import dropping
 from mutfuzz.model.graph import leaves
 from mutfuzz.model.memory import are_identical, copies
 
+_TRACED = (fx.GraphModule, torch.jit.ScriptModule)  # their other attributes describe the graph
 _DEEPEST = 3  # of the objects within a module's attributes; deeper ones may lead back to themselves
 
 
@@ -32,7 +33,7 @@ def keeps_state(module: nn.Module, inputs: Sequence[Tensor]) -> bool:
 
 
 def _contents(module: nn.Module) -> list[Any]:
-    attributes = [vars(part) for part in module.modules()]
+    attributes = [vars(part) for part in module.modules() if not isinstance(part, _TRACED)]
     return [*module.parameters(), *module.buffers(), *_data(attributes, 0)]
 
 

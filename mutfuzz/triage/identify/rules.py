@@ -19,6 +19,10 @@ from mutfuzz.triage.identify.terms import kind_of, spelled, types_of
 from mutfuzz.verdict import IMPORTER, Component, Hint, Symptom, Verdict
 
 EDITION = 5  # of the rules; the ids that earlier ones give become aliases
+# Where a write comes too early or too late, it is chance which of these reach the memory, and what is written.
+_PLAIN_ACCESSES = frozenset(
+    "alias copy expand getitem narrow permute repeat reshape select slice squeeze sum transpose unsqueeze view".split()
+)
 _BELOW_THE_GRAPH = ("tuned", "lowering", "reloaded")  # how the needs of such options begin
 
 
@@ -69,8 +73,9 @@ def _in_an_opaque_compiler(case: Case) -> Parts | None:
         return [form.verdict, step, form.site, any_rank(form.wording)]
     if form.symptom == Symptom.ALIAS:  # whichever operator was taken for a no-op, or for the twin of another
         return [form.symptom, step]
-    if blamed.component == Component.PASS and form.symptom.is_effect:  # what is written or read there is chance
-        return [form.symptom, step]
+    if form.symptom.is_effect and any(call.in_place for call in case.evidence.written.calls):
+        unusual = {call.family for call in case.special if not call.is_elementwise} - _PLAIN_ACCESSES
+        return [form.symptom, step, *sorted(unusual)]
     if blamed.component == Component.PASS:
         return ["miscompiled", step, *sorted({call.family for call in case.special})]
     calls = case.special or list(form.calls)

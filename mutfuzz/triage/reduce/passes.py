@@ -54,7 +54,7 @@ def single_operators(problem: Problem) -> None:
         if problem.config.passes:  # a pass matches several
             return
     operators = problem.model.operators[::-1]
-    if 1 < len(operators) <= SMALL:
+    if 1 < len(operators) <= SMALL and problem.outcome.symptom != Symptom.WRITE:
         operators.sort(key=lambda node: node.family in ("conv", "batchnorm", "relu", "linear"))
         any(_keep(problem, [node.name]) for node in operators)
 
@@ -353,6 +353,8 @@ ESSENCE: list[Pass] = [
     below.costly_options,
     speed,
     below.first_call,
+    surroundings.failing_part,
+    surroundings.no_lasting_writes,
     surroundings.fixed_sizes,
     surroundings.plain_layout,
     unoptimized,
