@@ -19,7 +19,7 @@ class Function(nn.Module):
 
 class Backup(nn.Module):
     def forward(self, saved, live):
-        saved[0:].copy_(live[0:])
+        saved[0:] = live[0:]
         live.mul_(3)
         return live.sum(1)
 
@@ -62,12 +62,13 @@ class Counting(nn.Module):
 class StaleScale(nn.Module):
     def __init__(self):
         super().__init__()
+        self.weight = nn.Parameter(normal(3) + 2)
         self.register_buffer("scale", normal(3))
 
     def forward(self, x):
-        y = (x * self.scale.exp()).sin()
+        y = (x * self.scale.exp() * self.weight).sin()
         with torch.no_grad():
-            self.scale.copy_(x.mean(0))
+            self.scale.copy_(x.detach().mean(0))
         return y
 
 

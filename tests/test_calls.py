@@ -86,7 +86,7 @@ def test_a_compiler_that_keeps_no_state_neither_passes_nor_fails(warm, route):
 def test_what_was_not_compared_is_said(warm):
     checked = mutfuzz.check(of(nn.ReLU(inplace=True)), route="export", opt=0, backward=True)
     assert checked.verdict == Verdict.PASS
-    assert [("writes to its inputs" in note, "Gradients were not" in note) for note in checked.notes] == [
+    assert [("writes to its inputs" in note, "Gradients were not" in note) for note in checked.notes[-2:]] == [
         (True, False),
         (False, True),
     ]

@@ -117,7 +117,7 @@ def test_a_model_with_effects_passes_where_they_are_kept(warm, make):
     [
         (effects.backup(), 2, Symptom.WRITE),
         (effects.overlapping(), 1, Symptom.VALUES),
-        (effects.stale_scale(), 1, Symptom.GRADIENT),
+        (effects.stale_scale(), 2, Symptom.GRADIENT),
         (effects.of(lambda x: x / round(x.shape[0], -1), torch.ones(17, 3)), 0, Symptom.VALUES),
     ],
     ids=["write", "overlap", "gradient", "size"],

@@ -29,12 +29,7 @@ mod = from_exported_program(program)
 
 arch = 'sm_' + tvm.cuda().compute_version.replace('.', '') if tvm.cuda().exist else 'sm_90'
 target = tvm.target.Target({'kind': 'cuda', 'arch': arch}, host='llvm')
-with target:
-    mod = relax.transform.CanonicalizeBindings()(mod)
-    mod = relax.transform.EliminateCommonSubexpr()(mod)
-    mod = relax.transform.FoldConstant()(mod)
-    mod = relax.transform.DeadCodeElimination()(mod)
-executable = tvm.compile(mod, target, relax_pipeline=relax.get_default_pipeline(target))
+executable = tvm.compile(mod, target)
 
 if not tvm.cuda().exist:
     print('this needs a GPU')

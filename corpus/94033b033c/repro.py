@@ -29,12 +29,7 @@ mod = from_exported_program(program)
 
 arch = 'sm_' + tvm.cuda().compute_version.replace('.', '') if tvm.cuda().exist else 'sm_90'
 target = tvm.target.Target({'kind': 'cuda', 'arch': arch}, host='llvm')
-with target:
-    mod = relax.backend.DispatchSampling()(mod)
-    mod = relax.backend.DispatchSortScan()(mod)
-    mod = relax.transform.LegalizeOps()(mod)
-    mod = relax.backend.cuda.pipeline.legalize_passes(target)[-1](mod)
-executable = tvm.compile(mod, target, relax_pipeline=relax.get_pipeline('default'))
+executable = tvm.compile(mod, target)
 
 if not tvm.cuda().exist:
     print('compiled; there is no GPU to run it on')

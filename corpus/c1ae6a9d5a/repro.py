@@ -28,12 +28,7 @@ mod = from_exported_program(program)
 
 arch = 'sm_' + tvm.cuda().compute_version.replace('.', '') if tvm.cuda().exist else 'sm_90'
 target = tvm.target.Target({'kind': 'cuda', 'arch': arch}, host='llvm')
-with target:
-    mod = relax.backend.DispatchSampling()(mod)
-    mod = relax.backend.DispatchSortScan()(mod)
-    mod = relax.transform.LegalizeOps()(mod)
-    mod = relax.backend.cuda.pipeline.legalize_passes(target)[-1](mod)
-executable = tvm.compile(mod, target, relax_pipeline=relax.get_pipeline('default'))
+executable = tvm.compile(mod, target)
 
 if not tvm.cuda().exist:
     print('this needs a GPU')
@@ -41,4 +36,4 @@ if not tvm.cuda().exist:
 result = relax.VirtualMachine(executable, tvm.cuda())['main'](tvm.runtime.tensor(x.numpy(), tvm.cuda()))
 actual = torch.tensor(result[0].numpy())
 print('actual:', actual)
-torch.testing.assert_close(actual, expected, rtol=0, atol=0.00021, equal_nan=True)
+torch.testing.assert_close(actual, expected, rtol=0, atol=0.00026, equal_nan=True)

@@ -21,6 +21,9 @@ from mutfuzz.triage.localize.workaround import workaround
 from mutfuzz.triage.reduce.problem import Prober, Problem
 from mutfuzz.verdict import Device, Hint, Verdict
 
+_OF_THE_EMULATOR = "An earlier emulator did not run the kernel as NVIDIA's compiler builds it."
+_OF_THE_REFERENCE = "An earlier release compared it with a wrong reference."
+
 
 def upgrade(corpus: Corpus, sandbox: Sandbox) -> Iterator[tuple[str, str | None]]:
     """Each finding's id and its new one, which is None if it lacks evidence and does not fail here."""
@@ -53,10 +56,8 @@ def withdraw_false_alarms(corpus: Corpus, sandbox: Sandbox) -> Iterator[Finding]
         if Hint.MISUSE in outcome.hints:
             yield corpus.update(old.id, withdrawn=f"It is a misuse of passes: {outcome.message}.")
         elif outcome.verdict == Verdict.PASS:
-            culprit = "the emulator, which differed from a GPU" if old.device == Device.EMULATED else "the comparison"
-            yield corpus.update(
-                old.id, withdrawn=f"It passes on the versions that it was found on: {culprit} was wrong."
-            )
+            why = _OF_THE_EMULATOR if old.device == Device.EMULATED else _OF_THE_REFERENCE
+            yield corpus.update(old.id, withdrawn=f"It passes on the versions that it was found on. {why}")
 
 
 def _can_be_repeated(finding: Finding) -> bool:
@@ -64,7 +65,9 @@ def _can_be_repeated(finding: Finding) -> bool:
     is_portable = finding.backend == DEFAULT_BACKEND and finding.target in ("cpu", "cuda")
     is_steady = finding.verdict == Verdict.WRONG_RESULT and finding.repeats == (2, 2)
     is_in_doubt = finding.config.passes or finding.device == Device.EMULATED or set(finding.ops) & set(PRODUCTS)
-    return is_portable and is_steady and bool(is_in_doubt) and finding.environment == environment_of(finding.backend)
+    here = environment_of(finding.backend)
+    has_same_versions = all(finding.environment.get(name) == here.get(name) for name in (finding.backend, "torch"))
+    return is_portable and is_steady and bool(is_in_doubt) and has_same_versions
 
 
 def _renamed(old: Finding) -> Entry:

@@ -56,18 +56,24 @@ def _inputs(names: list[str], tensors: Sequence[Tensor], differentiable: Differe
     made: dict[Layout, str] = {}
     for name, x, place in zip(names, tensors, places, strict=True):
         if place is None:
-            lines.append(f"{name} = {tensor_source(x)}")
+            lines.append(f"{name} = {_with_own_memory(x)}")
             continue
         whole = memory_of(place.memory, places)
         if whole not in made:
             made[whole] = names[places.index(whole)] if whole in places else f"memory{place.memory + 1}"
-            lines.append(f"{made[whole]} = {tensor_source(whole.of(x))}")
+            lines.append(f"{made[whole]} = {_with_own_memory(whole.of(x))}")
         view = f"{made[whole]}.as_strided({place.shape}, {place.strides}, {place.offset})"
         if made.get(place) != name:
             lines.append(f"{name} = {made.get(place, view)}")
         made.setdefault(place, name)
     wanted = (name for name, is_wanted in zip(names, differentiable or (), strict=False) if is_wanted)
     return [*lines, *(f"{name}.requires_grad_()" for name in wanted)]
+
+
+def _with_own_memory(x: Tensor) -> str:
+    """A compiler may treat a tensor otherwise if it is a view."""
+    source = tensor_source(x)
+    return f"{source}.clone()" if ".reshape(" in source else source
 
 
 def _backward(outputs: int, is_repeated: bool) -> list[str]:

@@ -116,7 +116,7 @@ class TorchSubject(Subject):
             entered.pop()
 
         with contextlib.ExitStack() as hooks, dropping("the model stops", Rejected):
-            net = self.fresh()
+            net = copy.deepcopy(self.net) if self.keeps_state else self.net  # unknown if every call raises
             for name, module in net.named_modules():
                 hooks.enter_context(module.register_forward_pre_hook(lambda m, _, name=name: entered.append((name, m))))
                 hooks.enter_context(module.register_forward_hook(leave))
