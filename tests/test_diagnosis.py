@@ -2,6 +2,7 @@
 
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -11,9 +12,13 @@ import torchvision
 from torch import nn
 
 import mutfuzz
+from mutfuzz.config import Config
+from mutfuzz.diagnose.explain import explain
+from mutfuzz.diagnose.results import Result
 from mutfuzz.inputs import crashfile
 from mutfuzz.mutate.recipe import SeedSpec
 from mutfuzz.mutate.seeds import build_seed
+from mutfuzz.verdict import Outcome, Verdict
 from tests.helpers import Lambda, real_defect
 
 pytestmark = pytest.mark.usefixtures("warm")
@@ -167,3 +172,14 @@ def test_i_vit_real_divergence_behind_a_quantizer():
     model = nn.Sequential(quantize, nn.Conv2d(3, 4, 1), scrambled_layer_norm([4, 5, 5]), quantize)
     result = mutfuzz.check((model, torch.randn(2, 3, 5, 5)), route="onnx", opt=0, passes="ConvertLayout")
     assert result.diagnosis.kind == "divergence"
+
+
+@pytest.mark.parametrize("lower", [Verdict.UNSUPPORTED, Verdict.INCONCLUSIVE, Verdict.CRASH])
+def test_a_failure_that_only_a_higher_level_has_is_not_said_to_start_at_0(lower):
+    def check(config, *_):
+        return Result.of(config, Outcome(Verdict.WRONG_RESULT if config.opt >= 3 else lower, message="off"))
+
+    facts = {"faulty_layer": None, "routes": ()}
+    session = SimpleNamespace(check=check, facts=facts, model=None)
+    diagnosis = explain(session, [check(Config(opt=4))], [], "saved.pt")
+    assert (diagnosis.first_failing_opt, "from level 0" in diagnosis.text) == (3, False)

@@ -25,7 +25,7 @@ from mutfuzz.model.edit import cast
 from mutfuzz.oracle.judge import judge
 from mutfuzz.routes.exporters import export
 from mutfuzz.runner.trial import Trial
-from mutfuzz.triage.reduce import below, passes
+from mutfuzz.triage.reduce import below, passes, tensors
 from mutfuzz.triage.reduce.problem import Prober, Problem
 from mutfuzz.verdict import LATER, RUNTIME, Outcome, Symptom, Verdict
 from tests.helpers import graph, real_defect, reduce
@@ -269,7 +269,7 @@ def test_a_failure_of_the_first_call_is_not_reduced_to_one_of_a_later_call(sandb
     problem = Problem(Prober(sandbox), model, config, sandbox.test(model, config))
     assert problem.outcome.stage == LATER
     below.first_call(problem)
-    passes.all_sizes(problem)
+    tensors.all_sizes(problem)
     assert (problem.outcome.verdict, problem.outcome.stage) == (Verdict.WRONG_RESULT, RUNTIME)
 
 

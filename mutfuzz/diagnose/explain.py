@@ -132,7 +132,7 @@ def _agreement(session: Session, result: Result) -> Diagnosis:
 
 
 def _first_level(session: Session, failed: Result, results: list[Result]) -> tuple[Result | None, Config]:
-    """The lowest level from which it fails as far as `failed`, and the result of the level below, if there is one."""
+    """The result of the level below, if there is one, and the lowest level from which it has this verdict."""
     bad, known = failed.config, {result.config: result for result in results}
 
     def at(config: Config) -> Result:
@@ -140,9 +140,9 @@ def _first_level(session: Session, failed: Result, results: list[Result]) -> tup
             known[config] = session.check(config, failed.worst_sample)
         return known[config]
 
-    if not bad.opt or at(bad.but(opt=0)).verdict.is_finding:
+    if not bad.opt or at(bad.but(opt=0)).verdict == failed.verdict:
         return None, bad.but(opt=0)
-    while bad.opt > 1 and (lower := at(bad.but(opt=bad.opt - 1))).verdict.is_finding:
+    while bad.opt > 1 and (lower := at(bad.but(opt=bad.opt - 1))).verdict == failed.verdict:
         bad = lower.config
     return at(bad.but(opt=bad.opt - 1)), bad
 
@@ -197,7 +197,9 @@ def _place_among_levels(diagnosis: Diagnosis, session: Session, failed: Result, 
         diagnosis.culprit_pass = _culprit(session, failed, below.config, bad)
         diagnosis.text += f" It is right up to level {below.opt} and first fails at level {bad.opt}"
     else:
-        diagnosis.text += f" At level {below.opt} the verdict is {below.verdict}; it first fails at level {bad.opt}"
+        diagnosis.text += (
+            f" At level {below.opt} the verdict is {below.verdict}; it first fails in this way at level {bad.opt}"
+        )
 
 
 def _failure(

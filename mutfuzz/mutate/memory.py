@@ -53,8 +53,9 @@ def _through_views(draft: TorchDraft, name: str) -> str:
 def _same_values(draft: TorchDraft, name: str) -> str:
     """A new tensor that a compiler may take for the old one."""
     x = draft.values[name]
+    if draft.rng.random() < 0.6:
+        return draft.call("Tensor.clone", name)
     calls: list[tuple[Any, ...]] = [
-        ("Tensor.clone",),
         ("operator.mul", 1),
         ("operator.add", 0),
         ("operator.sub", 0),

@@ -24,7 +24,7 @@ from mutfuzz.triage.masking.lessons import Known, Lessons
 from mutfuzz.triage.masking.suspects import Lineup, Suspect, without
 from mutfuzz.triage.reduce import passes
 from mutfuzz.triage.reduce.pieces import pieces
-from mutfuzz.triage.reduce.problem import Prober, Problem
+from mutfuzz.triage.reduce.problem import SMALL, Prober, Problem
 from mutfuzz.triage.reduce.refusals import refused
 from mutfuzz.verdict import Outcome, Verdict
 
@@ -124,7 +124,7 @@ class Minimizer:
             self.prober.report(f"{config.flags()}: all {len(model.operators)} operators")
             return self.prober.test(model, config)
 
-        most = _CHEAP_WHOLE if backend_of(config).about.costs_by_level else passes.SMALL
+        most = _CHEAP_WHOLE if backend_of(config).about.costs_by_level else SMALL
         if len(model.operators) > most and (not is_rest or whole().verdict not in _SETTLED):
             quick = choice.quick(config)
             for i, piece in enumerate(pieces(model), 1):

@@ -71,9 +71,11 @@ def _in_an_opaque_compiler(case: Case) -> Parts | None:
     step = blamed.stage if blamed.component != Component.PASS else blamed.culprit or blamed.stage
     if case.form.is_worded:
         return [form.verdict, step, form.site, any_rank(form.wording)]
-    if form.symptom == Symptom.ALIAS:  # whichever operator was taken for a no-op, or for the twin of another
-        return [form.symptom, step]
-    if form.symptom.is_effect and any(call.in_place for call in case.evidence.written.calls):
+    writes = any(call.in_place for call in case.evidence.written.calls)
+    is_about_memory = writes or form.symptom == Symptom.ALIAS
+    if is_about_memory and blamed.component == Component.PASS and blamed.culprit:
+        return ["memory", step]  # a wrong alias shows as itself, or in any value that a later write reaches
+    if is_about_memory and form.symptom.is_effect:
         unusual = {call.family for call in case.special if not call.is_elementwise} - _PLAIN_ACCESSES
         return [form.symptom, step, *sorted(unusual)]
     if blamed.component == Component.PASS:

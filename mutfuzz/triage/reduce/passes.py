@@ -12,19 +12,17 @@ from mutfuzz.backends import choice
 from mutfuzz.backends.registry import backend_of
 from mutfuzz.config import FRONTENDS
 from mutfuzz.dialects.any import dialect_of, refit, window
-from mutfuzz.dialects.sizes import capped, capped_with_indices, with_sizes
 from mutfuzz.errors import Rejected, rejecting
 from mutfuzz.log import dropping
 from mutfuzz.model import edit
 from mutfuzz.model.graph import PICK, Model, Node, Ref
-from mutfuzz.model.literals import sawtooth
 from mutfuzz.triage.reduce import below, surroundings
-from mutfuzz.triage.reduce.problem import Problem, has_large_inputs, same_failure
+from mutfuzz.triage.reduce.problem import SMALL, Problem, has_large_inputs, same_failure
+from mutfuzz.triage.reduce.tensors import all_sizes, each_size, values
 from mutfuzz.triage.reduce.variants import variants
 from mutfuzz.verdict import Hint, Outcome, Symptom, Verdict
 
-SMALL = 12  # operators: up to here, trying each one alone is cheaper than halving
-_FEW_OPERATORS, _FEW_VALUES = 4, 36
+_FEW_OPERATORS = 4
 _GROSS = 1000.0  # times the tolerance
 
 
@@ -143,13 +141,9 @@ def arguments(problem: Problem) -> None:
     rule = accept if problem.identity.symptom == Symptom.SHAPE else None
     for node in _current(problem):
         while found := next(
-            (v for v in variants(problem.model, node, problem.values) if _adopt(problem, v.of, rule)), None
+            (v for v in variants(problem.model, node, problem.values) if problem.try_edit(v.of, rule)), None
         ):
             node = next((n for n in problem.model.nodes if n.name == node.name), found.node)
-
-
-def _adopt(problem: Problem, change: Callable[[Model], Model], accept: Callable[[Outcome], bool] | None = None) -> bool:
-    return problem.consider(lambda: edit.prune(change(problem.model)), accept=accept)
 
 
 def weights(problem: Problem) -> None:
@@ -163,10 +157,10 @@ def weights(problem: Problem) -> None:
 
     names = [name for name, tensor in problem.model.constants.items() if tensor.is_floating_point()]
     is_open = _is_of_a_pass(problem) and len(names) <= SMALL
-    if is_open and names and not _adopt(problem, partial(as_inputs, names=names)):
+    if is_open and names and not problem.try_edit(partial(as_inputs, names=names)):
         for name in names:
             if name in problem.model.constants:  # an unused one goes with the first step
-                _adopt(problem, partial(as_inputs, names=[name]))
+                problem.try_edit(partial(as_inputs, names=[name]))
 
 
 def dtypes(problem: Problem) -> None:
@@ -177,7 +171,7 @@ def dtypes(problem: Problem) -> None:
     for dtype, integers in ((torch.float32, False), (torch.float32, True), (torch.int64, True), (torch.float16, False)):
         is_float = all(x.is_floating_point() for x in problem.model.inputs.values())
         if not (dtype == torch.int64 and is_float):
-            _adopt(problem, partial(convert, dtype=dtype, integers=integers))
+            problem.try_edit(partial(convert, dtype=dtype, integers=integers))
 
 
 def floats_beside_indices(problem: Problem) -> None:
@@ -188,7 +182,7 @@ def floats_beside_indices(problem: Problem) -> None:
 
     integers = [tensor for tensor in problem.model.tensors() if tensor.dtype in (torch.int32, torch.int64)]
     if len(_names(problem)) == 1 and len(integers) > 1:
-        any(_adopt(problem, partial(convert, indices=indices)) for indices in integers)
+        any(problem.try_edit(partial(convert, indices=indices)) for indices in integers)
 
 
 def magnitude(problem: Problem) -> None:
@@ -264,56 +258,6 @@ def _preferred_importer(problem: Problem) -> None:
     for route in (route for route in problem.routes if route in FRONTENDS.values()):
         if problem.consider(config=problem.config.but(route=route, decompose=True), accept=accept):
             return
-
-
-def _largest(model: Model) -> int:
-    return max((tensor.numel() for tensor in model.tensors()), default=0)
-
-
-def all_sizes(problem: Problem) -> None:
-    if len(_names(problem)) <= SMALL and _largest(problem.model) > _FEW_VALUES:
-        shrinks = (partial(shrink, most=most) for most in (3, 4, 8, 16, 64) for shrink in (capped, capped_with_indices))
-        any(_adopt(problem, shrink) for shrink in shrinks)
-
-
-def each_size(problem: Problem) -> None:
-    """Down to a few dozen values. Fewer read no better, and axes of length 1 have defects of their own."""
-
-    def shrink(model: Model, axis: int, length: int) -> Model:
-        return with_sizes(model, lambda a, n: min(n, length) if a == axis else n)
-
-    for axis in range(max((x.dim() for x in problem.model.inputs.values()), default=0)):
-        if _largest(problem.model) <= _FEW_VALUES:
-            return
-        longest = max((x.shape[axis] for x in problem.model.inputs.values() if axis < x.dim()), default=1)
-        for length in sorted({1, 2, 4, longest // 4, longest // 2} - {0}):
-            if length < longest and _adopt(problem, partial(shrink, axis=axis, length=length)):
-                break
-
-
-def _regular_forms(tensor: Tensor) -> list[Tensor]:
-    """Simpler values for a tensor, simplest first."""
-    if not tensor.is_floating_point() or not tensor.numel() or not tensor.isfinite().all():
-        return [tensor] * 3
-    low, high = float(tensor.min()), float(tensor.max())
-    step = 2.0 ** round(math.log2(max(high - low, 1e-6) / 6))
-    digits = 2 - math.floor(math.log10(max(high - low, 1e-6)))
-    return [
-        sawtooth(tensor, 7, 0.25, 0.5) if low > 0 else sawtooth(tensor, 7, 0.5, -1.25),
-        sawtooth(tensor, 7, step, math.ceil(low / step) * step),
-        tensor.double().round(decimals=digits).to(tensor.dtype),
-    ]
-
-
-def values(problem: Problem) -> None:
-    """Small, regular numbers that fit in a script: for all tensors at once, else one at a time."""
-    if _adopt(problem, partial(edit.map_tensors, change=lambda tensor: _regular_forms(tensor)[0])):
-        return
-    for position in range(min(len(problem.model.tensors()), 2 * SMALL)):
-        old = problem.model.tensors()[position]
-        for new in _regular_forms(old):
-            if _adopt(problem, partial(edit.map_tensors, change=lambda t, o=old, n=new: n if t is o else t)):  # type: ignore[misc]
-                break
 
 
 def root_cause(problem: Problem) -> None:

@@ -15,7 +15,7 @@ from mutfuzz.config import ALL_ROUTES, Config
 from mutfuzz.dialects.any import dialect_of, evaluate, subject_of
 from mutfuzz.errors import Rejected
 from mutfuzz.log import dropping
-from mutfuzz.model.edit import fingerprint
+from mutfuzz.model.edit import fingerprint, prune
 from mutfuzz.model.graph import Model, Values, leaves
 from mutfuzz.model.literals import tensor_source
 from mutfuzz.model.memory import layouts
@@ -23,6 +23,7 @@ from mutfuzz.model.values import picks_from_a_tensor, returns_containers
 from mutfuzz.runner.sandbox import OutOfTime, Sandbox
 from mutfuzz.verdict import CODEGEN, LATER, RUNTIME, Hint, Outcome, Symptom, Verdict
 
+SMALL = 12  # operators: up to here, trying each one alone is cheaper than halving
 _PLAIN = Probe()
 _LARGE = 16.0
 _HANG_SHARE = 0.2  # of the time limit, for each candidate of a hang; the last one is confirmed with all of it
@@ -178,6 +179,10 @@ class Problem:
         if candidate is None or complexity(candidate[0], config) >= self._complexity:
             return False
         return self._adopt(*candidate, config, accept)
+
+    def try_edit(self, change: Callable[[Model], Model], accept: Callable[[Outcome], bool] | None = None) -> bool:
+        """`consider` the model with a change, and without what that leaves unused."""
+        return self.consider(lambda: prune(change(self.model)), accept=accept)
 
     def adopt(self, make: Callable[[], Model], accept: Callable[[Outcome], bool]) -> bool:
         """Adopt a valid candidate that fails as `accept` allows, simpler or not."""
