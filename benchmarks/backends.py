@@ -9,9 +9,9 @@ from mutfuzz.backends.registry import BUILT_IN
 from mutfuzz.corpus.ranking import ranked
 from mutfuzz.corpus.store import Corpus
 from mutfuzz.inputs import crashfile
+from mutfuzz.model.verdict import Verdict
 from mutfuzz.mutate.recipe import seed_spec
 from mutfuzz.mutate.seeds import build_seed
-from mutfuzz.verdict import Verdict
 
 _SEEDS = ("resnet18", "mobilenet_v3_small", "densenet121")
 

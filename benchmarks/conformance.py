@@ -20,14 +20,15 @@ from onnx.backend.test.case.node import collect_testcases
 from benchmarks.common import OUT
 from mutfuzz.backends.choice import quick
 from mutfuzz.backends.monitor import Monitor
-from mutfuzz.config import Config
 from mutfuzz.dialects.any import adopt
-from mutfuzz.errors import MutfuzzError
+from mutfuzz.model.config import Config
 from mutfuzz.model.graph import leaves
 from mutfuzz.model.literals import to_array
+from mutfuzz.model.verdict import Outcome
+from mutfuzz.runner.remote import Unimported
 from mutfuzz.runner.sandbox import Sandbox
 from mutfuzz.runner.trial import Stopped, Trial
-from mutfuzz.verdict import Outcome
+from mutfuzz.support.errors import MutfuzzError
 
 _RANDOM = ("Random", "Bernoulli", "Multinomial")
 
@@ -98,7 +99,7 @@ def main() -> None:
             if names and not any(part in name for part in names):
                 continue
             try:
-                result = sandbox.judge("benchmarks.conformance:run", model, *rest, seconds=120)
+                result = sandbox.judge(Unimported("benchmarks.conformance").run, model, *rest, seconds=120)
                 outcome, truth = (result, "no result") if isinstance(result, Outcome) else result
                 sandbox.distrust(outcome, Config())
                 grade, message = _grade(outcome.verdict, truth), outcome.message

@@ -22,9 +22,9 @@ from mutfuzz.campaign.pool import LocalPool
 from mutfuzz.campaign.settings import Settings, load_settings
 from mutfuzz.campaign.tasks import Result, Setup, Task, Tested
 from mutfuzz.inputs import crashfile
+from mutfuzz.model.verdict import Device, Verdict
 from mutfuzz.mutate.recipe import seed_spec
 from mutfuzz.mutate.seeds import build_seed
-from mutfuzz.verdict import Device, Verdict
 
 # A test with one of these verdicts has compiled. So has one that crashes as it runs; leaving it out lowers the share.
 COMPILED = (Verdict.PASS, Verdict.WRONG_RESULT, Verdict.INCONCLUSIVE, Verdict.NOT_RUN)

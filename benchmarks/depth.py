@@ -14,7 +14,7 @@ from pathlib import Path
 from benchmarks.common import OUT, campaign, opened, table, timed
 from mutfuzz.campaign.state import Status
 from mutfuzz.corpus.store import Corpus
-from mutfuzz.verdict import Component, Verdict
+from mutfuzz.model.verdict import Component, Verdict
 
 BELOW_THE_GRAPH = (Component.SCHEDULE, Component.LOWERING, Component.CODEGEN, Component.RUNTIME)
 # What `benchmarks.peer` does: the ONNX importer and the fused pipeline, compiled in full.

@@ -14,8 +14,8 @@ import psutil
 from benchmarks.common import MUTFUZZ
 from mutfuzz.campaign.state import State, Status
 from mutfuzz.corpus.store import Corpus
-from mutfuzz.errors import MutfuzzError
 from mutfuzz.inputs import crashfile
+from mutfuzz.support.errors import MutfuzzError
 
 
 def fail(message: str) -> None:

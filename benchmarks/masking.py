@@ -20,9 +20,9 @@ from mutfuzz.campaign.coordinator import run_campaign
 from mutfuzz.campaign.pool import LocalPool
 from mutfuzz.campaign.settings import Settings, load_settings
 from mutfuzz.campaign.tasks import Result, Task, Tested
-from mutfuzz.config import ROUTES
 from mutfuzz.corpus.store import Corpus
 from mutfuzz.inputs.crashfile import Crash
+from mutfuzz.model.config import ROUTES
 from mutfuzz.mutate.mutant import Mutator
 from mutfuzz.runner.sandbox import Sandbox
 from mutfuzz.triage.minimize import Minimizer

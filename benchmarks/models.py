@@ -21,7 +21,7 @@ from torch import Tensor, nn
 
 import mutfuzz
 from benchmarks.common import table
-from mutfuzz.verdict import Verdict
+from mutfuzz.model.verdict import Verdict
 
 _IDS = torch.tensor([[101, 1996, 4248, 2829, 4419, 14523, 2058, 1996, 13971, 3899, 102, 0, 0]])
 

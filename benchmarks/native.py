@@ -10,7 +10,7 @@ from pathlib import Path
 from benchmarks import lines
 from benchmarks.common import OUT, campaign, opened, table
 from mutfuzz.corpus.store import Corpus
-from mutfuzz.finding import Finding
+from mutfuzz.model.finding import Finding
 
 _FOLDER = OUT / "native"
 

@@ -18,18 +18,18 @@ import torch
 
 from benchmarks.common import ROOT, table, timed
 from mutfuzz.backends.versions import environment
-from mutfuzz.config import Config
 from mutfuzz.dialects.any import evaluate, subject_of
 from mutfuzz.inputs import crashfile
 from mutfuzz.inputs.load import load
 from mutfuzz.inputs.source import ModelSource
+from mutfuzz.model.config import Config
 from mutfuzz.model.edit import prune
 from mutfuzz.model.graph import Model, Node, Ref
+from mutfuzz.model.verdict import Verdict
 from mutfuzz.mutate.draft import Draft
 from mutfuzz.mutate.recipe import seed_spec
 from mutfuzz.mutate.seeds import build_seed
 from mutfuzz.routes.exporters import export
-from mutfuzz.verdict import Verdict
 
 NETWORKS = ("resnet18", "mobilenet_v3_small", "densenet121")
 CASES = ROOT / "tests" / "cases"

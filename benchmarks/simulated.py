@@ -4,8 +4,8 @@ import pickle
 import random
 
 from mutfuzz.campaign.tasks import Fuzz, Lost, Plan, Result, Task, Tested
-from mutfuzz.config import Config
-from mutfuzz.verdict import Verdict
+from mutfuzz.model.config import Config
+from mutfuzz.model.verdict import Verdict
 
 
 class SimulatedPool:

@@ -24,7 +24,7 @@ from mutfuzz.campaign.pool import LocalPool
 from mutfuzz.campaign.settings import Settings
 from mutfuzz.campaign.tasks import Fuzz, Knowledge, Lost, Plan, Result, Setup, Task
 from mutfuzz.campaign.worker import Slot
-from mutfuzz.config import Config
+from mutfuzz.model.config import Config
 from mutfuzz.mutate.recipe import Recipe
 
 WINDOWS = ((1 / 12, 3 / 12), (10 / 12, 1))  # shares of the run

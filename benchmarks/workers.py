@@ -17,7 +17,7 @@ import psutil
 
 from benchmarks.common import MUTFUZZ, ROOT, table
 from mutfuzz.campaign.state import State, Status
-from mutfuzz.errors import MutfuzzError
+from mutfuzz.support.errors import MutfuzzError
 
 # Without guidance, the mutants follow from the seed alone.
 FLAGS = "--seed 1 --unguided --model mobilenet_v3_small --route onnx --opt 0 --target cpu --whole-share 0"

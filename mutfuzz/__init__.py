@@ -5,7 +5,7 @@ The public API is the names below. Everything in the subpackages may change betw
 
 from typing import TYPE_CHECKING, Any
 
-from mutfuzz import telemetry
+from mutfuzz.support import telemetry
 
 if TYPE_CHECKING:
     from mutfuzz.api import (

@@ -15,20 +15,21 @@ from mutfuzz.backends.choice import Choice
 from mutfuzz.backends.registry import backend_of
 from mutfuzz.campaign.coordinator import FuzzResult, run_campaign
 from mutfuzz.campaign.settings import DEFAULT_CORPUS, load_settings
-from mutfuzz.config import Config
 from mutfuzz.corpus.store import Corpus
 from mutfuzz.diagnose.explain import explain, focus
 from mutfuzz.diagnose.meter import Progress
 from mutfuzz.diagnose.results import CheckResult, Result, exit_status
 from mutfuzz.diagnose.session import Session
-from mutfuzz.errors import MutfuzzError
-from mutfuzz.files import write_file
-from mutfuzz.finding import PRIVATE_NOTICE, Entry, Finding
 from mutfuzz.inputs.source import DataSource, ModelSource, file_and_function, parse_shape
+from mutfuzz.model.config import Config
+from mutfuzz.model.finding import PRIVATE_NOTICE, Entry, Finding
+from mutfuzz.model.verdict import Verdict
 from mutfuzz.routes import USUAL_ROUTES
+from mutfuzz.runner.remote import jobs
 from mutfuzz.runner.sandbox import Limits, Sandbox
-from mutfuzz.units import parse_duration, parse_size
-from mutfuzz.verdict import Verdict
+from mutfuzz.support.errors import MutfuzzError
+from mutfuzz.support.files import write_file
+from mutfuzz.support.units import parse_duration, parse_size
 
 __all__ = [
     "CheckResult",
@@ -102,7 +103,7 @@ def _configs(session: Session, choice: Choice) -> list[Config]:
         choice = Choice({**choice.values, "backward": (True,)})
     routes = [route for route in USUAL_ROUTES if route in session.facts["routes"]]
     configs = choice.instead_of(stored) if stored else choice.configs(routes, _USUAL_LEVELS)
-    session.sandbox.call("validate", configs)
+    session.sandbox.call(jobs.validate, configs)
     return configs
 
 

@@ -9,7 +9,7 @@ from hypothesis import settings
 
 from mutfuzz import api
 from mutfuzz.cli.main import main
-from mutfuzz.config import ROUTES
+from mutfuzz.model.config import ROUTES
 from mutfuzz.runner.sandbox import Limits, Sandbox
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from mutfuzz.backends import tvm_relax
-from mutfuzz.verdict import CODEGEN
+from mutfuzz.model.verdict import CODEGEN
 
 validate, devices = tvm_relax.validate, tvm_relax.devices
 

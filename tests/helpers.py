@@ -10,11 +10,11 @@ import torch
 from torch import nn
 
 from mutfuzz.backends.versions import environment
-from mutfuzz.config import Config
 from mutfuzz.corpus.store import FILES, Corpus
 from mutfuzz.dialects.torch.capture import capture
-from mutfuzz.finding import Entry
 from mutfuzz.inputs.crashfile import Crash
+from mutfuzz.model.config import Config
+from mutfuzz.model.finding import Entry
 from mutfuzz.report.issue import Case, script_of, write_cases
 from mutfuzz.triage.minimize import Minimizer
 from mutfuzz.triage.reduce.problem import Prober

@@ -2,8 +2,9 @@ import pytest
 import torch
 from torch import nn
 
-from mutfuzz.config import Config
 from mutfuzz.dialects.any import adopt, subject_of
+from mutfuzz.model.config import Config
+from mutfuzz.runner.remote import jobs
 from tests.helpers import Lambda, graph
 
 X = torch.rand(1, 4, 6, 7, generator=torch.Generator().manual_seed(0))
@@ -35,7 +36,7 @@ def test_inputs_of_one_size_grow_together_and_are_left_as_they_were():
 
 
 def test_an_onnx_file_is_asked_too(sandbox):
-    lowered = sandbox.call("lowered", graph(nn.Linear(7, 2)), Config("onnx"))
+    lowered = sandbox.call(jobs.lowered, graph(nn.Linear(7, 2)), Config("onnx"))
     assert list(subject_of(lowered).axes[0]) == [0, 2]
 
 

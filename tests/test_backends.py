@@ -10,8 +10,8 @@ import mutfuzz
 from mutfuzz.backends.choice import Choice
 from mutfuzz.campaign.mix import MixedSearch
 from mutfuzz.campaign.settings import load_settings
-from mutfuzz.config import Config
-from mutfuzz.errors import MutfuzzError
+from mutfuzz.model.config import Config
+from mutfuzz.support.errors import MutfuzzError
 from tests.helpers import real_defect
 
 BOTH = ["tvm", "onnxruntime"]

@@ -15,13 +15,14 @@ import mutfuzz
 from mutfuzz.backends import choice
 from mutfuzz.backends.monitor import Probe, Step
 from mutfuzz.backends.script import script
-from mutfuzz.config import Config
 from mutfuzz.corpus.store import Corpus
 from mutfuzz.dialects.any import adopt
 from mutfuzz.inputs import crashfile
 from mutfuzz.inputs.crashfile import Crash
+from mutfuzz.model.config import Config
 from mutfuzz.model.graph import Model, Node, Ref
-from mutfuzz.verdict import Outcome, Verdict
+from mutfuzz.model.verdict import Outcome, Verdict
+from mutfuzz.runner.remote import jobs
 from tests.helpers import CASES, MUTFUZZ, graph, real_defect, reduce
 
 LAYOUT = ("ConvertLayout",)
@@ -123,10 +124,10 @@ def test_two_defects_inside_an_if_are_two_findings_without_it(sandbox):
 def test_a_script_leaves_out_the_input_that_the_exporter_dropped(sandbox, route):
     nodes = Node("ones", "torch.ones_like", (Ref("a"),)), Node("y", "operator.add", (Ref("b"), Ref("ones")))
     model, config = Model({"a": torch.rand(3), "b": torch.rand(3)}, nodes, ("y",)), Config(route)
-    used = sandbox.call("used_inputs", model, config)
+    used = sandbox.call(jobs.used_inputs, model, config)
     assert used == (1,) or route == "onnx-dynamo"
     for outcome in (Outcome(Verdict.CRASH), Outcome(Verdict.EXPORTER_BUG)):
-        printed, raised = sandbox.call("script", script(model, config, outcome, used, 60, 1 << 30))
+        printed, raised = sandbox.call(jobs.script, script(model, config, outcome, used, 60, 1 << 30))
         assert ("actual:" in printed, raised) == (True, None)
 
 
@@ -136,7 +137,7 @@ def test_a_script_reads_onnx_runtimes_spelling_of_uint64(sandbox, outputs, verdi
     text = f"g (uint64[2] x) => ({outputs}) {{ y = Add(x, x) z = Cast<to=1>(x) }}"
     proto = onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["" : 18]> {text}')
     model = adopt((proto, {"x": np.array([1, 2], np.uint64)}), "model").graph
-    printed, raised = sandbox.call("script", script(model, Config("onnx"), Outcome(verdict), (0,), 60, 1 << 30))
+    printed, raised = sandbox.call(jobs.script, script(model, Config("onnx"), Outcome(verdict), (0,), 60, 1 << 30))
     assert (printed.count("tensor([2, 4], dtype=torch.uint64)"), raised) == (2, None)
 
 

@@ -3,9 +3,10 @@
 import pytest
 import torch
 
-from mutfuzz.config import Config
+from mutfuzz.model.config import Config
+from mutfuzz.model.verdict import Symptom, Verdict
+from mutfuzz.runner.remote import jobs
 from mutfuzz.runner.sandbox import Sandbox
-from mutfuzz.verdict import Symptom, Verdict
 from tests import effects
 from tests.effects import WIDE, graph_of, normal, of
 from tests.helpers import reduce
@@ -45,5 +46,5 @@ def test_a_fault_in_each_kind_of_effect_is_caught_and_becomes_a_script(toy, faul
     entries = []
     reduce(toy, model, sound.but(fault=fault), entries, is_brief=True)
     script = entries[0].files["repro.py"].decode()
-    assert toy.call("script", script)[1].kind == "AssertionError"
-    assert toy.call("script", script.replace(f"faults.{fault}", ""))[1] is None
+    assert toy.call(jobs.script, script)[1].kind == "AssertionError"
+    assert toy.call(jobs.script, script.replace(f"faults.{fault}", ""))[1] is None

@@ -13,14 +13,15 @@ import mutfuzz
 from mutfuzz.backends import choice, inductor
 from mutfuzz.backends.monitor import Monitor
 from mutfuzz.backends.tvm.executable import Executable
-from mutfuzz.config import Config
 from mutfuzz.diagnose import jobs
 from mutfuzz.dialects.any import adopt, dialect_of, subject_of
 from mutfuzz.inputs import crashfile
 from mutfuzz.inputs.crashfile import Crash
 from mutfuzz.inputs.source import DataSource, ModelSource
+from mutfuzz.model.config import Config
 from mutfuzz.model.edit import prune
 from mutfuzz.model.memory import copies, layouts, overlap
+from mutfuzz.model.verdict import LATER, Verdict
 from mutfuzz.model.writes import effects as writes_of
 from mutfuzz.mutate.mutant import Mutator
 from mutfuzz.mutate.recipe import Recipe, Step, seed_spec
@@ -28,7 +29,6 @@ from mutfuzz.oracle.judge import judge
 from mutfuzz.oracle.promises import Nan
 from mutfuzz.oracle.reference import Reference
 from mutfuzz.runner.trial import Trial
-from mutfuzz.verdict import LATER, Verdict
 from tests import effects
 from tests.effects import WIDE, graph_of, normal, of
 from tests.helpers import CASES, FIXTURES, real_defect

@@ -20,7 +20,7 @@ from mutfuzz.campaign.settings import Settings
 from mutfuzz.campaign.state import State
 from mutfuzz.campaign.tasks import Minimize, Result, Tested
 from mutfuzz.corpus.store import Corpus
-from mutfuzz.verdict import Verdict
+from mutfuzz.model.verdict import Verdict
 from tests.helpers import MUTFUZZ, entry, real_defect, stored_corpus, wait_for
 
 Tested.__test__ = False

@@ -10,8 +10,8 @@ import pytest
 
 from mutfuzz.campaign import cluster
 from mutfuzz.campaign.tasks import Minimize, Setup
-from mutfuzz.errors import MutfuzzError
 from mutfuzz.runner.sandbox import Limits
+from mutfuzz.support.errors import MutfuzzError
 from tests.helpers import MUTFUZZ, wait_for
 from tests.test_campaign import status_of
 

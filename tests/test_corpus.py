@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from mutfuzz.corpus.store import Corpus
-from mutfuzz.errors import MutfuzzError
 from mutfuzz.report.index import write_index
+from mutfuzz.support.errors import MutfuzzError
 from tests.helpers import FIXTURES, entry, stored_corpus, varied_corpus
 
 A, B = "a" * 10, "b" * 10

@@ -15,10 +15,10 @@ from torchvision.datasets import ImageFolder
 
 import mutfuzz
 from mutfuzz.diagnose.labels import LabelRange
-from mutfuzz.errors import MutfuzzError
 from mutfuzz.inputs.data import open_data
 from mutfuzz.inputs.samples import Wanted
 from mutfuzz.inputs.source import DataSource
+from mutfuzz.support.errors import MutfuzzError
 from tests.helpers import Lambda, real_defect
 
 CLASSES = ["ant", "bee", "cat"]

@@ -12,13 +12,13 @@ import torchvision
 from torch import nn
 
 import mutfuzz
-from mutfuzz.config import Config
 from mutfuzz.diagnose.explain import explain
 from mutfuzz.diagnose.results import Result
 from mutfuzz.inputs import crashfile
+from mutfuzz.model.config import Config
+from mutfuzz.model.verdict import Outcome, Verdict
 from mutfuzz.mutate.recipe import SeedSpec
 from mutfuzz.mutate.seeds import build_seed
-from mutfuzz.verdict import Outcome, Verdict
 from tests.helpers import Lambda, real_defect
 
 pytestmark = pytest.mark.usefixtures("warm")

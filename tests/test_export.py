@@ -14,15 +14,15 @@ import typer
 from markdown_it import MarkdownIt
 from torch import nn
 
-from mutfuzz.config import Config
 from mutfuzz.corpus import replay
 from mutfuzz.corpus.store import Corpus
-from mutfuzz.errors import MutfuzzError
-from mutfuzz.finding import Source
+from mutfuzz.model.config import Config
+from mutfuzz.model.source import Source
+from mutfuzz.model.verdict import Verdict
 from mutfuzz.report.github import GitHub
 from mutfuzz.report.issue import Case, marker, write_cases
 from mutfuzz.report.submit import submit
-from mutfuzz.verdict import Verdict
+from mutfuzz.support.errors import MutfuzzError
 from tests import fake_github
 from tests.fake_github import LOSE_REPLY, LOSE_REQUEST, TOKEN, FakeGitHub
 from tests.helpers import TVM, entry, graph, real_defect, reduce, stored_corpus, write_issue

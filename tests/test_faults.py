@@ -23,10 +23,10 @@ from mutfuzz.campaign.state import State
 from mutfuzz.campaign.tasks import Minimize, Result, Tested
 from mutfuzz.corpus import replay, store
 from mutfuzz.corpus.store import Corpus
+from mutfuzz.model.verdict import Verdict
 from mutfuzz.runner import channel
 from mutfuzz.runner.machine import default_jobs
 from mutfuzz.triage import confirm, record
-from mutfuzz.verdict import Verdict
 from tests.helpers import FIXTURES, MUTFUZZ, entry, real_defect, stored_corpus
 
 Tested.__test__ = False

@@ -6,8 +6,8 @@ import torch
 from torch import nn
 
 import mutfuzz
-from mutfuzz.config import Config
 from mutfuzz.dialects.any import adopt
+from mutfuzz.model.config import Config
 from mutfuzz.triage.reduce import refusals
 from mutfuzz.triage.reduce.pieces import pieces
 from mutfuzz.triage.reduce.problem import Prober

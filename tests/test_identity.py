@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from mutfuzz.evidence import Evidence
+from mutfuzz.model.evidence import Evidence
 from mutfuzz.triage.identify import rules
 
 CAUSES = {

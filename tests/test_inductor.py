@@ -12,12 +12,13 @@ from torch._inductor.utils import fresh_cache
 import mutfuzz
 from mutfuzz.backends.inductor import compiler
 from mutfuzz.backends.monitor import Monitor
-from mutfuzz.config import Config
 from mutfuzz.corpus.store import Corpus
-from mutfuzz.errors import MutfuzzError
+from mutfuzz.model.config import Config
+from mutfuzz.model.verdict import Symptom, Verdict
+from mutfuzz.runner.remote import jobs
 from mutfuzz.runner.sandbox import Limits, Sandbox
 from mutfuzz.runner.trial import trial_of
-from mutfuzz.verdict import Symptom, Verdict
+from mutfuzz.support.errors import MutfuzzError
 from tests import effects
 from tests.helpers import Lambda, graph, reduce
 
@@ -125,4 +126,4 @@ def test_a_model_with_effects_passes_where_they_are_kept(warm, make):
 def test_a_wrong_effect_goes_the_whole_way(warm, sandbox, tmp_path, pair, opt, symptom):
     (finding,) = mutfuzz.minimize(pair, backend="inductor", opt=opt, corpus=tmp_path).findings
     assert (finding.verdict, finding.symptom, finding.private) == (Verdict.WRONG_RESULT, symptom, False)
-    assert sandbox.call("script", Path(finding.path, "repro.py").read_text())[1].kind == "AssertionError"
+    assert sandbox.call(jobs.script, Path(finding.path, "repro.py").read_text())[1].kind == "AssertionError"

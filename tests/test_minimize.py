@@ -12,16 +12,16 @@ import mutfuzz
 from mutfuzz.backends.monitor import Probe
 from mutfuzz.backends.tvm import errors
 from mutfuzz.campaign.ledger import knowledge_of
-from mutfuzz.config import Config
 from mutfuzz.corpus.store import Corpus
 from mutfuzz.inputs import crashfile
 from mutfuzz.inputs.crashfile import Crash
+from mutfuzz.model.config import Config
 from mutfuzz.model.edit import cast
 from mutfuzz.model.graph import PICK, Model, Node, Ref
-from mutfuzz.raised import Frame, Raised
+from mutfuzz.model.verdict import Outcome, Symptom, Verdict
+from mutfuzz.support.raised import Frame, Raised
 from mutfuzz.triage.masking.suspects import Lineup
 from mutfuzz.triage.reduce.problem import Prober, same_failure
-from mutfuzz.verdict import Outcome, Symptom, Verdict
 from tests.helpers import CASES, FIXTURES, Lambda, entry, graph, real_defect, reduce
 
 X = torch.randn(1, 3, 12, 12, generator=torch.Generator().manual_seed(0))

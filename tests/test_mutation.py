@@ -6,9 +6,9 @@ import torch
 from PIL import Image
 
 from mutfuzz.backends.choice import quick
-from mutfuzz.config import Config
 from mutfuzz.dialects.any import evaluate, subject_of
 from mutfuzz.dialects.torch.execute import apply, build
+from mutfuzz.model.config import Config
 from mutfuzz.model.edit import fingerprint
 from mutfuzz.model.values import snapshot, tensors_in
 from mutfuzz.mutate.mutant import Mutator

@@ -8,12 +8,11 @@ import pytest
 import torch
 from onnx import TensorProto, helper, numpy_helper
 
-from mutfuzz.config import Config
 from mutfuzz.dialects.any import dialect_of, evaluate, refit, subject_of, window
 from mutfuzz.dialects.onnx import catalog, render
 from mutfuzz.dialects.onnx.graph import from_onnx, stored, to_onnx, typed
 from mutfuzz.dialects.sizes import capped
-from mutfuzz.errors import MutfuzzError
+from mutfuzz.model.config import Config
 from mutfuzz.model.edit import fingerprint
 from mutfuzz.model.graph import Model, Node, Ref
 from mutfuzz.mutate.mutant import Mutator
@@ -29,6 +28,7 @@ from mutfuzz.mutate.recipe import (
 )
 from mutfuzz.mutate.seeds import build_seed
 from mutfuzz.oracle.reference import Reference
+from mutfuzz.support.errors import MutfuzzError
 
 SEED = "mobilenet_v2_keras"
 

@@ -14,17 +14,17 @@ from mutfuzz.backends.monitor import FIRED, Monitor, Probe
 from mutfuzz.backends.onnxruntime import compiler, space
 from mutfuzz.backends.onnxruntime.optimizers import BY_NAME
 from mutfuzz.backends.onnxruntime.saturation import SATURATES
-from mutfuzz.config import Config
 from mutfuzz.corpus.store import Corpus
 from mutfuzz.dialects.any import adopt, subject_of
 from mutfuzz.dialects.onnx import runs
 from mutfuzz.dialects.onnx.graph import to_onnx
+from mutfuzz.model.config import Config
 from mutfuzz.model.graph import Model, Node, Ref
+from mutfuzz.model.verdict import Verdict
 from mutfuzz.mutate.mutant import Mutator
 from mutfuzz.mutate.recipe import Recipe, Step, seed_spec
 from mutfuzz.runner.sandbox import Sandbox
 from mutfuzz.runner.trial import Trial, trial_of
-from mutfuzz.verdict import Verdict
 from tests.helpers import Lambda, graph, reduce
 
 DEFAULT = Config("onnx", 2, backend="onnxruntime")

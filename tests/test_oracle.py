@@ -5,12 +5,12 @@ import torch
 from torch import nn
 
 from mutfuzz.backends.tvm import errors, space
-from mutfuzz.config import Config
 from mutfuzz.dialects.any import adopt
+from mutfuzz.model.config import Config
+from mutfuzz.model.verdict import Symptom
 from mutfuzz.oracle.judge import judge
 from mutfuzz.oracle.reference import InvalidModelError, Reference
-from mutfuzz.raised import Raised
-from mutfuzz.verdict import Symptom
+from mutfuzz.support.raised import Raised
 from tests.helpers import FIXTURES, Lambda
 
 X = torch.randn(4, 64, generator=torch.Generator().manual_seed(0))

@@ -14,10 +14,11 @@ from mutfuzz.campaign.search import Search
 from mutfuzz.campaign.tasks import Fuzz, Knowledge, Plan, Setup
 from mutfuzz.campaign.watchdog import Pulse
 from mutfuzz.campaign.work import Worker
-from mutfuzz.config import Config
 from mutfuzz.dialects.any import subject_of
 from mutfuzz.dialects.torch.capture import capture
 from mutfuzz.dialects.torch.catalog import FAMILIES
+from mutfuzz.model.config import Config
+from mutfuzz.model.verdict import Symptom
 from mutfuzz.mutate import patterns
 from mutfuzz.mutate.families import BY_PATTERN
 from mutfuzz.mutate.mutant import Mutator
@@ -27,7 +28,6 @@ from mutfuzz.runner.channel import Slate
 from mutfuzz.triage.masking.lessons import Lessons
 from mutfuzz.triage.masking.suspects import Lineup
 from mutfuzz.triage.reduce.problem import Prober
-from mutfuzz.verdict import Symptom
 from tests.helpers import entry, graph, real_defect, reduce
 
 SEED = "squeezenet"

@@ -18,16 +18,16 @@ import mutfuzz
 from benchmarks.simulated import SimulatedPool
 from mutfuzz.campaign.coordinator import run_campaign
 from mutfuzz.campaign.settings import Settings
-from mutfuzz.config import Config
 from mutfuzz.corpus import replay
 from mutfuzz.corpus.store import Corpus
 from mutfuzz.dialects.any import adopt, dialect_of, evaluate
 from mutfuzz.inputs import crashfile
+from mutfuzz.model.config import Config
 from mutfuzz.model.edit import plain_names
+from mutfuzz.model.verdict import Outcome, Verdict
 from mutfuzz.runner.sandbox import OutOfTime
 from mutfuzz.triage.anonymize import numbers, tensors
 from mutfuzz.triage.reduce import passes
-from mutfuzz.verdict import Outcome, Verdict
 from tests import marked
 from tests.helpers import FIXTURES, entry, graph, real_defect, reduce
 

@@ -17,8 +17,8 @@ from torch._export.serde.schema import SCHEMA_VERSION
 from torch._export.serde.serialize import serialize
 from torch.export import Dim
 
-from mutfuzz.errors import MutfuzzError
 from mutfuzz.inputs.program import load_program
+from mutfuzz.support.errors import MutfuzzError
 from tests.helpers import Lambda
 
 X = torch.linspace(-1, 1, 24).reshape(6, 4)

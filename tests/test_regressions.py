@@ -11,12 +11,12 @@ from xml.etree import ElementTree
 import pytest
 import torch
 
-from mutfuzz import builds
 from mutfuzz.backends.versions import environment
 from mutfuzz.campaign.ledger import knowledge_of
 from mutfuzz.corpus.status import after_replay
 from mutfuzz.corpus.store import Corpus
-from mutfuzz.verdict import Verdict
+from mutfuzz.model.verdict import Verdict
+from mutfuzz.support import builds
 from tests.helpers import entry, graph, reduce
 from tests.test_triage import PLAIN, toy  # noqa: F401 (a fixture)
 

@@ -17,17 +17,18 @@ from mutfuzz.backends.monitor import Monitor, Probe, Step
 from mutfuzz.backends.script import script
 from mutfuzz.backends.tvm import blame, compiler, guards, lowering, settings, space
 from mutfuzz.campaign.search import Search
-from mutfuzz.config import Config
 from mutfuzz.dialects.any import subject_of
 from mutfuzz.dialects.torch.capture import capture
-from mutfuzz.errors import MutfuzzError
+from mutfuzz.model.config import Config
 from mutfuzz.model.edit import cast
+from mutfuzz.model.verdict import LATER, RUNTIME, Outcome, Symptom, Verdict
 from mutfuzz.oracle.judge import judge
 from mutfuzz.routes.exporters import export
+from mutfuzz.runner.remote import jobs
 from mutfuzz.runner.trial import Trial
+from mutfuzz.support.errors import MutfuzzError
 from mutfuzz.triage.reduce import below, passes, tensors
 from mutfuzz.triage.reduce.problem import Prober, Problem
-from mutfuzz.verdict import LATER, RUNTIME, Outcome, Symptom, Verdict
 from tests.helpers import graph, real_defect, reduce
 
 QUICK = choice.quick(Config("onnx"))
@@ -94,7 +95,7 @@ def test_scripts_pass_where_nothing_is_wrong(sandbox, options, symptom):
     config = QUICK.but(**options)
     assert sandbox.test(small(), config).verdict == Verdict.PASS
     source = script(small(), config, Outcome(Verdict.CRASH, LATER, symptom), (0,), 60, 1 << 32)
-    printed, raised = sandbox.call("script", source)
+    printed, raised = sandbox.call(jobs.script, source)
     sandbox.refresh()
     assert raised is None
     assert "actual:" in printed

@@ -4,17 +4,18 @@ import pytest
 import torch
 from torch import nn
 
-from mutfuzz.config import Config
 from mutfuzz.dialects.any import subject_of
 from mutfuzz.dialects.torch.capture import record
-from mutfuzz.errors import MutfuzzError
 from mutfuzz.inputs.crashfile import Crash
+from mutfuzz.model.config import Config
+from mutfuzz.model.verdict import Symptom
 from mutfuzz.routes.exporters import export
 from mutfuzz.runner.machine import default_jobs
+from mutfuzz.runner.remote import jobs
 from mutfuzz.runner.sandbox import Died, Limits, Sandbox
+from mutfuzz.support.errors import MutfuzzError
 from mutfuzz.triage.minimize import Minimizer
 from mutfuzz.triage.reduce.problem import Prober
-from mutfuzz.verdict import Symptom
 from tests.helpers import graph, reduce
 
 ONNX = Config("onnx")
@@ -111,5 +112,5 @@ def test_cached_registries_leave_the_exported_graph_as_it_is(sandbox):
         plain = record(export(subject_of(model), Config()).graph.module(), (x,))
     for _ in range(2):  # the second export meets the tables that the first one built
         model = replace(model, inputs={name: x + 1 for name, x in model.inputs.items()})
-        cached = sandbox.call("lowered", model, Config())
+        cached = sandbox.call(jobs.lowered, model, Config())
         assert [node.op for node in cached.nodes] == [node.op for node in plain.nodes]

@@ -16,11 +16,12 @@ from mutfuzz.backends.monitor import Monitor, Probe
 from mutfuzz.backends.tvm import compiler, schedules, settings, traces, tuning
 from mutfuzz.backends.tvm.importers import imported
 from mutfuzz.campaign.settings import load_settings
-from mutfuzz.config import Config
 from mutfuzz.dialects.any import subject_of
-from mutfuzz.errors import MutfuzzError
+from mutfuzz.model.config import Config
+from mutfuzz.model.verdict import Hint, Outcome, Symptom, Verdict
 from mutfuzz.routes.exporters import export
-from mutfuzz.verdict import Hint, Outcome, Symptom, Verdict
+from mutfuzz.runner.remote import jobs
+from mutfuzz.support.errors import MutfuzzError
 from tests.helpers import graph, reduce
 
 FUSED = choice.quick(Config("onnx", 2))
@@ -75,7 +76,7 @@ def test_random_schedules_are_applied_and_right(sandbox, target):
     outcome = sandbox.test(network(), config, Probe(coverage=True))
     assert outcome.verdict == Verdict.PASS
     assert "pass:MetaSchedule" in outcome.features
-    first, again, other = (sandbox.call("pinned", network(), config.but(schedule=f"random:{n}")) for n in (1, 1, 2))
+    first, again, other = (sandbox.call(jobs.pinned, network(), config.but(schedule=f"random:{n}")) for n in (1, 1, 2))
     assert first == again
     assert schedules.pinned(first[settings.SCHEDULE]) != schedules.pinned(other[settings.SCHEDULE])
     assert sandbox.test(network(), first).verdict == Verdict.PASS

@@ -12,10 +12,10 @@ import mutfuzz
 from mutfuzz.campaign.mix import MixedSearch
 from mutfuzz.campaign.settings import load_settings
 from mutfuzz.campaign.tasks import Tested as Done
-from mutfuzz.errors import MutfuzzError, Rejected
+from mutfuzz.model.verdict import Verdict
 from mutfuzz.mutate.aims import aim_at
 from mutfuzz.mutate.mutant import Mutator
-from mutfuzz.verdict import Verdict
+from mutfuzz.support.errors import MutfuzzError, Rejected
 
 
 def plans(count, **options):

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from mutfuzz.campaign.settings import load_settings
-from mutfuzz.errors import MutfuzzError
 from mutfuzz.mutate.recipe import seed_spec
+from mutfuzz.support.errors import MutfuzzError
 
 
 @pytest.fixture

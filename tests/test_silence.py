@@ -18,14 +18,14 @@ from mutfuzz.campaign import seeds, watchdog
 from mutfuzz.campaign.backlog import Failure
 from mutfuzz.campaign.pool import LocalPool
 from mutfuzz.campaign.tasks import Lost, Minimize, Prepare, Result, Setup, Tested
-from mutfuzz.config import Config
 from mutfuzz.diagnose.meter import Meter
 from mutfuzz.diagnose.results import Diagnosis, exit_status
 from mutfuzz.diagnose.results import Result as Row
 from mutfuzz.dialects.any import adopt, runs
+from mutfuzz.model.config import Config
+from mutfuzz.model.verdict import Outcome, Verdict
 from mutfuzz.mutate.recipe import SeedSpec
 from mutfuzz.runner.sandbox import Limits
-from mutfuzz.verdict import Outcome, Verdict
 from tests.helpers import CASES, reduce, wait_for
 from tests.test_campaign import simulate
 

@@ -10,20 +10,20 @@ import torch.nn.functional as F
 from torch import nn
 
 import mutfuzz
-from mutfuzz import builds
 from mutfuzz.backends.choice import quick
 from mutfuzz.backends.tvm import ABOUT
 from mutfuzz.backends.tvm.sources import frames
-from mutfuzz.config import Config
 from mutfuzz.corpus.store import Corpus
 from mutfuzz.corpus.upgrade import add_pointers
 from mutfuzz.dialects.torch.capture import capture
-from mutfuzz.evidence import Blame
-from mutfuzz.raised import Frame
+from mutfuzz.model.config import Config
+from mutfuzz.model.evidence import Blame
+from mutfuzz.model.verdict import Outcome, Verdict
+from mutfuzz.support import builds
+from mutfuzz.support.raised import Frame
 from mutfuzz.triage.localize.title import _wrong_values
 from mutfuzz.triage.localize.workaround import workaround
 from mutfuzz.triage.reduce.problem import Prober, Problem
-from mutfuzz.verdict import Outcome, Verdict
 from tests.helpers import CASES, FIXTURES, Lambda, graph, real_defect, reduce
 
 HASWELL = '{"kind": "llvm", "mcpu": "haswell"}'

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from mutfuzz import telemetry
+from mutfuzz.support import telemetry
 from tests.helpers import CASES, MUTFUZZ
 
 SHIPPED = sorted((Path(__file__).parents[1] / "corpus").glob("*/repro.py"))

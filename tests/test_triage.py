@@ -13,10 +13,11 @@ from torch import nn
 from mutfuzz.backends.choice import quick
 from mutfuzz.campaign.tasks import Plan
 from mutfuzz.campaign.tester import Tester
-from mutfuzz.config import Config
-from mutfuzz.finding import ANY_OPERATOR, Pattern
 from mutfuzz.inputs import crashfile
+from mutfuzz.model.config import Config
+from mutfuzz.model.finding import ANY_OPERATOR, Pattern
 from mutfuzz.model.graph import Model, Node, Ref
+from mutfuzz.model.verdict import Outcome, Symptom, Verdict
 from mutfuzz.mutate.mutant import Mutant
 from mutfuzz.mutate.recipe import Recipe
 from mutfuzz.runner.sandbox import Sandbox
@@ -25,7 +26,6 @@ from mutfuzz.triage.masking.lessons import Lessons, Sighting
 from mutfuzz.triage.masking.suspects import Suspect
 from mutfuzz.triage.reduce import passes
 from mutfuzz.triage.reduce.problem import Prober, Problem
-from mutfuzz.verdict import Outcome, Symptom, Verdict
 from tests.helpers import graph, reduce
 
 TOY = "tests.toy"

@@ -4,8 +4,8 @@ import shlex
 from collections.abc import Iterator, Sequence
 
 from mutfuzz.backends.registry import backend_of
-from mutfuzz.config import Config
-from mutfuzz.options import words
+from mutfuzz.model.config import Config
+from mutfuzz.model.options import words
 
 Alternative = tuple[str, Config]  # what to do, and the configuration that results
 

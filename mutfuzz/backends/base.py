@@ -11,13 +11,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from mutfuzz.backends.monitor import Monitor
-from mutfuzz.config import Config
-from mutfuzz.evidence import Blame, Kernel, Rewrite, Trigger
-from mutfuzz.finding import Finding, Location
-from mutfuzz.options import Option
+from mutfuzz.model.config import Config
+from mutfuzz.model.evidence import Blame, Kernel, Rewrite, Trigger
+from mutfuzz.model.finding import Finding
+from mutfuzz.model.options import Option
+from mutfuzz.model.source import Location
+from mutfuzz.model.verdict import Device, Outcome
 from mutfuzz.oracle.promises import Promises
-from mutfuzz.raised import Raised
-from mutfuzz.verdict import Device, Outcome
+from mutfuzz.support.raised import Raised
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -8,10 +8,10 @@ from typing import Any
 
 from mutfuzz.backends import registry
 from mutfuzz.backends.registry import backend_of
-from mutfuzz.config import ALL_ROUTES, DEFAULT_BACKEND, NATIVE_ROUTE, Config
-from mutfuzz.errors import MutfuzzError, unknown
-from mutfuzz.options import Option
-from mutfuzz.verdict import Outcome, Verdict
+from mutfuzz.model.config import ALL_ROUTES, DEFAULT_BACKEND, NATIVE_ROUTE, Config
+from mutfuzz.model.options import Option
+from mutfuzz.model.verdict import Outcome, Verdict
+from mutfuzz.support.errors import MutfuzzError, unknown
 
 _USUAL_LEVEL = 2  # what users of any backend get
 

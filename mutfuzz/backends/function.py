@@ -8,9 +8,9 @@ from torch import Tensor
 
 from mutfuzz.backends.monitor import Monitor, Step
 from mutfuzz.backends.script import Draft
-from mutfuzz.errors import MutfuzzError
 from mutfuzz.model.calls import Callee
-from mutfuzz.verdict import LATER, RUNTIME, Component, Symptom
+from mutfuzz.model.verdict import LATER, RUNTIME, Component, Symptom
+from mutfuzz.support.errors import MutfuzzError
 
 _RUN = Step(RUNTIME, Component.RUNTIME)
 

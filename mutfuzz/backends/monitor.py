@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from mutfuzz.raised import Raised
-from mutfuzz.verdict import CODEGEN, LATER, REFERENCE, Component
+from mutfuzz.model.verdict import CODEGEN, LATER, REFERENCE, Component
+from mutfuzz.support.raised import Raised
 
 FIRED = "pass:"  # the start of the feature that says that a step changed the module
 

@@ -9,9 +9,9 @@ from functools import cached_property
 from typing import Any, cast
 
 from mutfuzz.backends.base import About, Compiler, Errors, Examiner, Locator, Scripts, Space
-from mutfuzz.config import DEFAULT_BACKEND, SHARED, Config
-from mutfuzz.errors import MutfuzzError, brief, unknown
-from mutfuzz.options import Option
+from mutfuzz.model.config import DEFAULT_BACKEND, SHARED, Config
+from mutfuzz.model.options import Option
+from mutfuzz.support.errors import MutfuzzError, brief, unknown
 
 BUILT_IN = ("tvm", "onnxruntime", "inductor")
 VARIABLE = "MUTFUZZ_BACKEND"

@@ -9,19 +9,19 @@ from dataclasses import dataclass, replace
 
 import torch
 
-from mutfuzz import telemetry
 from mutfuzz.backends.registry import backend_of
-from mutfuzz.config import Config
 from mutfuzz.dialects.any import dialect_of, evaluate, subject_of
 from mutfuzz.dialects.axes import Axes
 from mutfuzz.dialects.base import Prologue
+from mutfuzz.model.config import Config
 from mutfuzz.model.graph import Model
 from mutfuzz.model.literals import tensor_source
 from mutfuzz.model.values import returns_containers
+from mutfuzz.model.verdict import LATER, Kind, Outcome, Symptom, Verdict
 from mutfuzz.oracle.calls import OTHER, later_inputs
 from mutfuzz.routes import observer
 from mutfuzz.routes import script as route_script
-from mutfuzz.verdict import LATER, Kind, Outcome, Symptom, Verdict
+from mutfuzz.support import telemetry
 
 # Each import, with a pattern for the text that calls for it.
 _STANDARD_IMPORTS = {

@@ -4,8 +4,8 @@ import functools
 import platform
 from importlib import metadata
 
-from mutfuzz import builds
 from mutfuzz.backends import registry
+from mutfuzz.support import builds
 
 NOT_INSTALLED = "not installed"
 _SHARED = ("torch", "onnx", "onnxruntime", "mutfuzz")

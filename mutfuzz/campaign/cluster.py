@@ -14,8 +14,8 @@ from mutfuzz.backends.versions import environment
 from mutfuzz.campaign import watchdog
 from mutfuzz.campaign.tasks import Lost, Result, Setup, Task
 from mutfuzz.campaign.worker import Slot
-from mutfuzz.errors import MutfuzzError, brief
-from mutfuzz.log import dropping
+from mutfuzz.support.errors import MutfuzzError, brief
+from mutfuzz.support.log import dropping
 
 _log = logging.getLogger(__name__)
 _ROLL_CALL_SECONDS = 1.0

@@ -21,14 +21,14 @@ from mutfuzz.campaign.seeds import is_built_in, opened
 from mutfuzz.campaign.settings import Settings
 from mutfuzz.campaign.state import State, Status
 from mutfuzz.campaign.tasks import Fuzz, Lost, Minimize, Prepare, Result, Setup, Task
-from mutfuzz.config import ROUTES, Config
 from mutfuzz.corpus.store import Corpus
-from mutfuzz.errors import MutfuzzError
-from mutfuzz.finding import Finding
+from mutfuzz.model.config import ROUTES, Config
+from mutfuzz.model.finding import Finding
+from mutfuzz.model.verdict import Device, Verdict
 from mutfuzz.mutate.recipe import builtin_seeds
 from mutfuzz.runner.machine import default_jobs, release_free_memory
 from mutfuzz.runner.sandbox import Limits, Sandbox
-from mutfuzz.verdict import Device, Verdict
+from mutfuzz.support.errors import MutfuzzError
 
 _PLANS_PER_TASK = {"window": 4, "cuda": 2, "whole": 1}
 _TYPICAL_SECONDS = {"window": 1.5, "cuda": 1.5, "whole": 10.0}  # of a task, booked until its cost is known

@@ -12,12 +12,12 @@ from mutfuzz.campaign.mix import MixedSearch
 from mutfuzz.campaign.search import dump_recipe, load_recipe
 from mutfuzz.campaign.state import Headline, State
 from mutfuzz.campaign.tasks import Fuzz, Knowledge, Lost, Minimize, Result, Task, Tested
-from mutfuzz.config import NATIVE_ROUTE, Config
 from mutfuzz.corpus.ranking import ranked
 from mutfuzz.corpus.store import Corpus
-from mutfuzz.finding import PRIVATE_NOTICE, Finding, Outline, Pattern
+from mutfuzz.model.config import NATIVE_ROUTE, Config
+from mutfuzz.model.finding import PRIVATE_NOTICE, Finding, Outline, Pattern
+from mutfuzz.model.verdict import Verdict
 from mutfuzz.triage.masking.lessons import Known, Lessons, Sighting
-from mutfuzz.verdict import Verdict
 
 _MOST_ATTEMPTS = 8  # at minimizing a failure that takes its worker down
 _MOST_STALLS = 2  # if the last of them ran into a deadline

@@ -10,11 +10,11 @@ from mutfuzz.campaign.native import WAY, NativeSearch
 from mutfuzz.campaign.search import Search, worth_of
 from mutfuzz.campaign.settings import Settings
 from mutfuzz.campaign.tasks import Plan, Tested
-from mutfuzz.config import NATIVE_ROUTE, Config
-from mutfuzz.errors import MutfuzzError
-from mutfuzz.finding import Finding
+from mutfuzz.model.config import NATIVE_ROUTE, Config
+from mutfuzz.model.finding import Finding
 from mutfuzz.mutate.aims import Aim, aim_at
 from mutfuzz.mutate.recipe import Recipe
+from mutfuzz.support.errors import MutfuzzError
 
 _LEAST_FACTOR, _MOST_FACTOR = 0.5, 2.5  # by which their yield may change the share that a backend gives ONNX graphs
 _MOST_SHARE = 0.85

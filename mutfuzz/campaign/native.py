@@ -6,8 +6,8 @@ from collections.abc import Mapping
 
 from mutfuzz.backends.registry import Backend
 from mutfuzz.campaign.search import Search, Way, pattern_priors
-from mutfuzz.config import Config
 from mutfuzz.dialects.onnx import catalog
+from mutfuzz.model.config import Config
 from mutfuzz.mutate.recipe import MUTATIONS, NATIVE_MUTATIONS, NATIVE_PATTERNS, PATTERNS, TAKE_FAMILY, Recipe, Step
 
 WAY: Way = ("onnx", True)

@@ -12,14 +12,14 @@ from mutfuzz.backends.base import Feed
 from mutfuzz.backends.choice import Choice, quick, within_reach
 from mutfuzz.backends.registry import Backend, backend_of
 from mutfuzz.campaign.tasks import Plan, Tested
-from mutfuzz.config import Config
 from mutfuzz.dialects.torch.catalog import FAMILIES
-from mutfuzz.errors import MutfuzzError
-from mutfuzz.finding import Finding, Severity
+from mutfuzz.model.config import Config
+from mutfuzz.model.finding import Finding, Severity
+from mutfuzz.model.verdict import Verdict
 from mutfuzz.mutate.aims import aimed
 from mutfuzz.mutate.families import BY_PATTERN
 from mutfuzz.mutate.recipe import MUTATIONS, PATTERNS, TAKE_FAMILY, TORCH_MUTATIONS, Recipe, Step
-from mutfuzz.verdict import Verdict
+from mutfuzz.support.errors import MutfuzzError
 
 Way = tuple[str, bool]  # a route, and whether its graph is decomposed
 

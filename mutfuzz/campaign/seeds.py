@@ -3,10 +3,10 @@
 from typing import TYPE_CHECKING
 
 from mutfuzz.backends.monitor import Monitor
-from mutfuzz.errors import MutfuzzError
+from mutfuzz.model.verdict import Symptom
 from mutfuzz.mutate.recipe import SeedSpec, builtin_seeds, seed_spec
 from mutfuzz.runner.sandbox import Died, Limits, Sandbox
-from mutfuzz.verdict import Symptom
+from mutfuzz.support.errors import MutfuzzError
 
 if TYPE_CHECKING:
     from mutfuzz.model.graph import Model
@@ -28,7 +28,7 @@ def seconds_to_open(spec: SeedSpec, limits: Limits) -> float:
 def opened(sandbox: Sandbox, spec: SeedSpec) -> bytes:
     """The seed as a `crash.pt`."""
     try:
-        return bytes(sandbox.call(f"{__name__}:build", spec, seconds=seconds_to_open(spec, sandbox.limits)))
+        return sandbox.call(build, spec, seconds=seconds_to_open(spec, sandbox.limits))
     except Died as died:
         raise MutfuzzError(f"{spec.model}: this seed does not open: {died}{_ADVICE.get(died.symptom, '')}") from None
     finally:

@@ -9,12 +9,12 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from mutfuzz.backends import choice
 from mutfuzz.backends.choice import Choice
-from mutfuzz.errors import MutfuzzError, unknown
 from mutfuzz.mutate.aims import aim_at
 from mutfuzz.mutate.recipe import SeedSpec, builtin_seeds, seed_spec
 from mutfuzz.runner.sandbox import Limits
-from mutfuzz.units import parse_duration, parse_size
-from mutfuzz.yamlfile import labelled, read_mapping, validated
+from mutfuzz.support.errors import MutfuzzError, unknown
+from mutfuzz.support.units import parse_duration, parse_size
+from mutfuzz.support.yamlfile import labelled, read_mapping, validated
 
 DEFAULT_CORPUS, DEFAULT_WORKDIR = "corpus", ".mutfuzz"
 

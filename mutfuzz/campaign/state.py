@@ -11,8 +11,8 @@ from typing import Any
 from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
-from mutfuzz.errors import MutfuzzError, brief
-from mutfuzz.files import ignore_in_git
+from mutfuzz.support.errors import MutfuzzError, brief
+from mutfuzz.support.files import ignore_in_git
 
 VERSION = 2
 FILE = "state.sqlite"

@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 
 from mutfuzz.campaign.backlog import Failure
-from mutfuzz.config import Config
-from mutfuzz.finding import Entry, Pattern
+from mutfuzz.model.config import Config
+from mutfuzz.model.finding import Entry, Pattern
+from mutfuzz.model.verdict import Device, Verdict
 from mutfuzz.mutate.recipe import Recipe, SeedSpec
 from mutfuzz.runner.sandbox import Limits
 from mutfuzz.triage.masking.lessons import Known, Sighting
-from mutfuzz.verdict import Device, Verdict
 
 
 @dataclass(frozen=True)

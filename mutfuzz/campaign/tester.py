@@ -8,19 +8,19 @@ from mutfuzz.backends import choice
 from mutfuzz.backends.monitor import FIRED, Probe
 from mutfuzz.campaign.backlog import Failure, Urgency
 from mutfuzz.campaign.tasks import Plan, Tested
-from mutfuzz.config import Config
-from mutfuzz.errors import Rejected
 from mutfuzz.inputs import crashfile
 from mutfuzz.inputs.crashfile import Crash
+from mutfuzz.model.config import Config
 from mutfuzz.model.edit import fingerprint
 from mutfuzz.model.graph import Model, Node, leaves
+from mutfuzz.model.verdict import Hint, Outcome, Symptom, Verdict
 from mutfuzz.mutate.mutant import Mutant, contains
 from mutfuzz.runner.sandbox import Sandbox
+from mutfuzz.support.errors import Rejected
 from mutfuzz.triage.masking.lessons import Known, Sighting
 from mutfuzz.triage.masking.suspects import Lineup, Suspect
 from mutfuzz.triage.minimize import is_clear
 from mutfuzz.triage.reduce.problem import Prober
-from mutfuzz.verdict import Hint, Outcome, Symptom, Verdict
 
 _COVERAGE = Probe(coverage=True)
 

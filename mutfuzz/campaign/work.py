@@ -14,17 +14,18 @@ from mutfuzz.campaign.seeds import seed_of
 from mutfuzz.campaign.tasks import Fuzz, Knowledge, Minimize, Plan, Prepare, Result, Setup, Task, Tested
 from mutfuzz.campaign.tester import Tester
 from mutfuzz.campaign.watchdog import Pulse, seconds_to_minimize
-from mutfuzz.config import Config
-from mutfuzz.errors import MutfuzzError, Rejected
 from mutfuzz.inputs import crashfile
-from mutfuzz.log import dropping
+from mutfuzz.model.config import Config
 from mutfuzz.model.graph import Model
+from mutfuzz.model.verdict import EXPORTER, IMPORTER, REFERENCE
 from mutfuzz.mutate.mutant import Mutant, Mutator
 from mutfuzz.mutate.recipe import SeedSpec
+from mutfuzz.runner.remote import jobs
 from mutfuzz.runner.sandbox import Sandbox
+from mutfuzz.support.errors import MutfuzzError, Rejected
+from mutfuzz.support.log import dropping
 from mutfuzz.triage.minimize import LEAST_EXCESS, Minimizer
 from mutfuzz.triage.reduce.problem import Prober
-from mutfuzz.verdict import EXPORTER, IMPORTER, REFERENCE
 
 _log = logging.getLogger(__name__)
 _LOST_SECONDS = 0.2  # booked for a recipe that gave no mutant
@@ -73,14 +74,14 @@ class Worker:
     def _prepare(self, task: Prepare, result: Result) -> None:
         self._pulse.beat("checking the settings")
         result.onnx_seeds = self.mutator.native_among(task.seeds)
-        self.sandbox.call("validate", task.configs)
+        self.sandbox.call(jobs.validate, task.configs)
         first = next((config for config in task.configs if backend_of(config).about.cuda_package), None)
         if first is None:
             return
         cuda = first if first.cuda else Config(backend=first.backend, target="cuda", device=first.device)
         # Who asks for a device is told if it is missing.
         with dropping("no CUDA tests", MutfuzzError) if first.device in ("auto", "none") else contextlib.nullcontext():
-            self.sandbox.call("validate", [cuda])
+            self.sandbox.call(jobs.validate, [cuda])
             result.cuda_device = self.sandbox.device(cuda)
 
     def _fuzz(self, plan: Plan, knowledge: Knowledge, result: Result) -> None:

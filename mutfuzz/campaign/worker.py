@@ -11,13 +11,13 @@ from typing import Any
 
 import psutil
 
-from mutfuzz import log
 from mutfuzz.campaign import watchdog
 from mutfuzz.campaign.tasks import Lost, Result, Setup, Task
-from mutfuzz.config import ROUTES
-from mutfuzz.errors import MutfuzzError, brief
+from mutfuzz.model.config import ROUTES
 from mutfuzz.runner import channel
 from mutfuzz.runner.sandbox import START_SECONDS, Limits, Sandbox
+from mutfuzz.support import log
+from mutfuzz.support.errors import MutfuzzError, brief
 
 _TASKS_PER_PROCESS = 5000
 _POLL_SECONDS = 1.0

@@ -19,9 +19,9 @@ from mutfuzz.cli.findings import print_findings
 from mutfuzz.cli.output import err, is_unread, out, print_json, progress, say
 from mutfuzz.corpus.ranking import ranked
 from mutfuzz.corpus.store import Corpus
-from mutfuzz.files import write_file
-from mutfuzz.finding import Severity
-from mutfuzz.units import duration, parse_size
+from mutfuzz.model.finding import Severity
+from mutfuzz.support.files import write_file
+from mutfuzz.support.units import duration, parse_size
 
 if TYPE_CHECKING:
     from mutfuzz.campaign.state import Status

@@ -13,9 +13,9 @@ from mutfuzz.cli import options as o
 from mutfuzz.cli.output import out, print_json, say
 from mutfuzz.corpus import ranking
 from mutfuzz.corpus.store import Corpus
-from mutfuzz.errors import MutfuzzError, unknown
-from mutfuzz.finding import Finding
-from mutfuzz.verdict import Device
+from mutfuzz.model.finding import Finding
+from mutfuzz.model.verdict import Device
+from mutfuzz.support.errors import MutfuzzError, unknown
 
 if TYPE_CHECKING:
     from mutfuzz.corpus.replay import Environment, Replayed

@@ -11,14 +11,14 @@ import typer
 from mutfuzz.backends import registry
 from mutfuzz.cli import options as o
 from mutfuzz.cli.output import out, print_json, print_table, progress, say
-from mutfuzz.config import ROUTES, Config
 from mutfuzz.corpus.ranking import Filters, group_key, groups, ranked
 from mutfuzz.corpus.status import after_replay
 from mutfuzz.corpus.store import Corpus
-from mutfuzz.errors import MutfuzzError, unknown
-from mutfuzz.files import write_file
-from mutfuzz.finding import PRIVATE_NOTICE, Finding, Severity, Status
-from mutfuzz.verdict import Component
+from mutfuzz.model.config import ROUTES, Config
+from mutfuzz.model.finding import PRIVATE_NOTICE, Finding, Severity, Status
+from mutfuzz.model.verdict import Component
+from mutfuzz.support.errors import MutfuzzError, unknown
+from mutfuzz.support.files import write_file
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="A finding's id, or the start of it.")]
 

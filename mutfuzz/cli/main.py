@@ -8,12 +8,12 @@ from typing import Annotated, Any
 
 import typer
 
-from mutfuzz import log
 from mutfuzz.backends.versions import version
 from mutfuzz.cli import campaigns, exports, findings, models
 from mutfuzz.cli.options import Command, Verbose, with_shared_flags
 from mutfuzz.cli.output import outlive_readers, say
-from mutfuzz.errors import MutfuzzError
+from mutfuzz.support import log
+from mutfuzz.support.errors import MutfuzzError
 
 
 def _print_version(asked: bool) -> None:

@@ -9,8 +9,8 @@ import typer
 from mutfuzz.cli import options as o
 from mutfuzz.cli.findings import print_findings
 from mutfuzz.cli.output import out, print_json, print_table, progress, say
-from mutfuzz.config import DEFAULT_BACKEND
-from mutfuzz.errors import MutfuzzError
+from mutfuzz.model.config import DEFAULT_BACKEND
+from mutfuzz.support.errors import MutfuzzError
 
 if TYPE_CHECKING:
     from mutfuzz.diagnose.results import CheckResult, Result

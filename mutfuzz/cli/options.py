@@ -8,11 +8,11 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from mutfuzz import log
 from mutfuzz.backends import registry
-from mutfuzz.config import ALL_ROUTES, NATIVE_ROUTE
-from mutfuzz.errors import MutfuzzError
-from mutfuzz.options import words
+from mutfuzz.model.config import ALL_ROUTES, NATIVE_ROUTE
+from mutfuzz.model.options import words
+from mutfuzz.support import log
+from mutfuzz.support.errors import MutfuzzError
 
 _CONFIG, _INPUT = "Configuration", "Input"
 

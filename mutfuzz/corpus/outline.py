@@ -4,9 +4,9 @@ import math
 from dataclasses import replace
 
 from mutfuzz.backends import choice, registry
-from mutfuzz.finding import Finding, Outline, Pattern
-from mutfuzz.raised import Raised
-from mutfuzz.verdict import Outcome, Symptom, Verdict
+from mutfuzz.model.finding import Finding, Outline, Pattern
+from mutfuzz.model.verdict import Outcome, Symptom, Verdict
+from mutfuzz.support.raised import Raised
 
 
 def outcome_of(finding: Finding) -> Outcome:

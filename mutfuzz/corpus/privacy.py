@@ -4,9 +4,9 @@ import json
 from pathlib import Path
 from typing import Any
 
-from mutfuzz.files import ignore_in_git
-from mutfuzz.log import dropping
 from mutfuzz.mutate.recipe import builtin_seeds
+from mutfuzz.support.files import ignore_in_git
+from mutfuzz.support.log import dropping
 
 _FIRST_SCREENED_VERSION = 3
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import get_args
 
 from mutfuzz.backends import registry
-from mutfuzz.errors import MutfuzzError, unknown
-from mutfuzz.finding import Finding, Severity, Status
+from mutfuzz.model.finding import Finding, Severity, Status
 from mutfuzz.model.graph import family
-from mutfuzz.verdict import Component, Verdict
+from mutfuzz.model.verdict import Component, Verdict
+from mutfuzz.support.errors import MutfuzzError, unknown
 
 
 def _rank(finding: Finding) -> tuple[object, ...]:

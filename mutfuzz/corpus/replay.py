@@ -13,17 +13,17 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field
 
-from mutfuzz import builds
 from mutfuzz.backends import registry
 from mutfuzz.backends.registry import Backend
-from mutfuzz.config import Config
 from mutfuzz.corpus.outline import outcome_of
-from mutfuzz.errors import MutfuzzError, brief, without_paths
-from mutfuzz.finding import NO_DEVICE_STATUS, Finding
-from mutfuzz.raised import Raised
+from mutfuzz.model.config import Config
+from mutfuzz.model.finding import NO_DEVICE_STATUS, Finding
+from mutfuzz.model.verdict import Device, Hint, Outcome, Symptom, Verdict, are_worded_alike
 from mutfuzz.runner.channel import how_it_ended, one_thread
 from mutfuzz.runner.sandbox import blaming_the_machine
-from mutfuzz.verdict import Device, Hint, Outcome, Symptom, Verdict, are_worded_alike
+from mutfuzz.support import builds
+from mutfuzz.support.errors import MutfuzzError, brief, without_paths
+from mutfuzz.support.raised import Raised
 
 _SECONDS = 600
 _LAST_WORDS = 500

@@ -19,9 +19,10 @@ from pathlib import Path
 from typing import Any
 
 warnings.simplefilter("ignore")
-Raised = runpy.run_path(str(Path(__file__).parents[1] / "raised.py"))["Raised"]
-keep_off_the_gpu = runpy.run_path(str(Path(__file__).parents[1] / "forking.py"))["keep_off_the_gpu"]
-build = runpy.run_path(str(Path(__file__).parents[1] / "builds.py"))["build"]
+_SUPPORT = Path(__file__).parents[1] / "support"
+Raised = runpy.run_path(str(_SUPPORT / "raised.py"))["Raised"]
+keep_off_the_gpu = runpy.run_path(str(_SUPPORT / "forking.py"))["keep_off_the_gpu"]
+build = runpy.run_path(str(_SUPPORT / "builds.py"))["build"]
 _CUDA = "mutfuzz_cuda"
 
 

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from mutfuzz.backends import choice
 from mutfuzz.corpus.store import Corpus
-from mutfuzz.errors import MutfuzzError, brief
-from mutfuzz.finding import Entry, Finding
 from mutfuzz.inputs import crashfile
 from mutfuzz.inputs.crashfile import Crash
+from mutfuzz.model.finding import Entry, Finding
 from mutfuzz.runner.sandbox import Sandbox
+from mutfuzz.support.errors import MutfuzzError, brief
 from mutfuzz.triage.anonymize.search import is_synthetic
 from mutfuzz.triage.minimize import Minimizer
 from mutfuzz.triage.reduce.problem import Prober

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from mutfuzz import builds
-from mutfuzz.finding import Finding
-from mutfuzz.verdict import Verdict
+from mutfuzz.model.finding import Finding
+from mutfuzz.model.verdict import Verdict
+from mutfuzz.support import builds
 
 _FAILURES = {verdict for verdict in Verdict if verdict.is_finding}
 

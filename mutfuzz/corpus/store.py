@@ -16,10 +16,10 @@ from pydantic import ValidationError
 from mutfuzz.corpus import privacy
 from mutfuzz.corpus.outline import outline
 from mutfuzz.corpus.status import reopening
-from mutfuzz.errors import MutfuzzError, brief, unknown
-from mutfuzz.files import write_file
-from mutfuzz.finding import VERSION, Entry, Finding, Outline, Pattern
+from mutfuzz.model.finding import VERSION, Entry, Finding, Outline, Pattern
 from mutfuzz.model.graph import family
+from mutfuzz.support.errors import MutfuzzError, brief, unknown
+from mutfuzz.support.files import write_file
 
 FILES = ("finding.json", "crash.pt", "minimal.pt", "repro.py")
 _DERIVED = ("backend", "aliases")

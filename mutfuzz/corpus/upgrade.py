@@ -6,12 +6,13 @@ from typing import Any
 
 from mutfuzz.backends import choice
 from mutfuzz.backends.versions import environment_of
-from mutfuzz.config import DEFAULT_BACKEND
 from mutfuzz.corpus.screening import minimal_of, triaged_again
 from mutfuzz.corpus.store import FILES, Corpus
 from mutfuzz.dialects.onnx.saturation import PRODUCTS
-from mutfuzz.evidence import Blame
-from mutfuzz.finding import Entry, Finding
+from mutfuzz.model.config import DEFAULT_BACKEND
+from mutfuzz.model.evidence import Blame
+from mutfuzz.model.finding import Entry, Finding
+from mutfuzz.model.verdict import Device, Hint, Verdict
 from mutfuzz.runner.sandbox import Sandbox
 from mutfuzz.triage import record
 from mutfuzz.triage.identify import rules
@@ -19,7 +20,6 @@ from mutfuzz.triage.identify.gather import with_pattern
 from mutfuzz.triage.localize import source
 from mutfuzz.triage.localize.workaround import workaround
 from mutfuzz.triage.reduce.problem import Prober, Problem
-from mutfuzz.verdict import Device, Hint, Verdict
 
 _OF_THE_EMULATOR = "An earlier emulator did not run the kernel as NVIDIA's compiler builds it."
 _OF_THE_REFERENCE = "An earlier release compared it with a wrong reference."

@@ -7,11 +7,12 @@ from typing import Any
 
 from mutfuzz.backends import registry
 from mutfuzz.backends.versions import environment, version
-from mutfuzz.config import ROUTES, Config
-from mutfuzz.errors import MutfuzzError
+from mutfuzz.model.config import ROUTES, Config
+from mutfuzz.model.verdict import Outcome, Verdict
 from mutfuzz.runner.machine import default_jobs
+from mutfuzz.runner.remote import jobs
 from mutfuzz.runner.sandbox import Sandbox
-from mutfuzz.verdict import Outcome, Verdict
+from mutfuzz.support.errors import MutfuzzError
 
 _SECONDS = 300
 
@@ -22,8 +23,8 @@ def _item(ok: bool, detail: str = "") -> dict[str, Any]:
 
 def _works(sandbox: Sandbox, config: Config, good: tuple[Verdict, ...] = (Verdict.PASS,)) -> dict[str, Any]:
     try:
-        sandbox.call("validate", [config], seconds=_SECONDS)
-        outcome: Outcome = sandbox.judge("self_test", config, seconds=_SECONDS)
+        sandbox.call(jobs.validate, [config], seconds=_SECONDS)
+        outcome: Outcome = sandbox.judge(jobs.self_test, config, seconds=_SECONDS)
     except MutfuzzError as error:
         return _item(False, re.sub(r"^--device \w+: |\. Run `mutfuzz doctor`$", "", str(error)))
     return _item(True) if outcome.verdict in good else _item(False, f"{outcome.verdict}: {outcome.message}")
@@ -44,7 +45,7 @@ def examine() -> dict[str, Any]:
             for name, other in registry.available().items()
             if other is not backend and name in registry.BUILT_IN
         }
-        gpus = sandbox.call("devices") if cpu["ok"] else []
+        gpus = sandbox.call(jobs.devices) if cpu["ok"] else []
         on_a_gpu = _works(sandbox, cuda.but(device="gpu"))
         sandbox.refresh()  # a process has one kind of device
         emulated = _works(sandbox, cuda.but(device="emulated"))

@@ -5,11 +5,11 @@ import shlex
 
 from mutfuzz.backends import choice
 from mutfuzz.backends.registry import backend_of
-from mutfuzz.config import Config
 from mutfuzz.diagnose.results import INVALID_MODEL, SATURATION, Diagnosis, Result
 from mutfuzz.diagnose.session import Session
 from mutfuzz.diagnose.workaround import workaround
-from mutfuzz.verdict import Hint, Layer, Verdict, first_divergence, overall
+from mutfuzz.model.config import Config
+from mutfuzz.model.verdict import Hint, Layer, Verdict, first_divergence, overall
 
 _FAR_ABOVE_ULPS = 10.0  # an error of this many times the least tolerance came through a step function
 

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 
 from mutfuzz.dialects.base import Subject
-from mutfuzz.errors import MutfuzzError, Rejected, brief
 from mutfuzz.inputs.data import open_data
 from mutfuzz.inputs.load import conform
 from mutfuzz.inputs.samples import Dataset, Samples, Wanted, check_alike
 from mutfuzz.inputs.source import DataSource, ModelSource
+from mutfuzz.support.errors import MutfuzzError, Rejected, brief
 
 _DEFAULT_BATCH = 8
 _LAYOUTS: dict[str, Callable[[Tensor], Tensor]] = {

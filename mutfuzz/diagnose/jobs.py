@@ -12,23 +12,23 @@ from torch import Tensor
 from mutfuzz.backends.base import Executable
 from mutfuzz.backends.monitor import Monitor, Probe
 from mutfuzz.backends.registry import backend_of
-from mutfuzz.config import MODULE_ROUTE, Config
 from mutfuzz.diagnose.feed import Feed, is_about_shape, open_feed
 from mutfuzz.diagnose.results import Result
 from mutfuzz.diagnose.tally import Tally, scores_of
 from mutfuzz.dialects.any import evaluate
 from mutfuzz.dialects.base import Subject
-from mutfuzz.errors import MutfuzzError, NoGraphError, Rejected
 from mutfuzz.inputs import crashfile
 from mutfuzz.inputs.crashfile import Crash
 from mutfuzz.inputs.load import load
 from mutfuzz.inputs.source import DataSource, ModelSource
-from mutfuzz.log import dropping
+from mutfuzz.model.config import MODULE_ROUTE, Config
+from mutfuzz.model.verdict import REFERENCE, Layer, Outcome, Symptom, Verdict
 from mutfuzz.oracle.reference import InvalidModelError, Reference, other_inputs
 from mutfuzz.oracle.tolerance import Tolerance
 from mutfuzz.runner.calls import Stopped
 from mutfuzz.runner.trial import Trial
-from mutfuzz.verdict import REFERENCE, Layer, Outcome, Symptom, Verdict
+from mutfuzz.support.errors import MutfuzzError, NoGraphError, Rejected
+from mutfuzz.support.log import dropping
 
 _RUNS_FOR_TIES = 6
 _ALIKE = 1e-6  # relative

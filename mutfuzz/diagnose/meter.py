@@ -4,9 +4,9 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from mutfuzz.model.verdict import CODEGEN, EXPORTER, IMPORTER, LATER, REFERENCE, RUNTIME
 from mutfuzz.runner.sandbox import STARTING
-from mutfuzz.units import duration
-from mutfuzz.verdict import CODEGEN, EXPORTER, IMPORTER, LATER, REFERENCE, RUNTIME
+from mutfuzz.support.units import duration
 
 Progress = Callable[[str, int, int | None], None]  # what is being done, how much of it, and of how much
 

@@ -3,13 +3,13 @@
 import time
 from collections.abc import Iterator, Sequence
 
-from mutfuzz.config import MODULE_ROUTE, Config
 from mutfuzz.diagnose.results import Result
 from mutfuzz.diagnose.session import Session
-from mutfuzz.errors import NoGraphError
 from mutfuzz.inputs import crashfile
+from mutfuzz.model.config import MODULE_ROUTE, Config
+from mutfuzz.model.verdict import EXPORTER, Verdict
+from mutfuzz.support.errors import NoGraphError
 from mutfuzz.triage.minimize import Minimizer
-from mutfuzz.verdict import EXPORTER, Verdict
 
 
 def reduce_model(session: Session, minimizer: Minimizer, configs: Sequence[Config], others: Sequence[Config]) -> bool:

@@ -4,9 +4,9 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from mutfuzz.config import Config
-from mutfuzz.finding import StoredConfig
-from mutfuzz.verdict import Device, Hint, Layer, Outcome, Verdict, overall
+from mutfuzz.model.config import Config
+from mutfuzz.model.finding import StoredConfig
+from mutfuzz.model.verdict import Device, Hint, Layer, Outcome, Verdict, overall
 
 INVALID_MODEL, SATURATION = "invalid-model", "saturation"
 

@@ -1,19 +1,19 @@
 """One user's model in the sandbox, and the questions that can be put to it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any
 
-from mutfuzz.config import Config
+from mutfuzz.backends.monitor import Monitor
 from mutfuzz.diagnose.meter import Meter, Progress
+from mutfuzz.diagnose.remote import jobs
 from mutfuzz.diagnose.results import Result
-from mutfuzz.errors import MutfuzzError
 from mutfuzz.inputs.source import DataSource, ModelSource
-from mutfuzz.log import dropping
-from mutfuzz.runner.sandbox import Died, Sandbox
-from mutfuzz.verdict import REFERENCE, Device, Layer, Outcome, Verdict
-
-_JOBS = "mutfuzz.diagnose.jobs"
+from mutfuzz.model.config import Config
+from mutfuzz.model.verdict import REFERENCE, Device, Layer, Outcome, Verdict
+from mutfuzz.runner.sandbox import Answer, Arguments, Died, Sandbox
+from mutfuzz.support.errors import MutfuzzError
+from mutfuzz.support.log import dropping
 
 
 class Session:
@@ -21,19 +21,20 @@ class Session:
         self, sandbox: Sandbox, model: ModelSource, data: DataSource | None, seconds: float, progress: Progress
     ) -> None:
         self.sandbox, self.model, self.data = sandbox, model, data
+        self._case = model, data
         self._seconds, self.meter = seconds, Meter(progress)
 
-    def _call(self, job: str, *arguments: Any) -> Any:
+    def _call(self, job: Callable[[Monitor, *Arguments], Answer], *arguments: *Arguments) -> Answer:
         try:
             with self.sandbox.watched(self.meter.at_stage):
-                return self.sandbox.call(f"{_JOBS}:{job}", (self.model, self.data), *arguments, seconds=self._seconds)
+                return self.sandbox.call(job, *arguments, seconds=self._seconds)
         except Died as died:
             raise MutfuzzError(f"{self.model.path}: while it was loaded and run without the compiler, {died}") from None
 
     @cached_property
     def facts(self) -> dict[str, Any]:
         self.meter.begin(f"loading {self.model.path}")
-        return dict(self._call("describe"))
+        return self._call(jobs.describe, self._case)
 
     def check(self, config: Config, sample: int | None = None, skipped: Iterable[str] = ()) -> Result:
         if self.facts["invalid"]:
@@ -41,9 +42,9 @@ class Session:
         total = self.facts["samples"] if sample is None else None
         self.meter.begin(config.flags(), total, is_a_configuration=True)
         with self.sandbox.watched(self.meter.at_stage):
-            result: Result | Outcome = self.sandbox.judge(
-                f"{_JOBS}:check",
-                (self.model, self.data),
+            result = self.sandbox.judge(
+                jobs.check,
+                self._case,
                 config,
                 sample,
                 frozenset(skipped),
@@ -62,9 +63,9 @@ class Session:
     def layers(self, result: Result) -> list[Layer]:
         self.meter.begin("comparing layer by layer")
         with dropping("no error by depth", MutfuzzError):
-            return list(self._call("layers", result.config, result.worst_sample))
+            return self._call(jobs.layers, self._case, result.config, result.worst_sample)
         return []
 
     def as_crash(self, config: Config | None = None, sample: int | None = None, *, exported: bool = False) -> bytes:
         self.meter.begin("capturing the model")
-        return bytes(self._call("as_crash", config, sample, exported))
+        return self._call(jobs.as_crash, self._case, config, sample, exported)

@@ -4,9 +4,9 @@ from mutfuzz.backends import alternatives
 from mutfuzz.backends.registry import backend_of
 from mutfuzz.diagnose.results import Result
 from mutfuzz.diagnose.session import Session
-from mutfuzz.errors import MutfuzzError
-from mutfuzz.log import dropping
-from mutfuzz.verdict import EXPORTER, IMPORTER, Verdict
+from mutfuzz.model.verdict import EXPORTER, IMPORTER, Verdict
+from mutfuzz.support.errors import MutfuzzError
+from mutfuzz.support.log import dropping
 
 _MOST_TRIES = 4  # each compiles the whole model, and runs all of the data
 

@@ -7,10 +7,10 @@ from mutfuzz.dialects.axes import Axes
 from mutfuzz.dialects.base import Dialect, Subject
 from mutfuzz.dialects.onnx.dialect import Onnx
 from mutfuzz.dialects.torch.dialect import Torch
-from mutfuzz.errors import MutfuzzError, Rejected
-from mutfuzz.log import dropping
 from mutfuzz.model import edit
 from mutfuzz.model.graph import Model, Values
+from mutfuzz.support.errors import MutfuzzError, Rejected
+from mutfuzz.support.log import dropping
 
 _TORCH, _ONNX = Torch(), Onnx()
 

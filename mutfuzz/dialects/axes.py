@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from mutfuzz.errors import Rejected
-from mutfuzz.log import dropping
+from mutfuzz.support.errors import Rejected
+from mutfuzz.support.log import dropping
 
 Axes = list[dict[int, str]]  # for each input, its symbols by axis
 Runner = Callable[[Sequence[Tensor]], list[Tensor]]

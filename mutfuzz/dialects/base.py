@@ -9,12 +9,12 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor
 
-from mutfuzz.config import Config
 from mutfuzz.dialects.axes import Axes, free_axes
 from mutfuzz.dialects.noise import Noise
 from mutfuzz.dialects.undefined import Filler
 from mutfuzz.model import edit
 from mutfuzz.model.calls import Callee, Differentiable, Observer
+from mutfuzz.model.config import Config
 from mutfuzz.model.graph import Model, Node, Ref, Values
 
 Declared = list[tuple[tuple[int | None, ...], torch.dtype]]  # for each input; None is a symbolic size

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mutfuzz.config import Config
 from mutfuzz.dialects.any import dialect_of
+from mutfuzz.model.config import Config
 from mutfuzz.model.edit import map_tensors
 from mutfuzz.model.graph import Branch, Model, Node, Ref, Symbol
 

@@ -12,10 +12,10 @@ import torch
 from torch import Tensor
 from torch.utils import data as torch_data
 
-from mutfuzz.errors import MutfuzzError, brief
 from mutfuzz.inputs import files, streams, usercode
 from mutfuzz.inputs.samples import NO_CLASSES, Dataset, Samples, Wanted, choose_keys, class_indices, held_out, tensor_of
 from mutfuzz.inputs.source import DataSource, file_and_function
+from mutfuzz.support.errors import MutfuzzError, brief
 
 
 def _content(path: Path, trust: bool) -> Any:

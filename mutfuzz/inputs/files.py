@@ -11,8 +11,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from mutfuzz.errors import MutfuzzError, brief
 from mutfuzz.inputs.usercode import unattended
+from mutfuzz.support.errors import MutfuzzError, brief
 
 MAX_FILE_BYTES = 16 << 30
 

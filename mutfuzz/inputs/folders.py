@@ -9,10 +9,10 @@ import torch
 from torchvision.datasets import ImageFolder
 from torchvision.datasets.folder import IMG_EXTENSIONS
 
-from mutfuzz.errors import MutfuzzError
 from mutfuzz.inputs.pictures import Preprocessing
 from mutfuzz.inputs.samples import HELD_OUT, TRAINING, Dataset, Samples, Wanted, held_out, words_of
 from mutfuzz.inputs.source import DataSource
+from mutfuzz.support.errors import MutfuzzError
 
 # Those that Pillow cannot read here are listed too, since an error is better than a smaller data set.
 _SUFFIXES = (*IMG_EXTENSIONS, *".jfif .jpe .pjpeg .jp2 .gif .pbm .pnm .tga .avif .heic .heif".split())

@@ -10,14 +10,14 @@ from torch import Tensor, nn
 from mutfuzz.dialects.any import adopt, subject_of
 from mutfuzz.dialects.base import Declared, Subject
 from mutfuzz.dialects.onnx import file as onnx_file
-from mutfuzz.errors import MutfuzzError, brief
 from mutfuzz.inputs import crashfile, files, pretrained, usercode
 from mutfuzz.inputs.data import read_inputs
 from mutfuzz.inputs.program import load_program
 from mutfuzz.inputs.source import ModelSource, file_and_function
-from mutfuzz.log import dropping
 from mutfuzz.model.limits import check_nodes, check_shape
 from mutfuzz.model.memory import like
+from mutfuzz.support.errors import MutfuzzError, brief
+from mutfuzz.support.log import dropping
 
 
 def load(source: ModelSource, from_data: Callable[[Subject], tuple[Tensor, ...] | None] | None = None) -> Subject:

@@ -6,9 +6,9 @@ import numpy as np
 from PIL import Image, ImageOps
 from torch import Tensor
 
-from mutfuzz.errors import MutfuzzError, brief
 from mutfuzz.inputs.samples import Wanted
 from mutfuzz.inputs.source import DataSource
+from mutfuzz.support.errors import MutfuzzError, brief
 
 _CROP_SHARE = 0.875
 _WHITE_16 = 65535

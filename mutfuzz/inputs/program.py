@@ -20,9 +20,9 @@ import torch
 from torch.export import ExportedProgram
 from torch.export.passes import move_to_device_pass
 
-from mutfuzz.errors import MutfuzzError
 from mutfuzz.inputs.program_text import Unsafe, check_input_keys, vetted
 from mutfuzz.model.limits import check_nodes
+from mutfuzz.support.errors import MutfuzzError
 
 _LEGACY_GRAPH = "serialized_exported_program.json"  # up to PyTorch 2.7, whose entries have no folder around them
 _DOCUMENTS = re.compile(

@@ -11,9 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mutfuzz.errors import MutfuzzError, brief
 from mutfuzz.model.limits import check_shape
 from mutfuzz.model.literals import to_tensor
+from mutfuzz.support.errors import MutfuzzError, brief
 
 HELD_OUT = ("test", "testing", "val", "valid", "validation", "dev", "eval")  # names of splits, the preferred first
 TRAINING = ("train", "training")

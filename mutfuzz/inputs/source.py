@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from mutfuzz.errors import MutfuzzError
+from mutfuzz.support.errors import MutfuzzError
 
 
 @dataclass(frozen=True)

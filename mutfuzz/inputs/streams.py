@@ -17,11 +17,11 @@ from PIL import Image
 from torch import Tensor
 from torch.utils.data import DataLoader, IterableDataset, default_collate
 
-from mutfuzz.errors import MutfuzzError
 from mutfuzz.inputs.pictures import Preprocessing
 from mutfuzz.inputs.samples import NO_CLASSES, Dataset, Samples, Wanted, choose_keys, class_indices, joined, tensor_of
 from mutfuzz.inputs.source import DataSource
 from mutfuzz.inputs.usercode import running
+from mutfuzz.support.errors import MutfuzzError
 
 _END = object()
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from mutfuzz.errors import MutfuzzError, brief, unknown
+from mutfuzz.support.errors import MutfuzzError, brief, unknown
 
 _MODULE = "mutfuzz_model"
 _ADVICE = 'Put what only a script should do under `if __name__ == "__main__":`'

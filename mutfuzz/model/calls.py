@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from mutfuzz.model.memory import copies, overlap
 from mutfuzz.model.values import tensors_in
-from mutfuzz.verdict import Kind, Part
+from mutfuzz.model.verdict import Kind, Part
 
 Differentiable = tuple[bool, ...] | None  # for each input, whether its gradient is taken; None for no backward pass
 

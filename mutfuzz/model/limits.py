@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from mutfuzz.errors import MutfuzzError
+from mutfuzz.support.errors import MutfuzzError
 
 MAX_NODES = 100_000
 MAX_ELEMENTS = 1 << 31

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from mutfuzz.dialects.onnx.catalog import VERSIONS
 from mutfuzz.dialects.onnx.catalog.kin import KIN
 from mutfuzz.dialects.torch.catalog import FAMILIES, SPECS
-from mutfuzz.errors import MutfuzzError
 from mutfuzz.model.graph import family
 from mutfuzz.mutate.recipe import NATIVE_PATTERNS, PATTERNS, Recipe, Step
+from mutfuzz.support.errors import MutfuzzError
 
 _PATTERN_SHARE = 0.35
 _PREFIXES = {

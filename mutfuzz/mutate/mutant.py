@@ -12,8 +12,6 @@ from torch import Tensor
 from mutfuzz.dialects.any import dialect_of, evaluate
 from mutfuzz.dialects.onnx.catalog import VERSIONS
 from mutfuzz.dialects.torch.catalog import FAMILIES
-from mutfuzz.errors import Rejected
-from mutfuzz.log import dropping
 from mutfuzz.model.graph import Model, Values
 from mutfuzz.mutate import torch_mutations
 from mutfuzz.mutate.draft import MISFITS
@@ -26,6 +24,8 @@ from mutfuzz.mutate.seeds import build_seed
 from mutfuzz.mutate.site import Site
 from mutfuzz.mutate.torch_draft import TorchDraft
 from mutfuzz.mutate.windows import Seed
+from mutfuzz.support.errors import Rejected
+from mutfuzz.support.log import dropping
 
 _ATTEMPTS = 10
 _FOCUS = 0.6  # how often a mutation goes where the previous one brought something in

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from mutfuzz.errors import MutfuzzError, unknown
+from mutfuzz.support.errors import MutfuzzError, unknown
 
 PREFIX = "mutfuzz/"
 Example = tuple[nn.Module, tuple[Tensor, ...]]

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, field_validator
 
 from mutfuzz.inputs.source import file_and_function, parse_shape
-from mutfuzz.yamlfile import read_mapping, validated
+from mutfuzz.support.yamlfile import read_mapping, validated
 
 # Each mutation with how often it is drawn before the search has learnt anything.
 MUTATIONS = {

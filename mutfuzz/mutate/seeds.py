@@ -11,16 +11,16 @@ from mutfuzz.dialects.base import Declared, Subject
 from mutfuzz.dialects.torch.capture import capture
 from mutfuzz.dialects.torch.execute import apply
 from mutfuzz.dialects.torch.fit import calibrate
-from mutfuzz.errors import MutfuzzError, Rejected, brief, unknown
 from mutfuzz.inputs.data import open_data
 from mutfuzz.inputs.load import load, random_inputs
 from mutfuzz.inputs.samples import Wanted
 from mutfuzz.inputs.source import DataSource, ModelSource
-from mutfuzz.log import dropping
 from mutfuzz.model.graph import Model, Node, Ref, Values
 from mutfuzz.mutate import networks
 from mutfuzz.mutate.native.seeds import converted, is_native
 from mutfuzz.mutate.recipe import SeedSpec
+from mutfuzz.support.errors import MutfuzzError, Rejected, brief, unknown
+from mutfuzz.support.log import dropping
 
 _DEFAULT_SHAPE = (1, 3, 224, 224)
 _CALIBRATION_BATCH = 8

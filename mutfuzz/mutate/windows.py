@@ -6,11 +6,11 @@ from collections.abc import Iterator
 
 from mutfuzz.dialects.any import evaluate, window
 from mutfuzz.dialects.sizes import capped, capped_with_indices
-from mutfuzz.errors import Rejected
-from mutfuzz.log import dropping
 from mutfuzz.model.edit import consumers, downstream
 from mutfuzz.model.graph import PICK, Model, Values
 from mutfuzz.mutate.native.seeds import exported, is_native
+from mutfuzz.support.errors import Rejected
+from mutfuzz.support.log import dropping
 
 _WINDOW_SIZES = (1, 1, 2, 2, 2, 3, 3, 4, 6)
 _WIDTHS = (4, 6, 7, 8, 8, 9, 12, 16, 32, 64)

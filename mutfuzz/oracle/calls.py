@@ -13,15 +13,15 @@ from torch import Tensor
 
 from mutfuzz.dialects.axes import Axes, grown
 from mutfuzz.dialects.base import Subject
-from mutfuzz.errors import Rejected
-from mutfuzz.log import dropping
 from mutfuzz.model.calls import Callee, Caller, Differentiable, Record
 from mutfuzz.model.memory import are_identical, copies
+from mutfuzz.model.verdict import LATER, RUNTIME, Kind, Outcome, Part, Symptom, Verdict
 from mutfuzz.oracle.judge import judge
 from mutfuzz.oracle.promises import Promises
 from mutfuzz.oracle.reference import InvalidModelError, Reference
 from mutfuzz.oracle.tolerance import NOISE_FACTOR
-from mutfuzz.verdict import LATER, RUNTIME, Kind, Outcome, Part, Symptom, Verdict
+from mutfuzz.support.errors import Rejected
+from mutfuzz.support.log import dropping
 
 Inputs = tuple[Tensor, ...]
 FIRST, OTHER, AGAIN = range(3)  # the calls

@@ -8,13 +8,13 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from mutfuzz.log import dropping
 from mutfuzz.model.literals import dtype_name
+from mutfuzz.model.verdict import Hint, Outcome, Symptom, Verdict
 from mutfuzz.oracle.metrics import measure
 from mutfuzz.oracle.promises import Nan
 from mutfuzz.oracle.reference import InvalidModelError, Reference
 from mutfuzz.oracle.tolerance import Tolerance, rms
-from mutfuzz.verdict import Hint, Outcome, Symptom, Verdict
+from mutfuzz.support.log import dropping
 
 _HALF = torch.finfo(torch.float16)
 _SAFE_FACTOR = 64.0  # in float16: attention and norms add up products of their values, which no result shows

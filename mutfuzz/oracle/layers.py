@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 
 from mutfuzz.dialects.any import evaluate
-from mutfuzz.errors import Rejected
-from mutfuzz.log import dropping
 from mutfuzz.model.edit import cast, consumers
 from mutfuzz.model.graph import PICK, Model
-from mutfuzz.verdict import Layer
+from mutfuzz.model.verdict import Layer
+from mutfuzz.support.errors import Rejected
+from mutfuzz.support.log import dropping
 
 _MARGIN = 64.0  # a layer agrees within this many times its own rounding error
 

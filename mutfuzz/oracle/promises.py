@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from mutfuzz.config import Config
+from mutfuzz.model.config import Config
 
 
 class Nan(Enum):

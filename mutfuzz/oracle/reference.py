@@ -11,8 +11,8 @@ from torch import Tensor
 from mutfuzz.dialects.base import Exact, Subject
 from mutfuzz.dialects.noise import JITTER_ULPS, Noise
 from mutfuzz.dialects.undefined import SHARES, Filler
-from mutfuzz.errors import Rejected
-from mutfuzz.log import dropping
+from mutfuzz.support.errors import Rejected
+from mutfuzz.support.log import dropping
 
 _DIRECTIONS = (0, 0, 1, -1, *[0] * 12)  # of the jittered runs
 

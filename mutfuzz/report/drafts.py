@@ -4,9 +4,9 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from mutfuzz.errors import MutfuzzError
-from mutfuzz.files import digest, write_file
 from mutfuzz.report.issue import BODY_LIMIT, TITLE_LIMIT, Issue
+from mutfuzz.support.errors import MutfuzzError
+from mutfuzz.support.files import digest, write_file
 
 
 def write_draft(path: Path, data: bytes, finding_id: str) -> bool:

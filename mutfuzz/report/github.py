@@ -9,8 +9,8 @@ from typing import Any
 
 import httpx
 
-from mutfuzz.errors import MutfuzzError
-from mutfuzz.log import dropping
+from mutfuzz.support.errors import MutfuzzError
+from mutfuzz.support.log import dropping
 
 API_URL = "https://api.github.com"
 _RETRIES = 4

@@ -11,10 +11,10 @@ import jinja2
 from mutfuzz.campaign.state import State
 from mutfuzz.corpus import ranking
 from mutfuzz.corpus.store import Corpus
-from mutfuzz.finding import Finding, Severity, Status
+from mutfuzz.model.finding import Finding, Severity, Status
+from mutfuzz.model.verdict import Component
 from mutfuzz.report.issue import source_url
 from mutfuzz.report.plots import over_time
-from mutfuzz.verdict import Component
 
 _WIDTH, _HEIGHT = 460, 130
 _LONGEST_SCRIPT = 20_000

@@ -4,12 +4,12 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from mutfuzz import builds
 from mutfuzz.backends import registry
 from mutfuzz.corpus.ranking import ranked
-from mutfuzz.files import digest, write_file
-from mutfuzz.finding import Finding
+from mutfuzz.model.finding import Finding
 from mutfuzz.report.markdown import inline
+from mutfuzz.support import builds
+from mutfuzz.support.files import digest, write_file
 
 NAMES = ("README.md", "FINDINGS.md")
 _SEAL = "\n<!-- mutfuzz rewrites this page while its digest is {} -->\n"

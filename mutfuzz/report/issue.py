@@ -10,14 +10,15 @@ from urllib.parse import quote, urlencode
 
 import jinja2
 
-from mutfuzz import routes, telemetry
+from mutfuzz import routes
 from mutfuzz.backends import registry
 from mutfuzz.backends.base import Tracker
-from mutfuzz.errors import without_paths
-from mutfuzz.finding import Finding
+from mutfuzz.model.finding import Finding
+from mutfuzz.model.verdict import Verdict
 from mutfuzz.report import pytorch
 from mutfuzz.report.markdown import fenced, inline, unmention
-from mutfuzz.verdict import Verdict
+from mutfuzz.support import telemetry
+from mutfuzz.support.errors import without_paths
 
 BODY_LIMIT, TITLE_LIMIT, LINK_LIMIT = 65_536, 256, 8_000
 ATTACHMENT = "repro.zip"

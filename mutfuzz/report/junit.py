@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from xml.etree import ElementTree
 
 from mutfuzz.corpus.replay import Replayed
-from mutfuzz.finding import Finding
-from mutfuzz.verdict import Verdict
+from mutfuzz.model.finding import Finding
+from mutfuzz.model.verdict import Verdict
 
 
 def junit(

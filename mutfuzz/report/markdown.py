@@ -2,7 +2,7 @@
 
 import re
 
-from mutfuzz.errors import without_paths
+from mutfuzz.support.errors import without_paths
 
 _CODE_SPAN = r"""(`[\w-][\w =(),.\[\]'"*+/:-]*`)"""
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from mutfuzz.errors import MutfuzzError
-from mutfuzz.files import write_file
-from mutfuzz.verdict import Layer
+from mutfuzz.model.verdict import Layer
+from mutfuzz.support.errors import MutfuzzError
+from mutfuzz.support.files import write_file
 
 
 def _render(figure: Figure, kind: str) -> bytes:

@@ -8,10 +8,10 @@ import sys
 
 from mutfuzz import routes
 from mutfuzz.backends.base import Tracker
-from mutfuzz.errors import without_paths
-from mutfuzz.finding import Finding
+from mutfuzz.model.finding import Finding
 from mutfuzz.model.graph import family
-from mutfuzz.verdict import Symptom
+from mutfuzz.model.verdict import Symptom
+from mutfuzz.support.errors import without_paths
 
 _SECONDS = 120
 _INDICES = {"argmax", "argmin", "argsort"}

@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable, Sequence
 
 from mutfuzz.corpus.store import Corpus
-from mutfuzz.errors import MutfuzzError
-from mutfuzz.finding import Finding
+from mutfuzz.model.finding import Finding
 from mutfuzz.report.github import GitHub, Hit, ReplyLost, keywords
 from mutfuzz.report.issue import ATTACHMENT, Issue, marker, repositories
+from mutfuzz.support.errors import MutfuzzError
 
 _CANDIDATES = 5
 _PAGES = 10

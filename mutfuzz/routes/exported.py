@@ -14,11 +14,11 @@ from mutfuzz.dialects.onnx.graph import from_onnx, graph_inputs
 from mutfuzz.dialects.onnx.runs import Plain
 from mutfuzz.dialects.onnx.subject import OnnxSubject
 from mutfuzz.dialects.torch.capture import record
-from mutfuzz.errors import Rejected, rejecting
 from mutfuzz.model.calls import Differentiable
 from mutfuzz.model.graph import Model
 from mutfuzz.model.memory import copies
 from mutfuzz.model.values import snapshot, tensors_in
+from mutfuzz.support.errors import Rejected, rejecting
 
 Runner = Callable[[Sequence[Tensor]], list[Tensor]]
 

@@ -8,11 +8,11 @@ import onnx
 import torch
 from torch import fx, nn
 
-from mutfuzz.config import MODULE_ROUTE, Config
 from mutfuzz.dialects.base import Subject
 from mutfuzz.dialects.onnx.graph import graph_inputs
 from mutfuzz.dialects.onnx.subject import with_symbols
 from mutfuzz.dialects.torch.capture import script_to_program
+from mutfuzz.model.config import MODULE_ROUTE, Config
 from mutfuzz.model.values import snapshot
 from mutfuzz.routes.exported import Exported, Module, Program, Proto, Traced
 

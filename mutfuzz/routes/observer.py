@@ -7,15 +7,15 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from mutfuzz.config import Config
 from mutfuzz.dialects.torch.dialect import construction
 from mutfuzz.dialects.torch.render import Source, indent
 from mutfuzz.model.calls import COTANGENT_SOURCE, Differentiable
+from mutfuzz.model.config import Config
 from mutfuzz.model.graph import Model
 from mutfuzz.model.literals import tensor_source
 from mutfuzz.model.memory import Layout, copies, layouts, memory_of
+from mutfuzz.model.verdict import LATER, Kind, Outcome, Part
 from mutfuzz.model.writes import effects
-from mutfuzz.verdict import LATER, Kind, Outcome, Part
 
 
 def is_needed(model: Model, config: Config, outcome: Outcome) -> bool:

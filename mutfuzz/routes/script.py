@@ -1,9 +1,9 @@
 """The lines of a script that export a model, as `exporters` does."""
 
-from mutfuzz.config import MODULE_ROUTE, Config
 from mutfuzz.dialects.any import dialect_of, evaluate
 from mutfuzz.dialects.axes import Axes
 from mutfuzz.dialects.base import Prologue
+from mutfuzz.model.config import MODULE_ROUTE, Config
 from mutfuzz.model.graph import Model
 from mutfuzz.model.literals import conversion_source
 from mutfuzz.model.text import tuple_source

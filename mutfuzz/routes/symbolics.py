@@ -4,12 +4,12 @@ from pathlib import Path
 
 import torch
 
-from mutfuzz import pycode
-from mutfuzz.config import Config
 from mutfuzz.dialects.base import Subject
-from mutfuzz.finding import Location
+from mutfuzz.model.config import Config
 from mutfuzz.model.graph import family
+from mutfuzz.model.source import Location, python_location
 from mutfuzz.routes.exporters import export
+from mutfuzz.support import pycode
 
 _FILES = r"/torch/onnx/.*symbolic_opset\d+\.py"
 
@@ -22,6 +22,6 @@ def locate(subject: Subject, config: Config, operator: str) -> Location | None:
         export(subject, config)
     calls = [call for call in root.inner if not call.name.startswith("prim_")]
     package = Path(torch.__file__).parent
-    places = list({(c.file, c.line): pycode.location(c.file, c.line, package) for c in calls}.values())
+    places = list({(c.file, c.line): python_location(c.file, c.line, package) for c in calls}.values())
     named = [place for place in places if family(place.source.function) == operator]
     return next((fitting[0] for fitting in (named, places) if len(fitting) == 1), None)

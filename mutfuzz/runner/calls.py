@@ -9,15 +9,15 @@ from torch import Tensor
 from mutfuzz.backends.base import Copying, Executable, Stateful
 from mutfuzz.backends.monitor import Monitor
 from mutfuzz.backends.registry import backend_of
-from mutfuzz.config import Config
 from mutfuzz.dialects.any import dialect_of
-from mutfuzz.errors import Rejected, rejecting
-from mutfuzz.log import dropping
 from mutfuzz.model.calls import Callee, Caller
+from mutfuzz.model.config import Config
+from mutfuzz.model.verdict import LATER, REFERENCE, RUNTIME, Kind, Outcome, Part, Symptom, Verdict
 from mutfuzz.oracle.calls import AGAIN, FIRST, OTHER, Comparison, Expected, damage, in_a_later_call, later_inputs
 from mutfuzz.oracle.reference import InvalidModelError, Reference
 from mutfuzz.routes.exported import Exported
-from mutfuzz.verdict import LATER, REFERENCE, RUNTIME, Kind, Outcome, Part, Symptom, Verdict
+from mutfuzz.support.errors import Rejected, rejecting
+from mutfuzz.support.log import dropping
 
 _SLOW_SECONDS = 0.02  # a campaign calls a model that takes longer only once
 

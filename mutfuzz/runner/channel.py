@@ -14,7 +14,7 @@ from typing import IO, Any
 
 import psutil
 
-import mutfuzz.log
+import mutfuzz.support.log
 from mutfuzz.backends import registry
 
 
@@ -74,7 +74,7 @@ def spawn(
             stdin=subprocess.PIPE,
             stdout=log or subprocess.DEVNULL,
             stderr=log,
-            pass_fds=[theirs.fileno(), *([slate.descriptor] if slate else []), *mutfuzz.log.descriptors()],
+            pass_fds=[theirs.fileno(), *([slate.descriptor] if slate else []), *mutfuzz.support.log.descriptors()],
             start_new_session=True,
             env={**os.environ, **one_thread(), "PYTHONHASHSEED": "0", "PYTHONPATH": search_path, **(env or {})},
         )

@@ -13,20 +13,20 @@ from mutfuzz.backends import choice, registry
 from mutfuzz.backends.base import Accusation, Executable, Payload, Witness
 from mutfuzz.backends.monitor import Monitor, Probe
 from mutfuzz.backends.registry import backend_of
-from mutfuzz.config import Config
-from mutfuzz.errors import MutfuzzError, Rejected, brief, rejecting
-from mutfuzz.evidence import Blame, Kernel, Rewrite, Trigger
-from mutfuzz.finding import Location
-from mutfuzz.log import dropping
+from mutfuzz.model.config import Config
+from mutfuzz.model.evidence import Blame, Kernel, Rewrite, Trigger
 from mutfuzz.model.graph import Model, Node, Ref
 from mutfuzz.model.literals import to_array
+from mutfuzz.model.source import Location
+from mutfuzz.model.verdict import RUNTIME, Component, Device, Layer, Outcome, Verdict
 from mutfuzz.oracle.judge import judge
-from mutfuzz.raised import Raised
 from mutfuzz.routes import symbolics
 from mutfuzz.routes.exported import Exported
 from mutfuzz.runner.calls import Stopped, precision
 from mutfuzz.runner.trial import trial_of
-from mutfuzz.verdict import RUNTIME, Component, Device, Layer, Outcome, Verdict
+from mutfuzz.support.errors import MutfuzzError, Rejected, brief, rejecting
+from mutfuzz.support.log import dropping
+from mutfuzz.support.raised import Raised
 
 
 def _exported(monitor: Monitor, model: Model, config: Config) -> Exported:

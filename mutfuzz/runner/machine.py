@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from mutfuzz.log import dropping
+from mutfuzz.support.log import dropping
 
 _MEMORY_PER_JOB = 3 << 30  # the seeds, the warm compiler, and room for a test
 

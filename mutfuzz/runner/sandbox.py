@@ -14,26 +14,31 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import send_handle
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar, TypeVarTuple, cast
 
 import psutil
 
 from mutfuzz.backends.choice import unless_discarded
-from mutfuzz.backends.monitor import Probe
+from mutfuzz.backends.monitor import Monitor, Probe
 from mutfuzz.backends.registry import backend_of
-from mutfuzz.config import Config
-from mutfuzz.errors import MutfuzzError, without_paths
-from mutfuzz.raised import Raised
+from mutfuzz.model.config import Config
+from mutfuzz.model.verdict import CODEGEN, EXPORTER, REFERENCE, RUNTIME, Device, Outcome, Symptom, Verdict
 from mutfuzz.runner import channel, interrupts
-from mutfuzz.verdict import CODEGEN, EXPORTER, REFERENCE, RUNTIME, Device, Outcome, Symptom, Verdict
+from mutfuzz.runner.remote import jobs
+from mutfuzz.support.errors import MutfuzzError, without_paths
+from mutfuzz.support.raised import Raised
 
 if TYPE_CHECKING:
     from mutfuzz.model.graph import Model
+
+Arguments = TypeVarTuple("Arguments")
+Answer = TypeVar("Answer")
 
 _log = logging.getLogger(__name__)
 _POLL_SECONDS = 0.05
 STARTING = "starting the compiler"  # what `on_wait` gets before there is a stage
 START_SECONDS = 600.0
+_LAST_WORDS_BYTES = 2000
 _JOBS_PER_CHILD = 300  # compilers and exporters leak
 _PATIENCE = 4  # a timeout counts only if it repeats with a limit this many times as long
 
@@ -169,9 +174,13 @@ class Sandbox:
             return None
 
     def call(
-        self, job: str, *arguments: Any, seconds: float | None = None, progress: Callable[[Any], None] | None = None
-    ) -> Any:
-        """Run `module:function`, or a function of `jobs`. `seconds` limits the time between progress reports."""
+        self,
+        job: Callable[[Monitor, *Arguments], Answer],
+        *arguments: *Arguments,
+        seconds: float | None = None,
+        progress: Callable[[Any], None] | None = None,
+    ) -> Answer:
+        """Run a module's function in the child. `seconds` limits the time between progress reports."""
         if self._child and (self._jobs >= _JOBS_PER_CHILD or self._child[1].poll()):
             self.refresh()
         process, connection = self._child or self._fork()
@@ -182,7 +191,7 @@ class Sandbox:
         deadline = time.monotonic() + seconds
         try:
             self.on_wait(stage())
-            channel.send(connection, (job if ":" in job else f"mutfuzz.runner.jobs:{job}", arguments, os.getcwd()))
+            channel.send(connection, (job.__module__, job.__name__, arguments, os.getcwd()))
             while True:
                 if not connection.poll(_POLL_SECONDS):
                     self.on_wait(stage())
@@ -215,24 +224,24 @@ class Sandbox:
             raise
         if kind == "error":
             raise value
-        return value
+        return cast(Answer, value)
 
     def device(self, config: Config) -> Device:
         """Where the configuration's kernels run on this machine."""
         key = config.backend, config.target, config.device
         if config.cuda and key not in self._devices:
-            self._devices[key] = self.call("device", config)
+            self._devices[key] = self.call(jobs.device, config)
         return self._devices.get(key, Device.CPU)
 
     def judge(
         self,
-        job: str,
-        *arguments: Any,
+        job: Callable[[Monitor, *Arguments], Answer],
+        *arguments: *Arguments,
         seconds: float,
         progress: Callable[[Any], None] | None = None,
         config: Config | None = None,
         is_patient: bool = True,
-    ) -> Any:
+    ) -> Answer | Outcome:
         """`call`, with a death as the outcome. A kill from outside has to happen twice, and if `is_patient` a hang too.
 
         With the `config` that the job runs, what is due to its device is no finding.
@@ -267,8 +276,8 @@ class Sandbox:
         seconds = self.limits.time_for(len(model.nodes)) * (glance or 1.0)
         self._deadline = deadline
         try:
-            outcome: Outcome = self.judge(
-                "test",
+            outcome = self.judge(
+                jobs.test,
                 model,
                 config,
                 probe or Probe(),
@@ -297,8 +306,10 @@ class Sandbox:
 
     def _last_words(self) -> str:
         size = os.fstat(self._log.fileno()).st_size
-        lines = os.pread(self._log.fileno(), 2000, max(0, size - 2000)).decode(errors="replace").splitlines()
-        lines = lines[size > 2000 :]  # the first may be cut
+        start = max(0, size - _LAST_WORDS_BYTES)
+        lines = os.pread(self._log.fileno(), _LAST_WORDS_BYTES, start).decode(errors="replace").splitlines()
+        if start:
+            lines = lines[1:]  # the first may be cut
         words = [line for line in lines if not line.startswith("!!!") and '", line ' not in line]  # not a backtrace
         return without_paths(words[-1])[:200] if words else ""
 

@@ -14,23 +14,23 @@ from mutfuzz.backends.base import Executable
 from mutfuzz.backends.choice import quick, unless_discarded, unoptimized
 from mutfuzz.backends.monitor import DeepEnough, Monitor, Probe
 from mutfuzz.backends.registry import backend_of
-from mutfuzz.config import Config
 from mutfuzz.dialects.any import subject_of
 from mutfuzz.dialects.base import Subject
-from mutfuzz.errors import MutfuzzError, Rejected, brief, rejecting, without_paths
-from mutfuzz.log import dropping
+from mutfuzz.model.config import Config
 from mutfuzz.model.edit import fingerprint
 from mutfuzz.model.graph import Model
 from mutfuzz.model.values import snapshot
+from mutfuzz.model.verdict import EXPORTER, IMPORTER, REFERENCE, RUNTIME, Hint, Layer, Outcome, Symptom, Verdict
 from mutfuzz.oracle.judge import judge
 from mutfuzz.oracle.layers import Tracker
 from mutfuzz.oracle.reference import InvalidModelError, Reference
-from mutfuzz.raised import Raised
 from mutfuzz.routes.exported import Exported
 from mutfuzz.routes.exporters import export, export_key
 from mutfuzz.runner.calls import Calls, Stopped, callee_of, misuse, precision
 from mutfuzz.runner.umpire import third_opinion
-from mutfuzz.verdict import EXPORTER, IMPORTER, REFERENCE, RUNTIME, Hint, Layer, Outcome, Symptom, Verdict
+from mutfuzz.support.errors import MutfuzzError, Rejected, brief, rejecting, without_paths
+from mutfuzz.support.log import dropping
+from mutfuzz.support.raised import Raised
 
 _log = logging.getLogger(__name__)
 _KEPT_TRIALS = 3

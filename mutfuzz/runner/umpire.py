@@ -11,13 +11,13 @@ from torch import Tensor
 from mutfuzz.backends.choice import quick
 from mutfuzz.backends.monitor import Monitor
 from mutfuzz.backends.registry import backend_of
-from mutfuzz.config import Config
 from mutfuzz.dialects.base import Subject
-from mutfuzz.errors import Rejected, rejecting
-from mutfuzz.log import dropping
+from mutfuzz.model.config import Config
 from mutfuzz.model.literals import Array, to_array, to_tensor
 from mutfuzz.routes.exported import Exported
 from mutfuzz.routes.exporters import export
+from mutfuzz.support.errors import Rejected, rejecting
+from mutfuzz.support.log import dropping
 
 _asked: list[tuple[Exported, Config]] = []  # a forked child inherits the question, and only the answer is sent
 

@@ -14,13 +14,13 @@ import warnings
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle
 
-from mutfuzz import forking, log
 from mutfuzz.backends import registry
 from mutfuzz.backends.monitor import Monitor
-from mutfuzz.config import Config
-from mutfuzz.errors import MutfuzzError, brief
+from mutfuzz.model.config import Config
+from mutfuzz.model.verdict import Verdict
 from mutfuzz.runner.channel import Slate, end_with_parent, receive, send
-from mutfuzz.verdict import Verdict
+from mutfuzz.support import forking, log
+from mutfuzz.support.errors import MutfuzzError, brief
 
 
 def _warm_up(backends: list[str], routes: list[str]) -> None:
@@ -44,9 +44,8 @@ def _warm_up(backends: list[str], routes: list[str]) -> None:
 
 def _serve(connection: Connection, stage: Slate) -> None:
     while True:
-        job, arguments, folder = receive(connection)
+        module, name, arguments, folder = receive(connection)
         os.chdir(folder)  # users' paths are relative to the caller's
-        module, name = job.split(":")
         monitor = Monitor(stage.write, lambda value: send(connection, ("progress", value)))
         try:
             send(connection, ("result", getattr(importlib.import_module(module), name)(monitor, *arguments)))

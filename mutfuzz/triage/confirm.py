@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 from mutfuzz.backends import choice
 from mutfuzz.backends.registry import backend_of
 from mutfuzz.backends.script import script
-from mutfuzz.config import Config
 from mutfuzz.dialects.any import dialect_of
+from mutfuzz.model.config import Config
 from mutfuzz.model.graph import Model
+from mutfuzz.model.verdict import Outcome, Symptom, Verdict, are_worded_alike
+from mutfuzz.runner.remote import jobs
 from mutfuzz.runner.sandbox import Died
 from mutfuzz.triage.reduce.below import with_traces
 from mutfuzz.triage.reduce.problem import Problem, same_failure
-from mutfuzz.verdict import Outcome, Symptom, Verdict, are_worded_alike
 
 _log = logging.getLogger(__name__)
 _TRIES = 4
@@ -74,7 +75,7 @@ def _repeated(problem: Problem, config: Config) -> Confirmed | None:
 def _script(problem: Problem, config: Config, outcome: Outcome, renamed: Model | None = None) -> str:
     model, sandbox = renamed or problem.model, problem.prober.sandbox
     config = with_traces(problem, config)
-    used = sandbox.call("used_inputs", problem.model, config)
+    used = sandbox.call(jobs.used_inputs, problem.model, config)
     return script(model, config, outcome, used, 2 * sandbox.limits.time_for(len(model.nodes)), sandbox.limits.memory)
 
 
@@ -84,7 +85,7 @@ def _shows(problem: Problem, found: Confirmed) -> bool:
     sandbox.refresh()
     try:
         seconds = sandbox.limits.time_for(40 + 3 * len(problem.model.nodes))
-        printed, raised = sandbox.call("script", found.script, found.config, seconds=seconds)
+        printed, raised = sandbox.call(jobs.script, found.script, found.config, seconds=seconds)
     except Died as died:
         if outcome.symptom == Symptom.HUNG:  # the script's own guard ends it with status 1
             return died.symptom == Symptom.HUNG or died.status == 1

@@ -8,11 +8,12 @@ from enum import Enum, auto
 
 from mutfuzz.backends import choice
 from mutfuzz.backends.registry import backend_of
-from mutfuzz.config import Config
 from mutfuzz.dialects.any import dialect_of, evaluate, runs
-from mutfuzz.finding import ANY_FRONTEND, ANY_OPERATOR, Entry, Pattern
 from mutfuzz.inputs.crashfile import Crash
+from mutfuzz.model.config import Config
+from mutfuzz.model.finding import ANY_FRONTEND, ANY_OPERATOR, Entry, Pattern
 from mutfuzz.model.graph import Model, Node
+from mutfuzz.model.verdict import Outcome, Verdict
 from mutfuzz.runner import interrupts
 from mutfuzz.runner.sandbox import OutOfTime
 from mutfuzz.triage import confirm, record
@@ -26,7 +27,6 @@ from mutfuzz.triage.reduce import passes
 from mutfuzz.triage.reduce.pieces import pieces
 from mutfuzz.triage.reduce.problem import SMALL, Prober, Problem
 from mutfuzz.triage.reduce.refusals import refused
-from mutfuzz.verdict import Outcome, Verdict
 
 LEAST_EXCESS = 2.0  # a campaign stores no error that is within twice the tolerance
 _FLAKY_ATTEMPTS = 3

@@ -5,18 +5,19 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
 
-from torch import Tensor
-
 from mutfuzz.backends import choice
 from mutfuzz.backends.registry import backend_of
 from mutfuzz.backends.versions import environment_of, revision
 from mutfuzz.dialects.any import dialect_of
-from mutfuzz.evidence import Blame
-from mutfuzz.finding import Cell, Entry, Finding, Location
 from mutfuzz.inputs import crashfile
 from mutfuzz.inputs.crashfile import Crash
-from mutfuzz.log import dropping
+from mutfuzz.model.evidence import Blame
+from mutfuzz.model.finding import Cell, Entry, Finding
+from mutfuzz.model.source import Location
+from mutfuzz.model.verdict import LATER, RUNTIME, Component, Symptom, Verdict
+from mutfuzz.runner.remote import jobs
 from mutfuzz.runner.sandbox import Died, OutOfTime
+from mutfuzz.support.log import dropping
 from mutfuzz.triage.confirm import Confirmed
 from mutfuzz.triage.identify import rules
 from mutfuzz.triage.identify.gather import Identity
@@ -25,7 +26,6 @@ from mutfuzz.triage.localize.blame import blame, where_it_shows
 from mutfuzz.triage.localize.title import title
 from mutfuzz.triage.localize.workaround import workaround
 from mutfuzz.triage.reduce.problem import Problem
-from mutfuzz.verdict import LATER, RUNTIME, Component, Symptom, Verdict
 
 _SHOWN_VALUES = 48
 _MOST_ORIGINAL_BYTES = 2 << 20
@@ -38,7 +38,7 @@ def _samples(problem: Problem) -> list[list[float | None]]:
         return [[], []]
     with dropping("no values to show", Died, IndexError):
         is_exporter = outcome.verdict == Verdict.EXPORTER_BUG
-        pair: list[list[Tensor]] = problem.prober.sandbox.call("outputs", problem.model, problem.config, is_exporter)
+        pair = problem.prober.sandbox.call(jobs.outputs, problem.model, problem.config, is_exporter)
         expected, actual = (tensors[outcome.output].double().flatten() for tensors in pair)
         worst = int((expected - actual).abs().nan_to_num(math.inf).argmax())
         start = max(0, min(worst - _SHOWN_VALUES // 2, len(expected) - _SHOWN_VALUES))
@@ -52,7 +52,7 @@ def _kernel(problem: Problem) -> str | None:
         return None
     with dropping("no kernel to quote", Died):
         sandbox = problem.prober.sandbox
-        source: str | None = sandbox.call("faulty_kernel", problem.model, problem.config, problem.outcome.message)
+        source: str | None = sandbox.call(jobs.faulty_kernel, problem.model, problem.config, problem.outcome.message)
         return source
     return None
 

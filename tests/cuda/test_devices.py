@@ -11,11 +11,12 @@ from mutfuzz.backends.tvm import errors
 from mutfuzz.backends.tvm.cuda import devices, toolchain
 from mutfuzz.campaign.coordinator import run_campaign
 from mutfuzz.campaign.settings import load_settings
-from mutfuzz.config import Config
-from mutfuzz.raised import Raised
+from mutfuzz.model.config import Config
+from mutfuzz.model.verdict import RUNTIME, Device, Symptom, Verdict
 from mutfuzz.runner.machine import visible_gpus
+from mutfuzz.runner.remote import jobs
 from mutfuzz.runner.sandbox import Died
-from mutfuzz.verdict import RUNTIME, Device, Symptom, Verdict
+from mutfuzz.support.raised import Raised
 from tests.cuda import models
 from tests.helpers import graph
 
@@ -120,7 +121,7 @@ def test_the_errors_that_nvidia_documents_for_fast_math_are_tolerated(sandbox, f
 
     def verdict(factor, target):
         actual = (function(x.double()) * (1 + factor * relative) + factor * absolute).float()
-        return sandbox.call("compare", model, Config("onnx", target=target), [actual]).verdict
+        return sandbox.call(jobs.compare, model, Config("onnx", target=target), [actual]).verdict
 
     assert (verdict(1, "cuda"), verdict(2000, "cuda")) == ("pass", "wrong-result")
     if function is torch.tanh:
@@ -141,11 +142,11 @@ def test_the_errors_that_nvidia_documents_for_fast_math_are_tolerated(sandbox, f
 def test_flushed_denormals_raise_no_false_alarm(sandbox, function, x):
     model, config = graph(function, shape=x.shape), EMULATED.but(route="export", opt=0)
     model.inputs[next(iter(model.inputs))].copy_(x)
-    (expected,), (actual,) = sandbox.call("outputs", model, config, False)
+    (expected,), (actual,) = sandbox.call(jobs.outputs, model, config, False)
     assert not torch.allclose(actual, expected, rtol=0.005, atol=0)
     assert sandbox.test(model, config).verdict == "pass"
     actual[-1] = 1.01 * actual[-1] + 0.01
-    assert sandbox.call("compare", model, config, [actual]).verdict == "wrong-result"
+    assert sandbox.call(jobs.compare, model, config, [actual]).verdict == "wrong-result"
 
 
 class Machine(SimulatedPool):

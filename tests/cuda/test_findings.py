@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 import mutfuzz
-from mutfuzz.config import Config
 from mutfuzz.corpus.replay import Environment
+from mutfuzz.model.config import Config
 from mutfuzz.triage.localize.blame import blame
 from mutfuzz.triage.reduce.problem import Prober, Problem
 from tests.cuda import models

@@ -9,10 +9,11 @@ from torch import nn
 
 import mutfuzz
 from mutfuzz.backends.tvm.cuda import toolchain
-from mutfuzz.config import Config
 from mutfuzz.corpus.replay import Environment
-from mutfuzz.errors import MutfuzzError
+from mutfuzz.model.config import Config
 from mutfuzz.runner.machine import visible_gpus
+from mutfuzz.runner.remote import jobs
+from mutfuzz.support.errors import MutfuzzError
 from tests.cuda import models
 from tests.helpers import graph, real_defect
 
@@ -45,7 +46,7 @@ def test_kernels_reach_the_driver_from_a_forked_process(gpu_sandbox, driver, con
     outcome = gpu_sandbox.test(models.healthy(), config)
     assert (outcome.verdict, outcome.device) == ("pass", "gpu")
     assert driver.events == {"initialized", "launched"}
-    assert gpu_sandbox.call("devices") == ["Stand-in Laptop GPU"]
+    assert gpu_sandbox.call(jobs.devices) == ["Stand-in Laptop GPU"]
 
 
 @pytest.mark.parametrize(("device", "verdict"), [("emulated", "pass"), ("none", "not-run")])
@@ -57,7 +58,7 @@ def test_the_gpu_is_left_alone_on_request(gpu_sandbox, driver, device, verdict):
 def test_code_for_another_gpu_is_not_run(gpu_sandbox):
     assert gpu_sandbox.test(models.healthy(), for_arch("sm_80")).verdict == "not-run"
     with pytest.raises(MutfuzzError, match="is sm_90, and cannot run code for sm_80"):
-        gpu_sandbox.call("validate", [for_arch("sm_80", device="gpu")])
+        gpu_sandbox.call(jobs.validate, [for_arch("sm_80", device="gpu")])
 
 
 @pytest.mark.parametrize(("fault", "words"), [("busy", "busy or unavailable"), ("ecc", "ECC")])

@@ -1,6 +1,6 @@
-from mutfuzz.evidence import Blame, Trigger
+from mutfuzz.model.evidence import Blame, Trigger
 from mutfuzz.model.values import tensors_in
-from mutfuzz.verdict import Component
+from mutfuzz.model.verdict import Component
 from tests.toy import machine
 
 

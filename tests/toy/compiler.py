@@ -2,8 +2,8 @@ import copy
 from dataclasses import dataclass
 
 from mutfuzz.backends.monitor import IllFormed
-from mutfuzz.errors import MutfuzzError
 from mutfuzz.model.calls import Callee
+from mutfuzz.support.errors import MutfuzzError
 from tests.toy import faults, machine, space
 
 

@@ -1,4 +1,4 @@
-from mutfuzz.verdict import Hint, Outcome, Symptom, Verdict
+from mutfuzz.model.verdict import Hint, Outcome, Symptom, Verdict
 
 
 def read(raised):

@@ -1,7 +1,7 @@
 from mutfuzz.backends.monitor import Step
-from mutfuzz.errors import MutfuzzError
-from mutfuzz.options import Option
-from mutfuzz.verdict import Component
+from mutfuzz.model.options import Option
+from mutfuzz.model.verdict import Component
+from mutfuzz.support.errors import MutfuzzError
 
 POLISH = Option("polish", True, "Polish the code.", quick=False)
 FAULT = Option("fault", "", "One of `faults`, in every call.")

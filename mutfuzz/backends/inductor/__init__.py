@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mutfuzz.backends.base import About, Tracker
 from mutfuzz.backends.inductor.space import takes_other_sizes
-from mutfuzz.config import Config
+from mutfuzz.model.config import Config
 from mutfuzz.oracle.promises import Nan, Promises
 
 # Its own folder, since old kernels are deleted from it.

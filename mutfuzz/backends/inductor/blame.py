@@ -9,12 +9,12 @@ from torch._inductor.compiler_bisector import BisectionResult, CompilerBisector
 from mutfuzz.backends.base import Witness
 from mutfuzz.backends.inductor import compiler
 from mutfuzz.backends.monitor import Monitor
-from mutfuzz.config import Config
-from mutfuzz.errors import Rejected, rejecting
-from mutfuzz.evidence import Blame
-from mutfuzz.log import dropping
+from mutfuzz.model.config import Config
+from mutfuzz.model.evidence import Blame
+from mutfuzz.model.verdict import Component
 from mutfuzz.routes.exported import Exported
-from mutfuzz.verdict import Component
+from mutfuzz.support.errors import Rejected, rejecting
+from mutfuzz.support.log import dropping
 
 # By the bisector's names for a subsystem, or else for a backend.
 _PLACES = {

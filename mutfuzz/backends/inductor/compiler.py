@@ -13,11 +13,11 @@ from torch._inductor.exc import InvalidCxxCompiler
 from mutfuzz.backends.function import Function
 from mutfuzz.backends.inductor import CACHE, space
 from mutfuzz.backends.monitor import Monitor, Step
-from mutfuzz.config import Config
-from mutfuzz.errors import MutfuzzError
 from mutfuzz.model.calls import Callee, Caller
+from mutfuzz.model.config import Config
+from mutfuzz.model.verdict import Component
 from mutfuzz.routes.exported import Exported
-from mutfuzz.verdict import Component
+from mutfuzz.support.errors import MutfuzzError
 
 _FREEZE = Step(space.FREEZING, Component.PASS, optional=True)
 _COMPILE = Step("torch.compile", Component.PASS)

@@ -2,9 +2,9 @@
 
 import re
 
-from mutfuzz.errors import without_paths
-from mutfuzz.raised import Frame, Raised
-from mutfuzz.verdict import Hint, Outcome, Symptom, Verdict
+from mutfuzz.model.verdict import Hint, Outcome, Symptom, Verdict
+from mutfuzz.support.errors import without_paths
+from mutfuzz.support.raised import Frame, Raised
 
 _LONGEST_MESSAGE = 600
 # Where the default, without `fullgraph`, would break the graph and run that part eagerly.

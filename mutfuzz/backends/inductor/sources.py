@@ -8,14 +8,13 @@ import torch
 from torch._inductor.decomposition import select_decomp_table
 from torch._inductor.lowering import lowerings
 
-from mutfuzz import pycode
 from mutfuzz.backends.base import Accusation
 from mutfuzz.backends.inductor import errors
-from mutfuzz.config import Config
-from mutfuzz.evidence import Blame
-from mutfuzz.finding import Location
+from mutfuzz.model.config import Config
+from mutfuzz.model.evidence import Blame
+from mutfuzz.model.source import Location, python_location
+from mutfuzz.model.verdict import Component
 from mutfuzz.routes.exported import Exported
-from mutfuzz.verdict import Component
 
 _PACKAGE = Path(torch.__file__).parent
 
@@ -23,7 +22,7 @@ _PACKAGE = Path(torch.__file__).parent
 def locate(exported: Exported, config: Config, accusation: Accusation) -> Location | None:
     outcome, blame = accusation.outcome, accusation.blame
     if outcome.site and (frame := errors.place(outcome.frames)):
-        return pycode.location(frame.file, frame.line, _PACKAGE)
+        return python_location(frame.file, frame.line, _PACKAGE)
     tables: dict[Component, Any] = {Component.OPERATOR: select_decomp_table(), Component.LOWERING: lowerings}
     name = f"aten.{(blame.culprit or '').removeprefix('aten.')}"
     found = {
@@ -33,7 +32,7 @@ def locate(exported: Exported, config: Config, accusation: Accusation) -> Locati
     }
     code = getattr(found.pop(), "__code__", None) if len(found) == 1 else None
     is_own = code and not code.co_qualname.startswith(("make_", "register_"))  # those serve many operators
-    return pycode.location(code.co_filename, code.co_firstlineno, _PACKAGE) if code and is_own else None
+    return python_location(code.co_filename, code.co_firstlineno, _PACKAGE) if code and is_own else None
 
 
 def diff(exported: Exported, config: Config, blame: Blame) -> str | None:

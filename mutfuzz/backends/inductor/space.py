@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from mutfuzz.backends.base import Feed, Variation
-from mutfuzz.config import MODULE_ROUTE, Config
-from mutfuzz.errors import MutfuzzError
-from mutfuzz.options import Option
+from mutfuzz.model.config import MODULE_ROUTE, Config
+from mutfuzz.model.options import Option
+from mutfuzz.support.errors import MutfuzzError
 
 RECOMPILE = Option(
     "recompile", True, "torch.compile: make a call with other sizes, which it compiles anew with symbols.", quick=False

@@ -1,7 +1,7 @@
 """ONNX Runtime's graph optimizers and CPU kernels."""
 
 from mutfuzz.backends.base import About, Tracker
-from mutfuzz.finding import Finding
+from mutfuzz.model.finding import Finding
 
 # The fields of its form for general issues.
 _ISSUE = """{% extends "issue.md" %}

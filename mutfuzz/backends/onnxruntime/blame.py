@@ -1,10 +1,10 @@
 """What is left once bisection has cleared every optimizer."""
 
 from mutfuzz.backends.base import Witness
-from mutfuzz.config import Config
-from mutfuzz.evidence import Blame
+from mutfuzz.model.config import Config
+from mutfuzz.model.evidence import Blame
+from mutfuzz.model.verdict import Component
 from mutfuzz.routes.exported import Exported
-from mutfuzz.verdict import Component
 
 KERNEL = "a kernel"
 

@@ -17,15 +17,15 @@ from mutfuzz.backends.monitor import Monitor, Step
 from mutfuzz.backends.onnxruntime import saturation, space
 from mutfuzz.backends.onnxruntime.optimizers import BY_NAME
 from mutfuzz.backends.onnxruntime.script import LEVEL_NAMES
-from mutfuzz.config import Config
 from mutfuzz.dialects.noise import REQUANTIZED
 from mutfuzz.dialects.onnx.graph import feed
-from mutfuzz.errors import MutfuzzError, unknown
 from mutfuzz.model.calls import Callee
+from mutfuzz.model.config import Config
 from mutfuzz.model.graph import leaves
 from mutfuzz.model.literals import to_tensor
+from mutfuzz.model.verdict import Component
 from mutfuzz.routes.exported import Exported
-from mutfuzz.verdict import Component
+from mutfuzz.support.errors import MutfuzzError, unknown
 
 SESSION = Step("session", Component.OPERATOR)
 _INFO, _FATAL = 1, 4

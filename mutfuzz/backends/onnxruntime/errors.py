@@ -2,9 +2,9 @@
 
 import re
 
-from mutfuzz.errors import without_paths
-from mutfuzz.raised import Raised
-from mutfuzz.verdict import Hint, Outcome, Symptom, Verdict
+from mutfuzz.model.verdict import Hint, Outcome, Symptom, Verdict
+from mutfuzz.support.errors import without_paths
+from mutfuzz.support.raised import Raised
 
 _LONGEST_MESSAGE = 600
 # File, line and function. The function's signature ends at the last bracket before the check's own words.

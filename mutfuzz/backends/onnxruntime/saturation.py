@@ -11,8 +11,8 @@ from mutfuzz.dialects.onnx.kernels import as_deployed
 from mutfuzz.dialects.onnx.runs import Plain
 from mutfuzz.dialects.onnx.saturation import may_saturate
 from mutfuzz.dialects.onnx.walk import walk
-from mutfuzz.errors import Rejected
-from mutfuzz.log import dropping
+from mutfuzz.support.errors import Rejected
+from mutfuzz.support.log import dropping
 
 SATURATES = torch.cpu._is_avx2_supported() and not torch.cpu._is_vnni_supported()
 

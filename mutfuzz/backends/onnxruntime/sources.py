@@ -8,9 +8,9 @@ from mutfuzz.backends.base import Accusation
 from mutfuzz.backends.diffs import short_diff
 from mutfuzz.backends.onnxruntime import compiler, space
 from mutfuzz.backends.onnxruntime.optimizers import BY_NAME
-from mutfuzz.config import Config
-from mutfuzz.evidence import Blame
-from mutfuzz.finding import Location, Source
+from mutfuzz.model.config import Config
+from mutfuzz.model.evidence import Blame
+from mutfuzz.model.source import Location, Source
 from mutfuzz.routes.exported import Exported
 
 

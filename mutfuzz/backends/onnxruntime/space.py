@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from mutfuzz.backends.base import Feed, Native, Variation
 from mutfuzz.backends.onnxruntime.optimizers import BASIC, BY_NAME, EXTENDED, LAYOUT
-from mutfuzz.config import Config
-from mutfuzz.errors import MutfuzzError
-from mutfuzz.options import Option
+from mutfuzz.model.config import Config
+from mutfuzz.model.options import Option
+from mutfuzz.support.errors import MutfuzzError
 
 DISABLE = Option[tuple[str, ...]](
     "disable",

@@ -7,10 +7,10 @@ from packaging.specifiers import SpecifierSet
 
 from mutfuzz.backends.base import About, Tracker
 from mutfuzz.backends.versions import NOT_INSTALLED, version
-from mutfuzz.config import Config
-from mutfuzz.finding import Finding
+from mutfuzz.model.config import Config
+from mutfuzz.model.finding import Finding
+from mutfuzz.model.verdict import Component
 from mutfuzz.oracle.promises import Nan, Promises
-from mutfuzz.verdict import Component
 
 # TVM accepts any later FFI library, but its binaries fit only these.
 _GOOD_FFI = {"0.27": SpecifierSet("<0.1.15")}

@@ -5,8 +5,8 @@ from typing import Any
 from tvm import relax
 
 from mutfuzz.backends.monitor import IllFormed, Monitor, Step
-from mutfuzz.raised import Raised
-from mutfuzz.verdict import Component
+from mutfuzz.model.verdict import Component
+from mutfuzz.support.raised import Raised
 
 
 class Audit:

@@ -20,14 +20,14 @@ from mutfuzz.backends.tvm.importers import imported
 from mutfuzz.backends.tvm.interpreter import Interpreter, bindings_of, dtype_of, operator_of
 from mutfuzz.backends.tvm.semantics import ELEMENTWISE, OutOfBounds
 from mutfuzz.backends.tvm.typed import TensorType
-from mutfuzz.config import Config
-from mutfuzz.errors import Rejected, brief, rejecting
-from mutfuzz.evidence import Blame, Kernel, Rewrite, Trigger
-from mutfuzz.log import dropping
+from mutfuzz.model.config import Config
+from mutfuzz.model.evidence import Blame, Kernel, Rewrite, Trigger
 from mutfuzz.model.values import tensors_in
-from mutfuzz.raised import Raised
+from mutfuzz.model.verdict import Component, Outcome, Symptom, Verdict
 from mutfuzz.routes.exported import Exported
-from mutfuzz.verdict import Component, Outcome, Symptom, Verdict
+from mutfuzz.support.errors import Rejected, brief, rejecting
+from mutfuzz.support.log import dropping
+from mutfuzz.support.raised import Raised
 
 _log = logging.getLogger(__name__)
 _PRODUCT, _IN_PLACE_PASS = "relax.matmul", "DataflowUseInplaceCalls"

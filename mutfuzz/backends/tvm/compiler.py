@@ -21,10 +21,10 @@ from mutfuzz.backends.tvm.cuda import kernels as cuda
 from mutfuzz.backends.tvm.cuda import rules
 from mutfuzz.backends.tvm.executable import Executable
 from mutfuzz.backends.tvm.importers import imported
-from mutfuzz.config import Config
-from mutfuzz.errors import MutfuzzError, Rejected, brief, rejecting, unknown
-from mutfuzz.log import dropping
+from mutfuzz.model.config import Config
 from mutfuzz.routes.exported import Exported
+from mutfuzz.support.errors import MutfuzzError, Rejected, brief, rejecting, unknown
+from mutfuzz.support.log import dropping
 
 _KEPT_LIBRARIES = 64
 _libraries: OrderedDict[tuple[object, ...], tuple[Any, Any]] = OrderedDict()

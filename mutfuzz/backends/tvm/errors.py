@@ -3,9 +3,9 @@
 import re
 from pathlib import PurePath
 
-from mutfuzz.errors import without_paths
-from mutfuzz.raised import Frame, Raised
-from mutfuzz.verdict import Hint, Outcome, Symptom, Verdict
+from mutfuzz.model.verdict import Hint, Outcome, Symptom, Verdict
+from mutfuzz.support.errors import without_paths
+from mutfuzz.support.raised import Frame, Raised
 
 # What the machine is at fault for, by the names that CUDA's runtime and its driver give it.
 _MACHINE_FAULTS = (

@@ -19,11 +19,11 @@ from tvm.support import cc
 from mutfuzz.backends.monitor import Monitor
 from mutfuzz.backends.tvm import guards, settings, steps
 from mutfuzz.backends.tvm.cuda import emulator, kernels, toolchain
-from mutfuzz.config import Config
-from mutfuzz.errors import MutfuzzError
+from mutfuzz.model.config import Config
 from mutfuzz.model.literals import to_array, to_tensor
+from mutfuzz.model.verdict import Device
 from mutfuzz.routes.exported import Exported
-from mutfuzz.verdict import Device
+from mutfuzz.support.errors import MutfuzzError
 
 # After an error on a GPU, freeing its memory fails too, and TVM then aborts. An error's traceback holds the tensors,
 # until the sandbox ends this process.

@@ -8,8 +8,8 @@ from tvm import relax
 from tvm.relax.frontend.onnx import from_onnx
 from tvm.relax.frontend.torch import from_exported_program, from_fx
 
-from mutfuzz.config import Config
 from mutfuzz.dialects.onnx.graph import graph_inputs
+from mutfuzz.model.config import Config
 from mutfuzz.model.literals import dtype_name
 from mutfuzz.routes.exported import Exported
 

@@ -11,12 +11,12 @@ from mutfuzz.backends.base import Witness
 from mutfuzz.backends.tvm import steps, targets
 from mutfuzz.backends.tvm.interpreter import Interpreter, operator_of
 from mutfuzz.backends.tvm.loops import Kernel
-from mutfuzz.config import Config
-from mutfuzz.errors import Rejected, rejecting
-from mutfuzz.evidence import Blame
-from mutfuzz.log import dropping
+from mutfuzz.model.config import Config
+from mutfuzz.model.evidence import Blame
 from mutfuzz.model.literals import to_array, to_tensor
-from mutfuzz.verdict import Component
+from mutfuzz.model.verdict import Component
+from mutfuzz.support.errors import Rejected, rejecting
+from mutfuzz.support.log import dropping
 
 
 class _WithKernels(Interpreter):

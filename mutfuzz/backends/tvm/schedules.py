@@ -13,7 +13,7 @@ from pathlib import Path
 
 from mutfuzz.backends.tvm import traces
 from mutfuzz.backends.tvm.traces import Instruction, Trace
-from mutfuzz.errors import MutfuzzError
+from mutfuzz.support.errors import MutfuzzError
 
 DEFAULT = "default"
 DATABASE_FILES = ("database_workload.json", "database_tuning_record.json")

@@ -4,12 +4,12 @@ import torch
 
 from mutfuzz.backends.script import Draft
 from mutfuzz.backends.tvm import guards, schedules, settings, space, steps, traces
-from mutfuzz.config import Config
 from mutfuzz.dialects.any import evaluate
-from mutfuzz.finding import NO_DEVICE_STATUS
+from mutfuzz.model.config import Config
+from mutfuzz.model.finding import NO_DEVICE_STATUS
 from mutfuzz.model.literals import dtype_name
 from mutfuzz.model.values import returns_containers
-from mutfuzz.verdict import CODEGEN, LATER, RUNTIME, Hint, Outcome, Symptom
+from mutfuzz.model.verdict import CODEGEN, LATER, RUNTIME, Hint, Outcome, Symptom
 
 IMPORTS = {
     "import tvm": r"\btvm\.",

@@ -4,9 +4,9 @@ import random
 from typing import Any
 
 from mutfuzz.backends.tvm import schedules
-from mutfuzz.config import Config
-from mutfuzz.errors import MutfuzzError, unknown
-from mutfuzz.options import Option
+from mutfuzz.model.config import Config
+from mutfuzz.model.options import Option
+from mutfuzz.support.errors import MutfuzzError, unknown
 
 # What `--lowering` sets in the `PassContext`. None of them may change a result.
 LOWERINGS: dict[str, dict[str, Any]] = {

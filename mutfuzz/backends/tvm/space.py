@@ -10,10 +10,10 @@ from mutfuzz.backends.base import Native, Variation
 from mutfuzz.backends.tvm import schedules
 from mutfuzz.backends.tvm.feeds import FEEDS as FEEDS
 from mutfuzz.backends.tvm.settings import GUARD, LAYOUT, LOWERING, RELOAD, SCHEDULE, STOCK, some_lowerings
-from mutfuzz.config import Config
-from mutfuzz.errors import MutfuzzError, unknown
-from mutfuzz.options import Option
-from mutfuzz.verdict import LATER, RUNTIME, Hint, Outcome, Verdict
+from mutfuzz.model.config import Config
+from mutfuzz.model.options import Option
+from mutfuzz.model.verdict import LATER, RUNTIME, Hint, Outcome, Verdict
+from mutfuzz.support.errors import MutfuzzError, unknown
 
 LLVM_OPT = Option("llvm_opt", 3, "LLVM's optimization level.", values=range(4), quick=0)
 ASSERTS = Option("asserts", True, "Let kernels check their arguments.", quick=False)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from mutfuzz.backends.monitor import Step
 from mutfuzz.backends.tvm import space
 from mutfuzz.backends.tvm.settings import LAYOUT, LAYOUTS
-from mutfuzz.config import Config
-from mutfuzz.errors import MutfuzzError
-from mutfuzz.verdict import CODEGEN, IMPORTER, RUNTIME, Component
+from mutfuzz.model.config import Config
+from mutfuzz.model.verdict import CODEGEN, IMPORTER, RUNTIME, Component
+from mutfuzz.support.errors import MutfuzzError
 
 IMPORT = Step(IMPORTER, Component.IMPORTER)
 LEGALIZE = Step("LegalizeOps", Component.OPERATOR)

@@ -7,9 +7,9 @@ import tvm
 
 from mutfuzz.backends.tvm import space
 from mutfuzz.backends.tvm.cuda import kernels
-from mutfuzz.config import Config
-from mutfuzz.errors import MutfuzzError, brief
-from mutfuzz.verdict import Device
+from mutfuzz.model.config import Config
+from mutfuzz.model.verdict import Device
+from mutfuzz.support.errors import MutfuzzError, brief
 
 
 def target_of(config: Config) -> Any:

@@ -24,9 +24,9 @@ from mutfuzz.backends.monitor import Monitor
 from mutfuzz.backends.tvm import schedules, settings, space, steps, traces
 from mutfuzz.backends.tvm.interpreter import calls_in
 from mutfuzz.backends.tvm.traces import Trace
-from mutfuzz.config import Config
-from mutfuzz.errors import MutfuzzError, Rejected, brief, rejecting
-from mutfuzz.log import dropping
+from mutfuzz.model.config import Config
+from mutfuzz.support.errors import MutfuzzError, Rejected, brief, rejecting
+from mutfuzz.support.log import dropping
 
 _log = logging.getLogger(__name__)
 _INTRINSICS = "tvm.s_tir.tensor_intrin"

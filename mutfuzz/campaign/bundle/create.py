@@ -23,19 +23,20 @@ from mutfuzz.campaign.bundle import VERSION
 from mutfuzz.campaign.mix import MixedSearch
 from mutfuzz.campaign.seeds import seed_of
 from mutfuzz.campaign.settings import Settings
-from mutfuzz.config import Config
 from mutfuzz.corpus.store import Corpus
-from mutfuzz.errors import MutfuzzError, Rejected
-from mutfuzz.files import write_file
+from mutfuzz.diagnose.jobs import as_crash
 from mutfuzz.inputs import crashfile
 from mutfuzz.inputs.crashfile import Crash
 from mutfuzz.inputs.source import ModelSource
-from mutfuzz.log import dropping
+from mutfuzz.model.config import Config
+from mutfuzz.model.verdict import Device, Verdict
 from mutfuzz.mutate.mutant import Mutator
+from mutfuzz.runner.remote import jobs
 from mutfuzz.runner.sandbox import Sandbox
-from mutfuzz.verdict import Device, Verdict
+from mutfuzz.support.errors import MutfuzzError, Rejected
+from mutfuzz.support.files import write_file
+from mutfuzz.support.log import dropping
 
-_AS_CRASH = "mutfuzz.diagnose.jobs:as_crash"
 _CASE_SECONDS = 60
 _ENTRY_OVERHEAD = 200  # bytes of zip headers and manifest for each file
 _MANIFEST_BYTES = 2000
@@ -89,7 +90,7 @@ class _Packer:
         assert crash.config
         config, seconds = crash.config.but(device=Device.NONE.value), self.sandbox.limits.time_for(200)
         with tempfile.TemporaryDirectory() as folder:
-            outcome = self.sandbox.judge("pack", crash.model, config, Path(folder), seconds=seconds)
+            outcome = self.sandbox.judge(jobs.pack, crash.model, config, Path(folder), seconds=seconds)
             files = {file.name: file.read_bytes() for file in Path(folder).iterdir()}
         if outcome.verdict != Verdict.NOT_RUN:
             self.skipped[outcome.verdict] += 1
@@ -99,7 +100,7 @@ class _Packer:
 
 def _given(sandbox: Sandbox, models: Sequence[str], configs: Sequence[Config]) -> Iterator[_Case]:
     for model in models:
-        crash = crashfile.loads(sandbox.call(_AS_CRASH, (ModelSource(model), None), None, None))
+        crash = crashfile.loads(sandbox.call(as_crash, (ModelSource(model), None), None, None))
         yield from (_Case(replace(crash, config=config)) for config in configs)
 
 
@@ -149,8 +150,8 @@ def create(
     buffer = io.BytesIO()
     with Sandbox() as sandbox, zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
         device = Device.EMULATED if to_confirm and not models else Device.NONE
-        sandbox.call("validate", [other.but(device=device.value) for other in configs])
-        payload: Payload = sandbox.call("payload", config)
+        sandbox.call(jobs.validate, [other.but(device=device.value) for other in configs])
+        payload: Payload = sandbox.call(jobs.payload, config)
         packer = _Packer(sandbox, archive, limit - _MANIFEST_BYTES, say)
         if not packer.add(payload.files):
             raise MutfuzzError(f"--max-size: the runtime alone takes {_cost(payload.files) / 2**20:.1f} MB")
@@ -166,7 +167,7 @@ def create(
             "version": VERSION,
             "id": hashlib.sha256(buffer.getvalue()).hexdigest()[:16],
             "device": "cuda" if config.cuda else "cpu",
-            "arch": sandbox.call("architecture", config),
+            "arch": sandbox.call(jobs.architecture, config),
             "platform": f"{platform.system()} {platform.machine()}",
             "libraries": payload.libraries,
             "seconds": _CASE_SECONDS,

@@ -18,18 +18,19 @@ from mutfuzz.backends.registry import backend_of
 from mutfuzz.campaign.bundle import VERSION
 from mutfuzz.campaign.ledger import knowledge_of
 from mutfuzz.corpus.store import Corpus
-from mutfuzz.errors import MutfuzzError, brief, without_paths
-from mutfuzz.finding import PRIVATE_NOTICE, Entry
 from mutfuzz.inputs import crashfile
 from mutfuzz.inputs.crashfile import Crash
+from mutfuzz.model.finding import PRIVATE_NOTICE, Entry
 from mutfuzz.model.literals import to_tensor
-from mutfuzz.raised import Raised
+from mutfuzz.model.verdict import RUNTIME, Device, Outcome, Symptom, Verdict
+from mutfuzz.runner.remote import jobs
 from mutfuzz.runner.sandbox import Sandbox, blaming_the_machine
+from mutfuzz.support.errors import MutfuzzError, brief, without_paths
+from mutfuzz.support.raised import Raised
 from mutfuzz.triage import confirm, record
 from mutfuzz.triage.identify.gather import identify
 from mutfuzz.triage.minimize import LEAST_EXCESS, Minimizer, is_clear
 from mutfuzz.triage.reduce.problem import Prober, Problem, same_failure
-from mutfuzz.verdict import RUNTIME, Device, Outcome, Symptom, Verdict
 
 
 def _open(path: Path, index: str) -> tuple[zipfile.ZipFile, dict[str, Any]]:
@@ -50,7 +51,7 @@ def _outcome(sandbox: Sandbox, crash: Crash, run: dict[str, Any], results: zipfi
         arrays = np.load(io.BytesIO(results.read(outputs))).values()
         actual = [to_tensor(x.view(ml_dtypes.bfloat16) if x.dtype.kind == "V" else x) for x in arrays]
         seconds = sandbox.limits.time_for(200)
-        outcome: Outcome = sandbox.judge("compare", crash.model, crash.config, actual, seconds=seconds)
+        outcome: Outcome = sandbox.judge(jobs.compare, crash.model, crash.config, actual, seconds=seconds)
         return outcome
     if run["status"] is None:
         failure = Outcome(Verdict.TIMEOUT, RUNTIME, Symptom.HUNG, message)

@@ -9,8 +9,8 @@ import onnx
 from onnx import helper
 
 from mutfuzz.dialects.onnx.graph import graph_inputs
-from mutfuzz.errors import MutfuzzError
 from mutfuzz.model.literals import is_packed
+from mutfuzz.support.errors import MutfuzzError
 
 _USUAL_LENGTH = 2  # of a sequence for which no example is given
 

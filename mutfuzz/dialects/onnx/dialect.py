@@ -13,13 +13,13 @@ from mutfuzz.dialects.onnx.containers import with_tensor_inputs
 from mutfuzz.dialects.onnx.kernels import LATE_OPERATOR, LATE_OPSET
 from mutfuzz.dialects.onnx.subject import OnnxSubject
 from mutfuzz.dialects.torch.catalog import ELEMENTWISE
-from mutfuzz.errors import MutfuzzError
 from mutfuzz.model.edit import Change, Rename, plain_names
 from mutfuzz.model.graph import PICK, Model, Node, Ref, Values
 from mutfuzz.model.literals import conversion_source
 from mutfuzz.model.plain import check_plain
 from mutfuzz.model.text import describe
 from mutfuzz.model.values import as_tensors, returns_containers
+from mutfuzz.support.errors import MutfuzzError
 
 _PLAIN_NAME = re.compile(r"[a-zA-Z]\w{0,31}", re.ASCII)
 

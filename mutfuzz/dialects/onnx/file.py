@@ -7,8 +7,8 @@ from google.protobuf.message import DecodeError
 
 from mutfuzz.dialects.onnx.containers import with_tensor_inputs
 from mutfuzz.dialects.onnx.subject import OnnxSubject
-from mutfuzz.errors import MutfuzzError, brief
 from mutfuzz.model.limits import check_nodes, check_shape
+from mutfuzz.support.errors import MutfuzzError, brief
 
 MAX_BYTES = 2 << 30  # the most that one protobuf message holds
 

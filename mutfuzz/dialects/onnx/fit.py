@@ -7,9 +7,9 @@ from torch import Tensor
 
 from mutfuzz.dialects.onnx.graph import apply
 from mutfuzz.dialects.onnx.runs import Plain
-from mutfuzz.errors import rejecting
 from mutfuzz.model.edit import consumers, resized
 from mutfuzz.model.graph import Model, Node, Values
+from mutfuzz.support.errors import rejecting
 
 _PER_CHANNEL = ("BatchNormalization", "InstanceNormalization")
 FITTED = ("Conv", "Gemm", "MatMul", "LayerNormalization", *_PER_CHANNEL)

@@ -14,10 +14,10 @@ from mutfuzz.dialects.axes import Axes
 from mutfuzz.dialects.onnx.kernels import ir_version, require_valid
 from mutfuzz.dialects.onnx.runs import Plain
 from mutfuzz.dialects.onnx.walk import Kernel, inner_reads, walk
-from mutfuzz.errors import rejecting
 from mutfuzz.model.edit import prune
 from mutfuzz.model.graph import PICK, Model, Node, Ref, Values, map_leaves
 from mutfuzz.model.literals import Array, is_packed, to_array, to_tensor
+from mutfuzz.support.errors import rejecting
 
 _PLAIN = (AttributeProto.FLOAT, AttributeProto.INT, AttributeProto.STRING)
 _LISTS = (AttributeProto.FLOATS, AttributeProto.INTS, AttributeProto.STRINGS)

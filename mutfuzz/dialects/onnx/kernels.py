@@ -12,9 +12,9 @@ from onnx.inliner import inline_selected_functions
 from onnx.reference import ReferenceEvaluator
 
 from mutfuzz.dialects.onnx.saturation import may_saturate, with_unsigned_weights
-from mutfuzz.errors import Rejected, rejecting
-from mutfuzz.log import dropping
 from mutfuzz.model.literals import is_packed
+from mutfuzz.support.errors import Rejected, rejecting
+from mutfuzz.support.log import dropping
 
 Opsets = tuple[tuple[str, int], ...]
 # The reference evaluator has this operator only from this opset on, which added types and changed nothing else.

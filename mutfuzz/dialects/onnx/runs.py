@@ -14,10 +14,10 @@ from mutfuzz.dialects.onnx.kernels import Opsets, by_runtime, by_specification, 
 from mutfuzz.dialects.onnx.saturation import may_saturate
 from mutfuzz.dialects.onnx.walk import attributes_of
 from mutfuzz.dialects.undefined import Filler
-from mutfuzz.errors import Rejected
-from mutfuzz.log import dropping
 from mutfuzz.model.graph import leaves, map_leaves
 from mutfuzz.model.literals import to_array, to_tensor
+from mutfuzz.support.errors import Rejected
+from mutfuzz.support.log import dropping
 
 _FLOATS = ("float16", "bfloat16", "float32", "float64")
 # Their other operands are scales, exponents, bounds or thresholds, which every kernel takes as they are.

@@ -20,12 +20,12 @@ from mutfuzz.dialects.onnx.kernels import require_valid
 from mutfuzz.dialects.onnx.runs import Filled, Float64, Jitter, Plain, Specified
 from mutfuzz.dialects.onnx.walk import Kernel, walk
 from mutfuzz.dialects.undefined import Filler
-from mutfuzz.errors import Rejected, rejecting
-from mutfuzz.log import dropping
 from mutfuzz.model.calls import Callee
 from mutfuzz.model.graph import Model, leaves
 from mutfuzz.model.literals import to_tensor
 from mutfuzz.model.values import first_nan
+from mutfuzz.support.errors import Rejected, rejecting
+from mutfuzz.support.log import dropping
 
 
 def with_symbols(proto: onnx.ModelProto, inputs: Sequence[Tensor], axes: Axes) -> onnx.ModelProto:

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from mutfuzz.errors import rejecting
+from mutfuzz.support.errors import rejecting
 
 Scope = MutableMapping[str, Any]
 Kernel = Callable[[onnx.NodeProto, dict[str, Any]], list[Any]]  # gives the results that have a name

@@ -13,9 +13,9 @@ from mutfuzz.dialects.onnx.graph import feed as feed_of
 from mutfuzz.dialects.onnx.kernels import Opsets, by_definition, by_runtime, by_specification, inferred
 from mutfuzz.dialects.onnx.runs import Plain, agree, size_of
 from mutfuzz.dialects.onnx.walk import attributes_of, walk
-from mutfuzz.errors import Rejected, rejecting
-from mutfuzz.log import dropping
 from mutfuzz.model.graph import Model, leaves, map_leaves
+from mutfuzz.support.errors import Rejected, rejecting
+from mutfuzz.support.log import dropping
 
 MOST_ELEMENTS = 1 << 21
 _MOST_IN_LOOPS = 1 << 12

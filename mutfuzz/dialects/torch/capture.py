@@ -16,13 +16,13 @@ from mutfuzz.dialects.torch import ops
 from mutfuzz.dialects.torch.branches import COND
 from mutfuzz.dialects.torch.execute import build, plain_branches
 from mutfuzz.dialects.torch.tracing import SIZE_FUNCTIONS, Tracer
-from mutfuzz.errors import Rejected, rejecting
-from mutfuzz.log import dropping
 from mutfuzz.model.edit import prune
 from mutfuzz.model.graph import PICK, Branch, Model, Node, Ref, Symbol, leaves, map_leaves
 from mutfuzz.model.memory import are_identical, copies
 from mutfuzz.model.plain import SYMBOL_TYPES
 from mutfuzz.model.values import snapshot, tensors_in
+from mutfuzz.support.errors import Rejected, rejecting
+from mutfuzz.support.log import dropping
 
 Inputs = tuple[Tensor, ...]
 

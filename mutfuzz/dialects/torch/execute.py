@@ -13,11 +13,11 @@ from torch import nn
 from mutfuzz.dialects.torch import ops
 from mutfuzz.dialects.torch.branches import COND
 from mutfuzz.dialects.torch.render import Source
-from mutfuzz.errors import rejecting
 from mutfuzz.model.graph import PICK, Model, Node, Ref, Symbol, Values, map_leaves
 from mutfuzz.model.memory import copies, overlap, overlaps_itself
 from mutfuzz.model.values import snapshot, tensors_in
 from mutfuzz.model.writes import state
+from mutfuzz.support.errors import rejecting
 
 _LAYERS: weakref.WeakKeyDictionary[Node, nn.Module] = weakref.WeakKeyDictionary()
 _WORTH_SHARING = 20_000  # above this many weights, skip a layer's initialization and the copy

@@ -9,10 +9,10 @@ from torch import Tensor
 from mutfuzz.dialects.torch import ops
 from mutfuzz.dialects.torch.catalog import SPECS
 from mutfuzz.dialects.torch.execute import apply, construct
-from mutfuzz.errors import rejecting
 from mutfuzz.model.edit import resized, substitute
 from mutfuzz.model.graph import Model, Node, Values
 from mutfuzz.model.values import snapshot
+from mutfuzz.support.errors import rejecting
 
 _SMALLEST_VARIANCE = 0.01  # of a channel, as a share of the layer's: dead channels must not amplify noise
 

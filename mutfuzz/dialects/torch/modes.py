@@ -12,9 +12,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from mutfuzz.dialects.noise import Noise, is_float
 from mutfuzz.dialects.torch.arithmetic import HALVES, OVERFLOWS, TIES, arithmetic
 from mutfuzz.dialects.undefined import Filler, is_integer
-from mutfuzz.log import dropping
 from mutfuzz.model.graph import map_leaves
 from mutfuzz.model.values import snapshot, tensors_in
+from mutfuzz.support.log import dropping
 
 _UNINITIALIZED = ("empty", "new_empty")
 

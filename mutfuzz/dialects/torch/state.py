@@ -9,10 +9,10 @@ import torch
 from torch import Tensor, fx, nn
 
 from mutfuzz.dialects.torch.execute import plain_branches
-from mutfuzz.errors import Rejected, rejecting
-from mutfuzz.log import dropping
 from mutfuzz.model.graph import leaves
 from mutfuzz.model.memory import are_identical, copies
+from mutfuzz.support.errors import Rejected, rejecting
+from mutfuzz.support.log import dropping
 
 _TRACED = (fx.GraphModule, torch.jit.ScriptModule)  # their other attributes describe the graph
 _DEEPEST = 3  # of the objects within a module's attributes; deeper ones may lead back to themselves

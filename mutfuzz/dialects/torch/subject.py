@@ -11,7 +11,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from mutfuzz.config import ALL_ROUTES
 from mutfuzz.dialects.base import Declared, Exact, Subject
 from mutfuzz.dialects.noise import Noise, widened
 from mutfuzz.dialects.torch.capture import capture
@@ -20,14 +19,15 @@ from mutfuzz.dialects.torch.modes import Filled, Float64, Jitter
 from mutfuzz.dialects.torch.positional import with_plain_outputs
 from mutfuzz.dialects.torch.state import keeps_state
 from mutfuzz.dialects.undefined import Filler
-from mutfuzz.errors import Rejected, rejecting
-from mutfuzz.log import dropping
 from mutfuzz.model.calls import Callee, Caller, Differentiable
+from mutfuzz.model.config import ALL_ROUTES
 from mutfuzz.model.graph import Model
 from mutfuzz.model.limits import check_nodes
 from mutfuzz.model.memory import copies
 from mutfuzz.model.values import first_nan, has_nan
-from mutfuzz.verdict import Kind
+from mutfuzz.model.verdict import Kind
+from mutfuzz.support.errors import Rejected, rejecting
+from mutfuzz.support.log import dropping
 
 
 @dataclass(eq=False)

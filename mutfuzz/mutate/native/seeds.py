@@ -10,13 +10,13 @@ from typing import Any
 import onnx
 import torch
 
-from mutfuzz.config import Config
 from mutfuzz.dialects.any import dialect_of, evaluate, subject_of
 from mutfuzz.dialects.onnx.graph import feed, from_onnx
-from mutfuzz.errors import Rejected, rejecting
+from mutfuzz.model.config import Config
 from mutfuzz.model.edit import prune
 from mutfuzz.model.graph import Model, Node, Ref
 from mutfuzz.routes.exporters import export
+from mutfuzz.support.errors import Rejected, rejecting
 
 _CONVERTERS_OPSET = 13  # what quantizers and Keras converters mostly write
 _CALIBRATION_SAMPLES = 4

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 from mutfuzz.dialects.torch.catalog.spec import Shape
-from mutfuzz.log import dropping
 from mutfuzz.model.graph import Node, Ref
 from mutfuzz.mutate.draft import MISFITS, Draft
 from mutfuzz.mutate.site import Site, with_activations
+from mutfuzz.support.log import dropping
 
 _SMALL = (1, 1, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8)
 # Primes, and sizes around the length of a vector, a warp or a block.

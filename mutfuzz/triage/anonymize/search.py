@@ -19,9 +19,9 @@ from mutfuzz.dialects.any import dialect_of, evaluate
 from mutfuzz.model import edit
 from mutfuzz.model.graph import Model, Node, Values
 from mutfuzz.model.values import tensors_in
+from mutfuzz.model.verdict import Outcome, Symptom
 from mutfuzz.triage.anonymize import numbers, tensors
 from mutfuzz.triage.reduce.problem import Prober, Problem, same_failure
-from mutfuzz.verdict import Outcome, Symptom
 
 _MOST_TESTS = 400
 _GRACE_SECONDS, _GRACE_TESTS = 15.0, 5  # once time is up, it goes on until both are spent

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 
 from mutfuzz import routes
-from mutfuzz.evidence import Call, Evidence, Form
-from mutfuzz.verdict import CODEGEN, IMPORTER, RUNTIME, Hint, Symptom
+from mutfuzz.model.evidence import Call, Evidence, Form
+from mutfuzz.model.verdict import CODEGEN, IMPORTER, RUNTIME, Hint, Symptom
 
 Parts = list[str]
 

@@ -1,10 +1,10 @@
 """The rules for ids of failures in passes, schedules and kernels, to which the importer is no matter."""
 
-from mutfuzz.evidence import Evidence
+from mutfuzz.model.evidence import Evidence
 from mutfuzz.model.kinds import REDUCTIONS, SCANS, SORTS
+from mutfuzz.model.verdict import Component, Hint, Symptom
 from mutfuzz.triage.identify.case import Case, Parts, any_rank
 from mutfuzz.triage.identify.terms import kind_of, telling, types_of
-from mutfuzz.verdict import Component, Hint, Symptom
 
 
 def is_below_the_graph(evidence: Evidence) -> bool:

@@ -6,12 +6,14 @@ from functools import partial
 from mutfuzz.backends import choice
 from mutfuzz.backends.registry import backend_of
 from mutfuzz.dialects.any import dialect_of
-from mutfuzz.evidence import Blame, Call, Evidence, Form, Kernel, Rewrite, Trigger
-from mutfuzz.finding import ANY_FRONTEND, ANY_OPERATOR, Pattern
-from mutfuzz.log import dropping
 from mutfuzz.model.edit import fingerprint
+from mutfuzz.model.evidence import Blame, Call, Evidence, Form, Kernel, Rewrite, Trigger
+from mutfuzz.model.finding import ANY_FRONTEND, ANY_OPERATOR, Pattern
 from mutfuzz.model.graph import Model, Node
+from mutfuzz.model.verdict import EXPORTER, IMPORTER, LATER, RUNTIME, Component, Hint, Symptom, Verdict
+from mutfuzz.runner.remote import jobs
 from mutfuzz.runner.sandbox import Died
+from mutfuzz.support.log import dropping
 from mutfuzz.triage.identify import deep, rules
 from mutfuzz.triage.identify.case import Case
 from mutfuzz.triage.identify.terms import telling
@@ -20,7 +22,6 @@ from mutfuzz.triage.masking.facts import facts, operator_key, selectors, value_t
 from mutfuzz.triage.reduce import passes
 from mutfuzz.triage.reduce.problem import Problem, same_failure
 from mutfuzz.triage.reduce.variants import variants
-from mutfuzz.verdict import EXPORTER, IMPORTER, LATER, RUNTIME, Component, Hint, Symptom, Verdict
 
 _OF_A_KERNEL = (Symptom.VALUES, Symptom.DTYPE)
 
@@ -74,7 +75,7 @@ def _rewrite(problem: Problem, blamed: Blame | None) -> Rewrite | None:
     if not blamed or blamed.component != Component.PASS or problem.outcome.verdict != Verdict.WRONG_RESULT:
         return None
     with dropping("the search for the operator died", Died):
-        found: Rewrite | None = problem.prober.sandbox.call("rewrite", problem.model, problem.config, blamed.stage)
+        found: Rewrite | None = problem.prober.sandbox.call(jobs.rewrite, problem.model, problem.config, blamed.stage)
         is_right_at_first = problem.outcome.symptom.is_damage or problem.outcome.stage == LATER
         if found and (found.overwrites or not is_right_at_first):
             return found.model_copy(update={"others": frozenset(problem.config.passes) - {blamed.stage}})
@@ -88,7 +89,7 @@ def _kernel(problem: Problem, blamed: Blame | None) -> Kernel | None:
         return None
     step = blamed.culprit or blamed.stage if blamed.component == Component.CODEGEN else ""
     with dropping("the search for the kernel died", Died):
-        found: Kernel | None = problem.prober.sandbox.call("wrong_kernel", problem.model, problem.config)
+        found: Kernel | None = problem.prober.sandbox.call(jobs.wrong_kernel, problem.model, problem.config)
         return found and found.model_copy(update={"step": step})
     return None
 
@@ -156,7 +157,7 @@ def _lowered(problem: Problem) -> Problem | None:
         return None
     model: Model | None = None
     with dropping("the exporter died", Died):
-        model = problem.prober.sandbox.call("lowered", problem.model, problem.config)
+        model = problem.prober.sandbox.call(jobs.lowered, problem.model, problem.config)
     if not model or not problem.valid(lambda: model):
         return None
     config = problem.config.for_lowered_graph()
@@ -179,7 +180,7 @@ def _trigger(problem: Problem) -> Trigger | None:
     if not is_in_a_pass and (outcome.is_corruption or outcome.hints & {Hint.OWN_SITE, Hint.VAGUE}):
         return None
     with dropping("the search for the operator died", Died):
-        trigger: Trigger | None = sandbox.call("trigger", problem.model, problem.config, outcome.stage)
+        trigger: Trigger | None = sandbox.call(jobs.trigger, problem.model, problem.config, str(outcome.stage))
         return trigger
     return None
 

@@ -9,14 +9,14 @@ import hashlib
 from collections.abc import Callable
 
 from mutfuzz import routes
-from mutfuzz.config import DEFAULT_BACKEND
-from mutfuzz.evidence import Call, Evidence
-from mutfuzz.finding import ANY_OPERATOR
+from mutfuzz.model.config import DEFAULT_BACKEND
+from mutfuzz.model.evidence import Call, Evidence
+from mutfuzz.model.finding import ANY_OPERATOR
 from mutfuzz.model.kinds import PRODUCTS
+from mutfuzz.model.verdict import IMPORTER, Component, Hint, Symptom, Verdict
 from mutfuzz.triage.identify import deep
 from mutfuzz.triage.identify.case import Case, Parts, any_rank
 from mutfuzz.triage.identify.terms import kind_of, spelled, types_of
-from mutfuzz.verdict import IMPORTER, Component, Hint, Symptom, Verdict
 
 EDITION = 5  # of the rules; the ids that earlier ones give become aliases
 # Where a write comes too early or too late, it is chance which of these reach the memory, and what is written.

@@ -2,8 +2,8 @@
 
 import re
 
-from mutfuzz.evidence import Call
-from mutfuzz.finding import ANY_OPERATOR
+from mutfuzz.model.evidence import Call
+from mutfuzz.model.finding import ANY_OPERATOR
 from mutfuzz.model.kinds import EXTENTS, GEOMETRY, PRODUCTS, SORTS
 from mutfuzz.triage.identify.case import Case
 

@@ -8,12 +8,13 @@ import bisect
 from mutfuzz import routes
 from mutfuzz.backends.monitor import IllFormed, Probe, Step
 from mutfuzz.backends.registry import backend_of
-from mutfuzz.config import Config
-from mutfuzz.evidence import Blame
-from mutfuzz.log import dropping
+from mutfuzz.model.config import Config
+from mutfuzz.model.evidence import Blame
+from mutfuzz.model.verdict import EXPORTER, IMPORTER, LATER, RUNTIME, Component, Hint, Outcome, Symptom, Verdict
+from mutfuzz.runner.remote import jobs
 from mutfuzz.runner.sandbox import Died
+from mutfuzz.support.log import dropping
 from mutfuzz.triage.reduce.problem import Problem, same_failure
-from mutfuzz.verdict import EXPORTER, IMPORTER, LATER, RUNTIME, Component, Hint, Outcome, Symptom, Verdict
 
 _ORDER = list(Component)
 
@@ -125,7 +126,7 @@ def _examine(problem: Problem, is_graph_right: bool) -> Blame | None:
     has_result = problem.outcome.verdict == Verdict.WRONG_RESULT
     with dropping("the examination died", Died):
         found: Blame | None = problem.prober.sandbox.call(
-            "examine", problem.model, problem.config, has_result, is_graph_right
+            jobs.examine, problem.model, problem.config, has_result, is_graph_right
         )
         return found
     return None

@@ -8,16 +8,17 @@ import torch
 
 from mutfuzz.backends.registry import backend_of
 from mutfuzz.dialects.any import window
-from mutfuzz.finding import Cell
-from mutfuzz.log import dropping
 from mutfuzz.model import edit
+from mutfuzz.model.finding import Cell
 from mutfuzz.model.graph import Model
-from mutfuzz.options import words
+from mutfuzz.model.options import words
+from mutfuzz.model.verdict import Verdict, first_divergence
+from mutfuzz.runner.remote import jobs
 from mutfuzz.runner.sandbox import Died
+from mutfuzz.support.log import dropping
 from mutfuzz.triage.identify.gather import Identity
 from mutfuzz.triage.reduce.problem import Problem, has_large_inputs
 from mutfuzz.triage.reduce.variants import variants
-from mutfuzz.verdict import Verdict, first_divergence
 
 
 def matrix(problem: Problem, *, is_brief: bool = False) -> list[Cell]:
@@ -89,5 +90,5 @@ def divergence(problem: Problem) -> str | None:
     if len(operators) == 1:
         return f"{operators[0].name} ({operators[0].label})"
     with dropping("the comparison by layers died", Died):
-        return first_divergence(problem.prober.sandbox.call("layers", problem.model, problem.config))
+        return first_divergence(problem.prober.sandbox.call(jobs.layers, problem.model, problem.config))
     return None

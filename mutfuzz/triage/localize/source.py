@@ -1,13 +1,14 @@
 """Asking a backend for the place in its source, and for what the step at fault did."""
 
 from mutfuzz.backends.base import Accusation
-from mutfuzz.evidence import Blame
-from mutfuzz.finding import Location
-from mutfuzz.log import dropping
+from mutfuzz.model.evidence import Blame
+from mutfuzz.model.source import Location
+from mutfuzz.model.verdict import Component, Symptom, Verdict
+from mutfuzz.runner.remote import jobs
 from mutfuzz.runner.sandbox import Died
+from mutfuzz.support.log import dropping
 from mutfuzz.triage.identify.gather import Identity
 from mutfuzz.triage.reduce.problem import Problem
-from mutfuzz.verdict import Component, Symptom, Verdict
 
 _REWRITING = (Component.PASS, Component.SCHEDULE, Component.LOWERING)
 
@@ -20,7 +21,7 @@ def locate(problem: Problem, identity: Identity, blame: Blame) -> Location | Non
     is_compilers = site and blame.component not in (Component.EXPORTER, Component.IMPORTER)
     accusation = Accusation(blame, outcome, site.operator if site and is_compilers else identity.culprit.family)
     with dropping("the search for the source died", Died):
-        found: Location | None = problem.prober.sandbox.call("locate", problem.model, problem.config, accusation)
+        found: Location | None = problem.prober.sandbox.call(jobs.locate, problem.model, problem.config, accusation)
         return found
     return None
 
@@ -30,6 +31,6 @@ def diff(problem: Problem, blame: Blame) -> str | None:
     if blame.component not in _REWRITING or outcome.verdict == Verdict.TIMEOUT or outcome.is_corruption:
         return None
     with dropping("the compilation for a diff died", Died):
-        found: str | None = problem.prober.sandbox.call("diff", problem.model, problem.config, blame)
+        found: str | None = problem.prober.sandbox.call(jobs.diff, problem.model, problem.config, blame)
         return found
     return None

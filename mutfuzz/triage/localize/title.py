@@ -6,15 +6,15 @@ from torch import Tensor
 
 from mutfuzz import routes
 from mutfuzz.backends.registry import backend_of
-from mutfuzz.config import Config
-from mutfuzz.evidence import Blame, Call
+from mutfuzz.model.config import Config
+from mutfuzz.model.evidence import Blame, Call
 from mutfuzz.model.graph import Node, Ref, leaves
 from mutfuzz.model.kinds import EXTENTS, PRODUCTS, SELECTORS
 from mutfuzz.model.literals import dtype_name
 from mutfuzz.model.values import tensors_in
+from mutfuzz.model.verdict import Component, Hint, Kind, Outcome, Symptom, Verdict
 from mutfuzz.triage.identify.gather import Identity
 from mutfuzz.triage.reduce.problem import Problem
-from mutfuzz.verdict import Component, Hint, Kind, Outcome, Symptom, Verdict
 
 _MOST_OPERATORS = 4
 _MOST_ARGUMENTS = 4

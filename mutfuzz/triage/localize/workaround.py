@@ -8,12 +8,12 @@ import torch
 
 from mutfuzz.backends import alternatives, choice
 from mutfuzz.dialects.any import dialect_of
-from mutfuzz.evidence import Blame
 from mutfuzz.model.edit import substitute
+from mutfuzz.model.evidence import Blame
 from mutfuzz.model.graph import Model
 from mutfuzz.model.values import tensors_in
+from mutfuzz.model.verdict import Verdict
 from mutfuzz.triage.reduce.problem import Problem
-from mutfuzz.verdict import Verdict
 
 _MOST_SPELLINGS = 3
 _MOST_BRIEF_TESTS = 1

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from torch import Tensor
 
 from mutfuzz import routes
-from mutfuzz.finding import ANY_FRONTEND
+from mutfuzz.model.finding import ANY_FRONTEND
 from mutfuzz.model.graph import Model, Node, Ref, Values, leaves
 from mutfuzz.model.kinds import SELECTORS
 from mutfuzz.model.literals import dtype_name

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from mutfuzz.finding import Pattern
+from mutfuzz.model.finding import Pattern
 
 Facts = frozenset[str]
 

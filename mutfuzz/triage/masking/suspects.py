@@ -5,17 +5,17 @@ from dataclasses import dataclass, replace
 
 from mutfuzz.backends import choice
 from mutfuzz.backends.registry import backend_of
-from mutfuzz.config import Config
 from mutfuzz.dialects.any import evaluate, refit, runs, window
-from mutfuzz.errors import Rejected
-from mutfuzz.finding import ANY_FRONTEND, ANY_OPERATOR, Pattern
-from mutfuzz.log import dropping
+from mutfuzz.model.config import Config
 from mutfuzz.model.edit import out_of_place, substitute
+from mutfuzz.model.finding import ANY_FRONTEND, ANY_OPERATOR, Pattern
 from mutfuzz.model.graph import PICK, Model, Node, Values
+from mutfuzz.model.verdict import Outcome, Verdict
+from mutfuzz.support.errors import Rejected
+from mutfuzz.support.log import dropping
 from mutfuzz.triage.masking.facts import facts, operator_key, traits
 from mutfuzz.triage.masking.lessons import Facts, Known, Sighting
 from mutfuzz.triage.reduce.problem import Prober
-from mutfuzz.verdict import Outcome, Verdict
 
 
 @dataclass(frozen=True)

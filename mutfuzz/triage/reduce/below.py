@@ -4,14 +4,15 @@ from dataclasses import replace
 
 from mutfuzz.backends import choice
 from mutfuzz.backends.registry import backend_of
-from mutfuzz.config import Config
 from mutfuzz.dialects.any import subject_of
-from mutfuzz.log import dropping
+from mutfuzz.model.config import Config
 from mutfuzz.model.graph import Model
+from mutfuzz.model.verdict import LATER, Hint, Verdict
 from mutfuzz.oracle.calls import later_inputs
+from mutfuzz.runner.remote import jobs
 from mutfuzz.runner.sandbox import Died
+from mutfuzz.support.log import dropping
 from mutfuzz.triage.reduce.problem import Problem, same_failure
-from mutfuzz.verdict import LATER, Hint, Verdict
 
 
 def checked_arguments(problem: Problem) -> None:
@@ -57,7 +58,7 @@ def with_traces(problem: Problem, config: Config) -> Config:
     """With the very traces that the model's kernels get, if it is tuned and they can be had."""
     if config.is_tuned:
         with dropping("scheduling died", Died):
-            pinned: Config = problem.prober.sandbox.call("pinned", problem.model, config)
+            pinned: Config = problem.prober.sandbox.call(jobs.pinned, problem.model, config)
             return pinned
     return config
 

@@ -10,17 +10,17 @@ from torch import Tensor
 
 from mutfuzz.backends import choice
 from mutfuzz.backends.registry import backend_of
-from mutfuzz.config import FRONTENDS
 from mutfuzz.dialects.any import dialect_of, refit, window
-from mutfuzz.errors import Rejected, rejecting
-from mutfuzz.log import dropping
 from mutfuzz.model import edit
+from mutfuzz.model.config import FRONTENDS
 from mutfuzz.model.graph import PICK, Model, Node, Ref
+from mutfuzz.model.verdict import Hint, Outcome, Symptom, Verdict
+from mutfuzz.support.errors import Rejected, rejecting
+from mutfuzz.support.log import dropping
 from mutfuzz.triage.reduce import below, surroundings
 from mutfuzz.triage.reduce.problem import SMALL, Problem, has_large_inputs, same_failure
 from mutfuzz.triage.reduce.tensors import all_sizes, each_size, values
 from mutfuzz.triage.reduce.variants import variants
-from mutfuzz.verdict import Hint, Outcome, Symptom, Verdict
 
 _FEW_OPERATORS = 4
 _GROSS = 1000.0  # times the tolerance

@@ -11,17 +11,17 @@ import torch
 from mutfuzz.backends import choice
 from mutfuzz.backends.monitor import Probe
 from mutfuzz.backends.registry import backend_of
-from mutfuzz.config import ALL_ROUTES, Config
 from mutfuzz.dialects.any import dialect_of, evaluate, subject_of
-from mutfuzz.errors import Rejected
-from mutfuzz.log import dropping
+from mutfuzz.model.config import ALL_ROUTES, Config
 from mutfuzz.model.edit import fingerprint, prune
 from mutfuzz.model.graph import Model, Values, leaves
 from mutfuzz.model.literals import tensor_source
 from mutfuzz.model.memory import layouts
 from mutfuzz.model.values import picks_from_a_tensor, returns_containers
+from mutfuzz.model.verdict import CODEGEN, LATER, RUNTIME, Hint, Outcome, Symptom, Verdict
 from mutfuzz.runner.sandbox import OutOfTime, Sandbox
-from mutfuzz.verdict import CODEGEN, LATER, RUNTIME, Hint, Outcome, Symptom, Verdict
+from mutfuzz.support.errors import Rejected
+from mutfuzz.support.log import dropping
 
 SMALL = 12  # operators: up to here, trying each one alone is cheaper than halving
 _PLAIN = Probe()

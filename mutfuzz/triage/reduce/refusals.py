@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from mutfuzz.backends import choice
 from mutfuzz.backends.monitor import Probe
-from mutfuzz.config import Config
 from mutfuzz.dialects.any import evaluate, window
+from mutfuzz.model.config import Config
 from mutfuzz.model.graph import Model, Values
+from mutfuzz.model.verdict import CODEGEN, EXPORTER, IMPORTER, RUNTIME, Verdict
 from mutfuzz.triage.reduce.problem import Prober
-from mutfuzz.verdict import CODEGEN, EXPORTER, IMPORTER, RUNTIME, Verdict
 
 _MOST_TESTS = 300  # a model in an unsupported dtype would take two for each of its operators
 

@@ -8,9 +8,9 @@ from typing import Any
 from mutfuzz.backends.registry import backend_of
 from mutfuzz.model import edit
 from mutfuzz.model.graph import Model, Node, Ref, Values, map_leaves
+from mutfuzz.model.verdict import Kind, Outcome, Symptom, Verdict
 from mutfuzz.model.writes import effects
 from mutfuzz.triage.reduce.problem import Problem, same_failure
-from mutfuzz.verdict import Kind, Outcome, Symptom, Verdict
 
 _CLEAR = 30.0  # times the tolerance
 

@@ -8,8 +8,8 @@ import tvm_ffi
 
 from mutfuzz.backends.base import Payload
 from mutfuzz.backends.tvm.cuda import architectures, devices, toolchain
-from mutfuzz.config import Config
-from mutfuzz.errors import MutfuzzError
+from mutfuzz.model.config import Config
+from mutfuzz.support.errors import MutfuzzError
 
 _HERE = Path(__file__).parent
 

@@ -12,10 +12,10 @@ from mutfuzz.backends.monitor import Monitor, Probe, Step
 from mutfuzz.backends.tvm import compiler, steps, targets
 from mutfuzz.backends.tvm.cuda.emulator.translate import kernels_in
 from mutfuzz.backends.tvm.importers import imported
-from mutfuzz.config import Config
-from mutfuzz.evidence import Blame
+from mutfuzz.model.config import Config
+from mutfuzz.model.evidence import Blame
+from mutfuzz.model.verdict import Component, Device
 from mutfuzz.routes.exported import Exported
-from mutfuzz.verdict import Component, Device
 
 _LONGEST_QUOTE_LINES, _LONGEST_QUOTE = 80, 8000
 

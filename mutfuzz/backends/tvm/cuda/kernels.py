@@ -10,9 +10,9 @@ import tvm_ffi
 from mutfuzz.backends.tvm import space
 from mutfuzz.backends.tvm.cuda import devices, emulator, toolchain
 from mutfuzz.backends.tvm.cuda.emulator.program import check_extents
-from mutfuzz.config import Config
-from mutfuzz.errors import MutfuzzError, brief
-from mutfuzz.verdict import Device
+from mutfuzz.model.config import Config
+from mutfuzz.model.verdict import Device
+from mutfuzz.support.errors import MutfuzzError, brief
 
 _FLOAT_EPSILON = 2.0**-23
 # The functions that `--use_fast_math` approximates, with the epsilon at which to judge a module that calls them. The

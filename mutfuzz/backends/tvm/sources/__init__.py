@@ -4,10 +4,10 @@ from mutfuzz.backends.base import Accusation
 from mutfuzz.backends.tvm import steps
 from mutfuzz.backends.tvm.sources import converters, frames, operators, passes
 from mutfuzz.backends.tvm.sources.diffs import diff as diff
-from mutfuzz.config import Config
-from mutfuzz.finding import Location
+from mutfuzz.model.config import Config
+from mutfuzz.model.source import Location
+from mutfuzz.model.verdict import Component, Hint
 from mutfuzz.routes.exported import Exported
-from mutfuzz.verdict import Component, Hint
 
 
 def locate(exported: Exported, config: Config, accusation: Accusation) -> Location | None:

@@ -10,21 +10,21 @@ import torch
 from torch import Tensor, fx
 from tvm import relax
 
-from mutfuzz import pycode
 from mutfuzz.backends.base import Accusation
 from mutfuzz.backends.tvm.importers import imported
 from mutfuzz.backends.tvm.interpreter import Interpreter, dtype_of
 from mutfuzz.backends.tvm.sources import frames
 from mutfuzz.backends.tvm.typed import TensorType, TupleType
-from mutfuzz.config import Config
 from mutfuzz.dialects.torch.catalog import ELEMENTWISE
-from mutfuzz.errors import Rejected, rejecting
-from mutfuzz.finding import Location
-from mutfuzz.log import dropping
+from mutfuzz.model.config import Config
 from mutfuzz.model.graph import family, leaves
-from mutfuzz.pycode import Invocation
+from mutfuzz.model.source import Location, python_location
+from mutfuzz.model.verdict import IMPORTER, Symptom
 from mutfuzz.routes.exported import Exported
-from mutfuzz.verdict import IMPORTER, Symptom
+from mutfuzz.support import pycode
+from mutfuzz.support.errors import Rejected, rejecting
+from mutfuzz.support.log import dropping
+from mutfuzz.support.pycode import Invocation
 
 _FILES = "/relax/frontend/(torch|onnx)/"
 _DISPATCHERS = ("_translate_fx_graph", "from_fx", "from_exported_program")
@@ -204,4 +204,4 @@ def _place(conversion: _Conversion, *, is_about_types: bool = False) -> Location
         if not (call.delegates_to(last.name) or (is_about_types and last.name.endswith("_impl"))):
             break
         call = last
-    return pycode.location(call.file, call.line, frames.PACKAGE)
+    return python_location(call.file, call.line, frames.PACKAGE)

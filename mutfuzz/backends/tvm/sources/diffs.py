@@ -8,12 +8,12 @@ from mutfuzz.backends.diffs import short_diff
 from mutfuzz.backends.monitor import Monitor, Probe, Step
 from mutfuzz.backends.tvm import compiler, steps
 from mutfuzz.backends.tvm.importers import imported
-from mutfuzz.config import Config
-from mutfuzz.errors import Rejected, rejecting
-from mutfuzz.evidence import Blame
-from mutfuzz.log import dropping
+from mutfuzz.model.config import Config
+from mutfuzz.model.evidence import Blame
+from mutfuzz.model.verdict import Component
 from mutfuzz.routes.exported import Exported
-from mutfuzz.verdict import Component
+from mutfuzz.support.errors import Rejected, rejecting
+from mutfuzz.support.log import dropping
 
 
 def diff(exported: Exported, config: Config, blame: Blame) -> str | None:

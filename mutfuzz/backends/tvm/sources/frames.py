@@ -8,9 +8,8 @@ from pathlib import Path
 
 import tvm
 
-from mutfuzz import pycode
-from mutfuzz.finding import Location, Source
-from mutfuzz.raised import Frame
+from mutfuzz.model.source import Location, Source, python_location
+from mutfuzz.support.raised import Frame
 
 PACKAGE = Path(tvm.__file__).parent
 _REPOSITORY = PACKAGE.parents[1]  # if this is a checkout, whose package is `python/tvm`
@@ -28,7 +27,7 @@ def python(frames: Sequence[Frame], files: str) -> Location | None:
     for frame in reversed(frames):
         is_tvms = frame.file.endswith(".py") and Path(frame.file).is_relative_to(PACKAGE)
         if is_tvms and re.search(files, frame.file) and not _HELPERS.search(frame.function):
-            return pycode.location(frame.file, frame.line, PACKAGE)
+            return python_location(frame.file, frame.line, PACKAGE)
     return None
 
 
@@ -50,7 +49,7 @@ def by_text(files: str, text: str) -> Location | None:
     for path in sorted(map(str, PACKAGE.glob(files))):
         for number, line in enumerate(linecache.getlines(path), 1):
             if text in line:
-                return pycode.location(path, number, PACKAGE)
+                return python_location(path, number, PACKAGE)
     return None
 
 

@@ -4,17 +4,17 @@ import re
 
 from tvm import relax
 
-from mutfuzz import pycode
 from mutfuzz.backends.base import Accusation
 from mutfuzz.backends.tvm import targets
 from mutfuzz.backends.tvm.importers import imported
 from mutfuzz.backends.tvm.sources import frames
-from mutfuzz.config import Config
-from mutfuzz.errors import Rejected, rejecting
-from mutfuzz.finding import Location
-from mutfuzz.log import dropping
-from mutfuzz.pycode import Invocation
+from mutfuzz.model.config import Config
+from mutfuzz.model.source import Location, python_location
 from mutfuzz.routes.exported import Exported
+from mutfuzz.support import pycode
+from mutfuzz.support.errors import Rejected, rejecting
+from mutfuzz.support.log import dropping
+from mutfuzz.support.pycode import Invocation
 
 _FILES = r"/legalize_ops/|/topi/(?!(\w+/)?(utils|tag)\.py)|/dispatch_sort_scan\.py"
 _DEFINITIONS = r"/tvm/te/operation\.py"
@@ -42,7 +42,7 @@ def locate(exported: Exported, config: Config, accusation: Accusation) -> Locati
     place = _definition(legalizer) or legalizer
     if place is legalizer and (wrapper := next((call for call in legalizer.inner if call.name in _IN_CPP), None)):
         return frames.by_name(f"include/tvm/topi/nn/{wrapper.name}.h", wrapper.name)
-    return _as_registered(pycode.location(place.file, place.line, frames.PACKAGE), _operator(legalizer))
+    return _as_registered(python_location(place.file, place.line, frames.PACKAGE), _operator(legalizer))
 
 
 def _operator(call: Invocation) -> str:

@@ -5,20 +5,20 @@ import re
 
 from tvm import relax
 
-from mutfuzz import pycode
 from mutfuzz.backends.base import Accusation
 from mutfuzz.backends.monitor import Monitor
 from mutfuzz.backends.tvm import compiler, prefixes
 from mutfuzz.backends.tvm.importers import imported
 from mutfuzz.backends.tvm.semantics import ELEMENTWISE
 from mutfuzz.backends.tvm.sources import frames, names
-from mutfuzz.config import Config
-from mutfuzz.errors import Rejected, rejecting
-from mutfuzz.finding import Location
-from mutfuzz.log import dropping
-from mutfuzz.pycode import Invocation
+from mutfuzz.model.config import Config
+from mutfuzz.model.source import Location, python_location
+from mutfuzz.model.verdict import Hint
 from mutfuzz.routes.exported import Exported
-from mutfuzz.verdict import Hint
+from mutfuzz.support import pycode
+from mutfuzz.support.errors import Rejected, rejecting
+from mutfuzz.support.log import dropping
+from mutfuzz.support.pycode import Invocation
 
 _PYTHON_PASSES = r"/relax/transform/(?!transform\.py|legalize_ops/)"
 _RULES = r"/dlight/gpu/(?!base\.py)"
@@ -70,7 +70,7 @@ def _python_pass(exported: Exported, config: Config, name: str) -> Location | No
     files = {call.file for call in calls if type(call.arguments.get("self")).__name__ == name}
     entries = [call for call in calls if call.file in files and call.name in _ENTRIES]
     entry = min(entries, key=lambda call: _ENTRIES.index(call.name), default=None)
-    return pycode.location(entry.file, entry.line, frames.PACKAGE) if entry else None
+    return python_location(entry.file, entry.line, frames.PACKAGE) if entry else None
 
 
 def locate_rule(exported: Exported, config: Config, accusation: Accusation) -> Location | None:
@@ -87,4 +87,4 @@ def locate_rule(exported: Exported, config: Config, accusation: Accusation) -> L
         return None
     chosen = [call for call in applied[0].inner if call.name.lstrip("_").startswith("sch_")]
     method = chosen[-1] if chosen else applied[0]
-    return pycode.location(method.file, method.line, frames.PACKAGE)
+    return python_location(method.file, method.line, frames.PACKAGE)

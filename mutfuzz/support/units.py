@@ -2,7 +2,7 @@
 
 import re
 
-from mutfuzz.errors import MutfuzzError
+from mutfuzz.support.errors import MutfuzzError
 
 _SECONDS = {
     name: float(seconds)

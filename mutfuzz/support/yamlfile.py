@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import yaml
 from pydantic import BaseModel, ValidationError
 
-from mutfuzz.errors import MutfuzzError, unknown
+from mutfuzz.support.errors import MutfuzzError, unknown
 
 Schema = TypeVar("Schema", bound=BaseModel)
 

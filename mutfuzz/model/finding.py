@@ -8,12 +8,14 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator, computed_field, model_validator
 
-from mutfuzz import builds
-from mutfuzz.config import DEFAULT_BACKEND, Config
-from mutfuzz.evidence import Evidence, Record, Words
+from mutfuzz.model.config import DEFAULT_BACKEND, Config
+from mutfuzz.model.evidence import Evidence
 from mutfuzz.model.graph import family
 from mutfuzz.model.kinds import EXTENTS, GEOMETRY, STAPLES
-from mutfuzz.verdict import RUNTIME, Component, Device, Symptom, Verdict
+from mutfuzz.model.record import Words
+from mutfuzz.model.source import Source
+from mutfuzz.model.verdict import RUNTIME, Component, Device, Symptom, Verdict
+from mutfuzz.support import builds
 
 VERSION = 3
 _OTHER_DTYPE = re.compile(r"bool|(b?float|u?int)\d+\w*")  # a pattern names every dtype but float32
@@ -63,22 +65,6 @@ class Cell(BaseModel):
     opt: int
     target: str
     verdict: Verdict
-
-
-class Source(Record):
-    """A place in the compiler's source, or in PyTorch's for an exporter's defect."""
-
-    file: str  # relative to the package; a C++ file, to the repository
-    line: int | None  # unknown for a C++ function that raised nothing, unless its source is at hand
-    function: str
-
-    def __str__(self) -> str:
-        return f"{self.file}{f':{self.line}' if self.line else ''}, in {self.function}"
-
-
-class Location(Record):
-    source: Source
-    code: str = ""  # that line
 
 
 class Finding(BaseModel):

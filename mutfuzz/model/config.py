@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from mutfuzz.errors import MutfuzzError, unknown
-from mutfuzz.options import Option, words
+from mutfuzz.model.options import Option, words
+from mutfuzz.support.errors import MutfuzzError, unknown
 
 T = TypeVar("T")
 

@@ -7,7 +7,7 @@ from typing import Any, Generic, Self, TypeVar, overload
 
 from pydantic import TypeAdapter, ValidationError
 
-from mutfuzz.errors import MutfuzzError, unknown
+from mutfuzz.support.errors import MutfuzzError, unknown
 
 T = TypeVar("T")
 

@@ -6,7 +6,7 @@ import os
 import secrets
 from pathlib import Path
 
-from mutfuzz.errors import MutfuzzError
+from mutfuzz.support.errors import MutfuzzError
 
 
 def write_file(path: Path, data: bytes) -> None:

@@ -2,16 +2,12 @@
 
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, PlainSerializer
+from pydantic import PlainSerializer
 
-from mutfuzz.verdict import Component, Hint, Symptom, Verdict
+from mutfuzz.model.record import Record, Words
+from mutfuzz.model.verdict import Component, Hint, Symptom, Verdict
 
-Words = Annotated[frozenset[str], PlainSerializer(sorted, when_used="json")]
 Hints = Annotated[frozenset[Hint], PlainSerializer(sorted, when_used="json")]
-
-
-class Record(BaseModel):
-    model_config = ConfigDict(frozen=True)
 
 
 class Blame(Record):

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 from typing import TextIO
 
-from mutfuzz.errors import brief
+from mutfuzz.support.errors import brief
 
 _VARIABLE = "MUTFUZZ_LOG_DESCRIPTOR"
 _logger = logging.getLogger("mutfuzz")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
-from mutfuzz.raised import Frame
+from mutfuzz.support.raised import Frame
 
 # The stages that are not named after a pass.
 REFERENCE, EXPORTER, IMPORTER, CODEGEN, RUNTIME = "reference", "exporter", "importer", "codegen", "runtime"

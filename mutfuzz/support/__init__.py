@@ -1,0 +1,1 @@
+"""Plumbing that knows nothing of models or compilers: errors, logging, files, units and builds."""
