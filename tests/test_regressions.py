@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 
 import pytest
 import torch
+from packaging.version import Version
 
 from mutfuzz.backends.versions import environment
 from mutfuzz.campaign.ledger import knowledge_of
@@ -17,6 +18,7 @@ from mutfuzz.corpus.status import after_replay
 from mutfuzz.corpus.store import Corpus
 from mutfuzz.model.verdict import Verdict
 from mutfuzz.support import builds
+from mutfuzz.support.versions import version_of
 from tests.helpers import entry, graph, reduce
 from tests.test_triage import PLAIN, toy  # noqa: F401 (a fixture)
 
@@ -50,7 +52,7 @@ def test_a_patch_changes_the_build_and_undoing_it_changes_it_back(wheel):
         (wheel / name).write_bytes(original)
     assert seen[0] == builds.build("demo", "demo") == "1.2"
     assert len(set(seen)) == 3
-    assert all(builds.order(build) == [1, 2] for build in seen)
+    assert all(version_of(build) == Version("1.2") for build in seen)
 
 
 def test_a_copy_on_the_path_is_judged_by_its_own_files(wheel, tmp_path, monkeypatch):
@@ -71,6 +73,8 @@ def test_a_copy_on_the_path_is_judged_by_its_own_files(wheel, tmp_path, monkeypa
         ("open", {"0.26": "pass"}, "open"),  # the defect is younger
         ("open", {"0.27": "pass"}, "open"),  # nothing has changed, so it comes and goes
         ("open", {"0.27": "crash", "0.27+patch": "pass"}, "open"),
+        ("open", {"0.28.dev5": "crash", "0.28.0": "pass"}, "fixed"),
+        ("open", {"0.28.dev5": "pass", "0.28.0": "crash"}, "open"),
         ("fixed", {"0.27": "crash"}, "open"),
         ("fixed", {"0.26": "crash"}, "fixed"),
         ("fixed", {"0.27": "not-run"}, "fixed"),

@@ -21,9 +21,9 @@ from mutfuzz.model.finding import NO_DEVICE_STATUS, Finding
 from mutfuzz.model.verdict import Device, Hint, Outcome, Symptom, Verdict, are_worded_alike
 from mutfuzz.runner.channel import how_it_ended, one_thread
 from mutfuzz.runner.sandbox import blaming_the_machine
-from mutfuzz.support import builds
 from mutfuzz.support.errors import MutfuzzError, brief, without_paths
 from mutfuzz.support.raised import Raised
+from mutfuzz.support.versions import version_of
 
 _SECONDS = 600
 _LAST_WORDS = 500
@@ -199,6 +199,6 @@ class Environment:
 
 def mark_regressions(results: list[Replayed]) -> None:
     for result in results:
-        older = (other for other in results if builds.order(other.tvm) < builds.order(result.tvm))
+        older = (other for other in results if version_of(other.tvm) < version_of(result.tvm))
         has_passed = any(other.verdict == Verdict.PASS for other in older)
         result.regression = result.verdict.is_finding and (result.was_fixed or has_passed)

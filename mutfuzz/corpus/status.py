@@ -5,7 +5,7 @@ from typing import Any
 
 from mutfuzz.model.finding import Finding
 from mutfuzz.model.verdict import Verdict
-from mutfuzz.support import builds
+from mutfuzz.support.versions import version_of
 
 _FAILURES = {verdict for verdict in Verdict if verdict.is_finding}
 
@@ -28,8 +28,8 @@ def after_replay(finding: Finding, verdicts: Mapping[str, Verdict]) -> dict[str,
         return reopening(finding, regressed[0], verdicts[regressed[0]]) | {"versions": versions}
     failed = [finding.build, *(build for build, verdict in versions.items() if verdict in _FAILURES)]
     passing = [build for build, verdict in verdicts.items() if verdict == Verdict.PASS and build != finding.build]
-    for version in map(builds.order, passing):
-        is_newest = all(builds.order(build) <= version for build in failed)
-        if is_newest and version not in map(builds.order, failing):
+    for version in map(version_of, passing):
+        is_newest = all(version_of(build) <= version for build in failed)
+        if is_newest and version not in map(version_of, failing):
             return {"status": "fixed", "reopened": None, "versions": versions}
     return {"versions": versions}

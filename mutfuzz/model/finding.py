@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Annotated, Any, Literal, Self
 
+from packaging.version import Version
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator, computed_field, model_validator
 
 from mutfuzz.model.config import DEFAULT_BACKEND, Config
@@ -15,7 +16,7 @@ from mutfuzz.model.kinds import EXTENTS, GEOMETRY, STAPLES
 from mutfuzz.model.record import Words
 from mutfuzz.model.source import Source
 from mutfuzz.model.verdict import RUNTIME, Component, Device, Symptom, Verdict
-from mutfuzz.support import builds
+from mutfuzz.support.versions import version_of
 
 VERSION = 3
 _OTHER_DTYPE = re.compile(r"bool|(b?float|u?int)\d+\w*")  # a pattern names every dtype but float32
@@ -156,17 +157,17 @@ class Finding(BaseModel):
         return self.environment.get(self.backend, "")
 
     @property
-    def fixed_since(self) -> list[int] | None:
-        """The version from which it must not fail, as `builds.order` gives it; None if it was never fixed."""
+    def fixed_since(self) -> Version | None:
+        """Return the version from which the finding must not fail, or None if it was never fixed."""
         if self.status != "fixed" and not self.reopened:
             return None
-        found_on = builds.order(self.build)
-        passing = (builds.order(build) for build, verdict in self.versions.items() if verdict == Verdict.PASS)
+        found_on = version_of(self.build)
+        passing = (version_of(build) for build, verdict in self.versions.items() if verdict == Verdict.PASS)
         return min((version for version in passing if version >= found_on), default=found_on)
 
     def regresses_on(self, build: str) -> bool:
         """Whether a failure on this build is the return of a fixed defect."""
-        return self.fixed_since is not None and builds.order(build) >= self.fixed_since
+        return self.fixed_since is not None and version_of(build) >= self.fixed_since
 
     @property
     def needs_a_device(self) -> bool:
@@ -265,8 +266,8 @@ class Outline:
     nodes: float  # infinite until it is minimized
     patterns: tuple[Pattern, ...]
     backend: str
-    fixed_since: list[int] | None  # only while its status is `fixed`
+    fixed_since: Version | None  # only while its status is `fixed`
     passes_on: tuple[str, ...]
 
     def is_fixed_on(self, build: str) -> bool:
-        return self.fixed_since is not None and builds.order(build) >= self.fixed_since
+        return self.fixed_since is not None and version_of(build) >= self.fixed_since

@@ -8,8 +8,8 @@ from mutfuzz.backends import registry
 from mutfuzz.corpus.ranking import ranked
 from mutfuzz.model.finding import Finding
 from mutfuzz.report.markdown import inline
-from mutfuzz.support import builds
 from mutfuzz.support.files import digest, write_file
+from mutfuzz.support.versions import version_of
 
 NAMES = ("README.md", "FINDINGS.md")
 _SEAL = "\n<!-- mutfuzz rewrites this page while its digest is {} -->\n"
@@ -22,7 +22,7 @@ _UNSEALED = re.compile(
 
 def _text(findings: Sequence[Finding]) -> str:
     versions = sorted(
-        {version for finding in findings for version in finding.versions}, key=lambda v: (builds.order(v), v)
+        {version for finding in findings for version in finding.versions}, key=lambda v: (version_of(v), v)
     )
     compilers = " or ".join(sorted({registry.named(finding.backend).about.title for finding in findings}))
     rows = [

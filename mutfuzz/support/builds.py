@@ -70,11 +70,6 @@ def revision(module: str) -> str | None:
         return stated.removeprefix("g") if stated else None
 
 
-def order(build: str) -> list[int]:
-    """By version. Builds of one version are equally old."""
-    return [int(number) for number in re.findall(r"\d+", build.partition("+")[0])]
-
-
 def _stated(folder: Path, name: str) -> str | None:
     """From the file that the package's build wrote."""
     for path in (folder / "_version.py", folder / "version.py"):
