@@ -1,4 +1,4 @@
-"""A default campaign on TVM 0.25, and how many of its findings the installed TVM has fixed.
+"""A default campaign on TVM 0.26, and how many of its findings the installed TVM has fixed.
 
 The old release is downloaded into `benchmarks/out`, and put ahead of the installed one for the campaign alone.
 """
@@ -13,8 +13,8 @@ from unittest import mock
 from benchmarks.common import OUT, campaign, table, timed
 from mutfuzz.corpus.store import Corpus
 
-_OLD = ("apache-tvm==0.25.*", "apache-tvm-ffi==0.1.12")
-_PACKAGES, _FOLDER = OUT / "tvm-0.25", OUT / "upstream"
+_OLD = ("apache-tvm==0.26.*", "apache-tvm-ffi==0.1.13.*")
+_PACKAGES, _FOLDER = OUT / "tvm-0.26", OUT / "upstream"
 
 
 def hunt(minutes: float, jobs: int, seed: int) -> None:

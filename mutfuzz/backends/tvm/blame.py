@@ -19,7 +19,6 @@ from mutfuzz.backends.tvm.cuda import blame as cuda
 from mutfuzz.backends.tvm.importers import imported
 from mutfuzz.backends.tvm.interpreter import Interpreter, bindings_of, dtype_of, operator_of
 from mutfuzz.backends.tvm.semantics import ELEMENTWISE, OutOfBounds
-from mutfuzz.backends.tvm.typed import TensorType
 from mutfuzz.model.config import Config
 from mutfuzz.model.evidence import Blame, Kernel, Rewrite, Trigger
 from mutfuzz.model.values import tensors_in
@@ -82,7 +81,7 @@ def _tensor_types(kind: Any) -> Iterator[Any]:
     if hasattr(kind, "fields"):
         for field in kind.fields:
             yield from _tensor_types(field)
-    elif isinstance(kind, TensorType):
+    elif isinstance(kind, relax.TensorType):
         yield kind
 
 

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
+from tvm import relax
+
 from mutfuzz.backends.tvm.interpreter import calls_in, dtype_of
-from mutfuzz.backends.tvm.typed import TensorType
 
 _PRODUCTS = ("relax.matmul", "relax.nn.conv", "relax.nn.attention")
 # An in-place call looks pure and is not, so these merge or fold it as if it were.
@@ -19,7 +20,7 @@ def is_unsafe(name: str, mod: Any) -> bool:
 def _only_float32(mod: Any) -> str | None:
     """Indices, masks and scalar arguments are part of any float32 model, but a product of integers is not."""
     for name, call in calls_in(mod):
-        tensors = (value.ty for value in (call, *call.args) if isinstance(value.ty, TensorType))
+        tensors = (value.ty for value in (call, *call.args) if isinstance(value.ty, relax.TensorType))
         for dtype in filter(None, map(dtype_of, tensors)):
             is_computed_with = dtype.is_floating_point or name.startswith(_PRODUCTS)
             if is_computed_with and (text := str(dtype).removeprefix("torch.")) != "float32":

@@ -14,7 +14,6 @@ from mutfuzz.backends.base import Accusation
 from mutfuzz.backends.tvm.importers import imported
 from mutfuzz.backends.tvm.interpreter import Interpreter, dtype_of
 from mutfuzz.backends.tvm.sources import frames
-from mutfuzz.backends.tvm.typed import TensorType, TupleType
 from mutfuzz.dialects.torch.catalog import ELEMENTWISE
 from mutfuzz.model.config import Config
 from mutfuzz.model.graph import family, leaves
@@ -98,7 +97,7 @@ def _conversions(root: Invocation) -> Iterator[_Conversion]:
 def _picks_a_result(operator: str, node: fx.Node, call: Invocation) -> bool:
     """Such a `getitem` only hands on what another converter made."""
     source = getattr(call.arguments.get("self"), "env", {}).get(node.args[0]) if operator == "getitem" else None
-    return isinstance(source, list | tuple) or isinstance(getattr(source, "ty", None), TupleType)
+    return isinstance(source, list | tuple) or isinstance(getattr(source, "ty", None), relax.TupleType)
 
 
 def _pairs(conversion: _Conversion, expected: dict[str, Any], actual: list[Any]) -> list[tuple[Tensor, Any]]:
@@ -111,7 +110,7 @@ def _pairs(conversion: _Conversion, expected: dict[str, Any], actual: list[Any])
 def _declared(conversion: _Conversion, expected: dict[str, Any]) -> list[tuple[Tensor, Any]]:
     kinds = [getattr(result, "ty", None) for result in conversion.results]
     kinds = [field for kind in kinds for field in getattr(kind, "fields", [kind])]
-    return [(x, kind) for x, kind in _pairs(conversion, expected, kinds) if isinstance(kind, TensorType)]
+    return [(x, kind) for x, kind in _pairs(conversion, expected, kinds) if isinstance(kind, relax.TensorType)]
 
 
 def _has_dtypes(conversion: _Conversion, expected: dict[str, Any]) -> bool:
@@ -137,7 +136,7 @@ def _is_left_unfolded(conversion: _Conversion) -> bool:
     """ONNX computes sizes with ordinary operators. One that is left to run time costs its readers their shapes."""
 
     def is_known(value: Any) -> bool:
-        return not isinstance(value, relax.Var | relax.Call) or not isinstance(value.ty, TensorType)
+        return not isinstance(value, relax.Var | relax.Call) or not isinstance(value.ty, relax.TensorType)
 
     operands = list(_fields(conversion.call.arguments.get("inputs")))
     holds_sizes = all(dtype_of(getattr(result, "ty", None)) == torch.int64 for result in conversion.results)
