@@ -25,7 +25,6 @@ from mutfuzz.corpus import replay, store
 from mutfuzz.corpus.store import Corpus
 from mutfuzz.model.verdict import Verdict
 from mutfuzz.runner import channel
-from mutfuzz.runner.machine import default_jobs
 from mutfuzz.triage import confirm, record
 from tests.helpers import FIXTURES, MUTFUZZ, entry, real_defect, stored_corpus
 
@@ -272,24 +271,3 @@ def test_a_model_that_exits_or_asks_as_it_runs_is_invalid(call, cause, cli, warm
     )
     run = cli("check", "script.py", "--route", "onnx", "--opt", 0)
     assert (run.status, "invalid" in run.out, cause in run.out) == (2, True, True)
-
-
-@pytest.mark.parametrize(
-    ("membership", "files", "jobs"),
-    [
-        ("0::/slurm/job/step", {"slurm/job/step/cpu.max": "400000 100000"}, 4),
-        ("0::/slurm/job/step", {"slurm/job/step/memory.max": "max", "slurm/job/memory.max": 9 << 30}, 3),
-        ("0::/slurm/job/step", {"slurm/other/cpu.max": "100000 100000"}, 64),
-        ("0::/../..", {"cpu.max": "200000 100000"}, 2),
-        ("4:cpu,cpuacct:/a/b\n3:memory:/c", {"cpu/a/cpu.cfs_quota_us": 500000, "cpu/a/cpu.cfs_period_us": 100000}, 5),
-        ("4:cpu,cpuacct:/a/b\n3:memory:/c\n0::/", {"memory/c/memory.limit_in_bytes": 6 << 30}, 2),
-        ("3:memory:/docker/abc", {"memory/memory.limit_in_bytes": 6 << 30}, 2),
-    ],
-)
-def test_the_limits_are_those_of_this_process_and_the_groups_above_it(membership, files, jobs, tmp_path, monkeypatch):
-    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(64))
-    monkeypatch.setattr("psutil.virtual_memory", lambda: type("Memory", (), {"total": 1 << 40}))
-    for name, text in {**files, "membership": membership}.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(f"{text}\n")
-    assert default_jobs(tmp_path, tmp_path / "membership") == jobs

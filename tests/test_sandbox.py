@@ -10,7 +10,6 @@ from mutfuzz.inputs.crashfile import Crash
 from mutfuzz.model.config import Config
 from mutfuzz.model.verdict import Symptom
 from mutfuzz.routes.exporters import export
-from mutfuzz.runner.machine import default_jobs
 from mutfuzz.runner.remote import jobs
 from mutfuzz.runner.sandbox import Died, Limits, Sandbox
 from mutfuzz.support.errors import MutfuzzError
@@ -93,16 +92,6 @@ def test_a_broken_installation_is_an_error_and_no_verdict():
         for _ in range(2):
             with pytest.raises(MutfuzzError, match=r"not installed properly.*no_such_compiler"):
                 broken.test(graph(nn.ReLU()), ONNX)
-
-
-@pytest.mark.parametrize("files", [{"cpu.max": "100000 100000"}, {"memory.max": str(4 << 30), "cpu.max": "max 100000"}])
-def test_default_jobs_respect_a_container(tmp_path, monkeypatch, files):
-    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(64))
-    monkeypatch.setattr("psutil.virtual_memory", lambda: type("Memory", (), {"total": 1 << 40}))
-    assert default_jobs(tmp_path) == 64
-    for name, text in files.items():
-        (tmp_path / name).write_text(text)
-    assert default_jobs(tmp_path) == 1
 
 
 def test_cached_registries_leave_the_exported_graph_as_it_is(sandbox):

@@ -31,6 +31,11 @@ def file(tmp_path, monkeypatch):
         ("model: [resnet18, ~/net.py:build]", ["resnet18", "/home/someone/net.py:build"]),
         ("seed: 0042", 42),
         ("seed: 0089", 89),
+        ("scheduler: 2026-01-05", "2026-01-05"),
+        ("corpus: no", Path("no")),
+        ("corpus: 1e5", Path("1e5")),
+        ("guided: off", False),
+        ("pretrained: Yes", True),
         ("tests: 10_000", 10000),
         ("tests: 1e3", 1000),
         ("time: 90", 90),
@@ -56,6 +61,9 @@ def test_a_value_means_what_it_does_as_a_flag(text, value, file):
         ("memory: 7.5", "memory: 7.5 has no unit"),
         ("workdir: $SCRATCH/work", r"line 1: \$SCRATCH is not set"),
         ("fail-on-new: true\nfail_on_new: false", "given twice"),
+        ("target: {kind: llvm, kind: cuda}", "line 1: key 'kind' is given twice"),
+        ("%YAML 1.1\n---\ntime: 1:30", "time: 1:30 is ambiguous"),
+        ("seed: 0x_", "cannot read a number"),
     ],
 )
 def test_an_ambiguous_value_is_refused(text, cause, file):
@@ -75,3 +83,23 @@ def test_a_seed_file(file):
     spec = seed_spec(str(file(text + "\nquantize: '8'")))
     assert (spec.model, spec.shape, spec.channels_last) == ("/home/someone/net.py", (1, 3, 64, 64), True)
     assert (spec.arguments, spec.quantize) == ({"eps": 1e-5, "depth": 10}, 8)
+
+
+def test_a_switch_reaches_a_model_as_a_boolean_unless_it_is_quoted(file):
+    spec = seed_spec(str(file("model: resnet18\narguments: {bias: no, affine: on, norm: 'no', axis: y}")))
+    assert spec.arguments == {"bias": False, "affine": True, "norm": "no", "axis": "y"}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_pasted_from_a_web_page_and_saved_on_windows(encoding, tmp_path):
+    path = tmp_path / "mine.yaml"
+    path.write_bytes("jobs:\xa03\r\nmodel:\r\n\xa0\xa0-\xa0r\xe9seau.py\r\n".encode(encoding))
+    settings = load_settings(path, {})
+    assert (settings.jobs, settings.model) == (3, ["r\xe9seau.py"])
+
+
+def test_a_file_in_a_code_page_is_refused(tmp_path):
+    path = tmp_path / "mine.yaml"
+    path.write_bytes("model: r\xe9seau.py\n".encode("cp1252"))
+    with pytest.raises(MutfuzzError, match=r"mine\.yaml: .*save it as UTF-8"):
+        load_settings(path, {})

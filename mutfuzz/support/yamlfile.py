@@ -7,80 +7,93 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
-import yaml
 from pydantic import BaseModel, ValidationError
+from ruamel.yaml import YAML, MappingNode, Node, ScalarNode, SequenceNode
+from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.reader import Reader
+from ruamel.yaml.resolver import VersionedResolver
+from ruamel.yaml.tag import Tag
 
 from mutfuzz.support.errors import MutfuzzError, unknown
 
 Schema = TypeVar("Schema", bound=BaseModel)
 
-
 _TAG = "tag:yaml.org,2002:"
+_SWITCH = re.compile("yes|Yes|YES|no|No|NO|on|On|ON|off|Off|OFF")
 _PASTED_SPACES = re.compile(r"^[ \xa0-]+|[:,]\xa0+", re.MULTILINE)  # web pages have no-break spaces there
-_NUMBERS = {
-    "int": r"[-+]?(\d[\d_]*|0x[\da-fA-F]+)$",
-    "float": r"[-+]?(\d[\d_]*\.?\d*|\.\d+)([eE][-+]?\d+)?$|[-+]?\.(inf|Inf|INF)$",
-}
 
 
-class _Loader(yaml.SafeLoader):
-    """Numbers are read as in flags. In PyYAML's YAML 1.1, `0042` is octal, `1:30` is 90, and `1e-5` is text."""
+class _Resolver(VersionedResolver):
+    """Values have the types of YAML 1.2, except that `yes`, `no`, `on` and `off` are switches and a date is text.
 
-    def resolve(self, kind: type[yaml.Node], value: str, implicit: tuple[bool, bool]) -> str:
-        tag: str = super().resolve(kind, value, implicit)  # type: ignore[no-untyped-call]
-        if kind is not yaml.ScalarNode or not implicit[0]:
-            return tag
-        if number := next((name for name, pattern in _NUMBERS.items() if re.match(pattern, value)), None):
-            return _TAG + number
-        return _TAG + "str" if tag.removeprefix(_TAG) in (*_NUMBERS, "timestamp", "value") else tag
+    As text, the `no` of `arguments: {bias: no}` would reach a model's constructor and count as true.
+    """
 
-    def construct_integer(self, node: yaml.ScalarNode) -> int:
-        return int(node.value.replace("_", ""), 16 if "x" in node.value else 10)
+    processing_version = (1, 2)  # also under a `%YAML 1.1` line, where `0042` would be octal and `1:30` would be 90
 
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        """PyYAML would let the last of two equal keys win in silence."""
-        keys = [_spelling(key.value) for key, _ in node.value]
-        for i, (key, _) in enumerate(node.value):
-            if keys[i] in keys[:i]:
-                raise yaml.MarkedYAMLError(problem=f"key {key.value!r} is given twice", problem_mark=key.start_mark)
+    def resolve(self, kind: type[Node], value: str | None, implicit: tuple[bool, bool]) -> Any:
+        is_unquoted_scalar = kind is ScalarNode and implicit[0]
+        if is_unquoted_scalar and value and _SWITCH.fullmatch(value):
+            return Tag(suffix=_TAG + "bool")
+        tag = super().resolve(kind, value, implicit)
+        return self.DEFAULT_SCALAR_TAG if tag in (_TAG + "timestamp", _TAG + "value") else tag
+
+
+class _Constructor(SafeConstructor):
+    def construct_mapping(self, node: MappingNode, deep: bool = False) -> Any:
+        """Refuse a key that is given twice, even if it is spelled once with `-` and once with `_`."""
+        seen = set()
+        for key, _ in node.value:
+            if _spelling(key.value) in seen:
+                raise MarkedYAMLError(problem=f"key {key.value!r} is given twice", problem_mark=key.start_mark)
+            seen.add(_spelling(key.value))
         return super().construct_mapping(node, deep)
-
-
-_Loader.add_constructor(_TAG + "int", _Loader.construct_integer)
 
 
 def _spelling(key: object) -> str:
     return str(key).replace("-", "_")
 
 
-def _expand_paths(root: yaml.Node, keys: Collection[str]) -> None:
+def _expand_paths(root: MappingNode, keys: Collection[str]) -> None:
     """A path stays text even if it looks like a number, and `~` and `$NAME` mean what they do in a shell."""
-    values = [value for key, value in root.value if key.value in keys] if isinstance(root, yaml.MappingNode) else []
-    for value in values:
-        for node in value.value if isinstance(value, yaml.SequenceNode) else [value]:
-            if isinstance(node, yaml.ScalarNode) and node.tag != _TAG + "null":
-                node.tag, node.value = _TAG + "str", os.path.expanduser(os.path.expandvars(node.value))
+    for value in (value for key, value in root.value if key.value in keys):
+        for node in value.value if isinstance(value, SequenceNode) else [value]:
+            if isinstance(node, ScalarNode) and node.tag != _TAG + "null":
+                node.tag = _TAG + "str"
+                node.value = os.path.expanduser(os.path.expandvars(node.value))
                 if unset := re.search(r"\$\{?[A-Za-z_]\w*\}?", node.value):
-                    raise yaml.MarkedYAMLError(problem=f"{unset[0]} is not set", problem_mark=node.start_mark)
+                    raise MarkedYAMLError(problem=f"{unset[0]} is not set", problem_mark=node.start_mark)
+
+
+def _load(data: bytes, paths: Collection[str]) -> Any:
+    text = Reader(data).buffer.removesuffix("\0")  # the reader tells UTF-8 from UTF-16, and marks the end with a NUL
+    text = _PASTED_SPACES.sub(lambda found: found[0].replace("\xa0", " "), text)
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Resolver, yaml.Constructor = _Resolver, _Constructor
+    root = yaml.compose(text)
+    if isinstance(root, MappingNode):
+        _expand_paths(root, paths)
+    return None if root is None else yaml.constructor.construct_document(root)
 
 
 def read_mapping(path: Path, paths: Collection[str] = ()) -> dict[str, Any]:
-    """The keys that have a value, with `_` for `-`. `paths` are those that name files."""
+    """Return the file's keys that have a value, with `_` for `-`. `paths` lists the keys whose values name files."""
     try:
-        loader, content = _Loader(path.read_bytes()), None
-        loader.buffer = _PASTED_SPACES.sub(lambda found: found[0].replace("\xa0", " "), loader.buffer)
-        if root := loader.get_single_node():
-            _expand_paths(root, paths)
-            content = loader.construct_document(root)
+        content = _load(path.read_bytes(), paths)
     except OSError as error:
         raise MutfuzzError(f"{path}: {error.strerror}") from None
-    except yaml.MarkedYAMLError as error:
+    except MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise MutfuzzError(f"{path}{line}: {error.problem}") from None
-    except yaml.YAMLError:
+    except YAMLError:
         raise MutfuzzError(f"{path}: not YAML text; save it as UTF-8") from None
+    except ValueError as error:
+        raise MutfuzzError(f"{path}: cannot read a number: {error}") from None
+    if content is None:
+        raise MutfuzzError(f"{path}: the file is empty; expected lines of `key: value`")
     if not isinstance(content, dict):
-        raise MutfuzzError(f"{path}: {'the file is empty; ' * (content is None)}expected lines of `key: value`")
+        raise MutfuzzError(f"{path}: expected lines of `key: value`")
     return {_spelling(key): value for key, value in content.items() if value is not None}
 
 
