@@ -79,7 +79,10 @@ def campaign(time: str, seed: int, targets: list[str]) -> None:
     judged, compiled = verdicts[Verdict.PASS] + verdicts[Verdict.WRONG_RESULT], sum(verdicts[v] for v in COMPILED)
     print(f"{result.cpu_seconds:.0f} CPU-seconds; emulated: {dict(verdicts)}; not run: {result.not_run}")
     print(f"pass or wrong-result: {judged} of {compiled} that compile, {judged / compiled:.1%}")
-    print("inconclusive:", Counter(t.message for t in tests if t.config.cuda and t.verdict == Verdict.INCONCLUSIVE))
+    print(
+        "inconclusive:",
+        Counter(t.message for t in tests if t.device != Device.CPU and t.verdict == Verdict.INCONCLUSIVE),
+    )
     if "cpu" in targets:
         windows = [test for test in tests if not test.recipe.whole]
         passing = [test for test in windows if test.verdict == Verdict.PASS]

@@ -24,7 +24,7 @@ class SimulatedPool:
         plans = task.plans if isinstance(task, Fuzz) else ()
         return Result(tested=[self.tested(plan, config) for plan in plans for config in plan.configs])
 
-    def is_free(self, cuda: bool = False) -> bool:
+    def is_free(self, uses_gpu: bool = False) -> bool:
         return len(self._tasks) < self.size
 
     def submit(self, task: Task) -> None:

@@ -87,7 +87,7 @@ class Watched(LocalPool):
             self._control = None
         return slot
 
-    def is_free(self, cuda: bool = False) -> bool:
+    def is_free(self, uses_gpu: bool = False) -> bool:
         return len(self._busy) < len(self._slots)
 
     def submit(self, task: Task) -> None:

@@ -68,7 +68,7 @@ def test_cuda_tests_wait_for_the_worker_with_a_gpu(dask):
     pool = cluster.DaskPool(Setup({}, Limits(), ()), dask[0], print)
     try:
         assert (pool.size, pool.has_gpu) == (2, True)
-        assert pool._workers[pool._free(cuda=True)]["name"] == "graphics"
+        assert pool._workers[pool._free(uses_gpu=True)]["name"] == "graphics"
     finally:
         pool.close()
 
@@ -107,7 +107,7 @@ def test_a_campaign_goes_on_when_a_worker_is_killed(dask, tmp_path):
 def test_a_worker_that_stops_answering_loses_its_task_and_is_taken_back_later(dask, monkeypatch):
     monkeypatch.setattr(cluster, "_ANSWER_SECONDS", 10.0)
     with contextlib.closing(cluster.DaskPool(Setup({}, Limits(), ()), dask[0], print)) as pool:
-        size, task = pool.size, Minimize(0, b"", b"", cuda=True)
+        size, task = pool.size, Minimize(0, b"", b"", uses_gpu=True)
         os.kill(dask[1][1].pid, signal.SIGSTOP)
         try:
             pool.submit(task)

@@ -17,7 +17,8 @@ from mutfuzz.triage.minimize import Minimizer
 from mutfuzz.triage.reduce.problem import Prober
 from tests.helpers import graph, reduce
 
-ONNX = Config("onnx")
+FAULTY = "tests.faulty_backend"
+ONNX = Config("onnx", backend=FAULTY)
 
 
 @pytest.fixture(scope="module")
@@ -27,12 +28,13 @@ def counter(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def started(counter):
-    with Sandbox(env={"MUTFUZZ_BACKEND": "tests.faulty_backend", "FAULT_COUNTER": str(counter)}) as sandbox:
+    with Sandbox(env={"MUTFUZZ_BACKEND": FAULTY, "FAULT_COUNTER": str(counter)}) as sandbox:
         yield sandbox
 
 
 @pytest.fixture
-def faulty(started, counter):
+def faulty(started, counter, monkeypatch):
+    monkeypatch.setenv("MUTFUZZ_BACKEND", FAULTY)
     counter.write_bytes(b"")
     started.limits = Limits()
     return started
@@ -91,7 +93,7 @@ def test_a_broken_installation_is_an_error_and_no_verdict():
     with Sandbox(env={"MUTFUZZ_BACKEND": "no_such_compiler"}) as broken:
         for _ in range(2):
             with pytest.raises(MutfuzzError, match=r"not installed properly.*no_such_compiler"):
-                broken.test(graph(nn.ReLU()), ONNX)
+                broken.test(graph(nn.ReLU()), Config("onnx"))
 
 
 def test_cached_registries_leave_the_exported_graph_as_it_is(sandbox):

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Iterator, Sequence
 
-from mutfuzz.backends.registry import backend_of
+from mutfuzz.backends.registry import backend_of, target_of
 from mutfuzz.model.config import Config
 from mutfuzz.model.options import words
 
@@ -22,7 +22,7 @@ def with_less(config: Config, culprit: str | None) -> Iterator[Alternative]:
             flags = shlex.join(words(option.spelling, option.default))
             text = f"Use `{flags}`" if flags else f"Leave out `{option.spelling}`"
             yield text, config.with_value(option, option.default)
-    if config.target != "cpu" and not config.cuda:
+    if config.target != "cpu" and target_of(config).is_host:
         yield "Use `--target cpu`", config.but(target="cpu")
 
 
@@ -33,5 +33,5 @@ def elsewhere(config: Config, routes: Sequence[str]) -> Iterator[Alternative]:
     others = sorted(set(routes) - {config.route}, key=lambda r: (config.but(route=r).frontend != r, routes.index(r)))
     yield from ((f"Use `--route {route}`", config.but(route=route)) for route in others)
     yield from ((f"Use `--opt {opt}`", config.but(opt=opt)) for opt in levels if opt > config.opt)
-    if config.cuda:
+    if not target_of(config).is_host:
         yield "Use `--target cpu`", config.but(target="cpu")

@@ -1,7 +1,9 @@
-"""What a compiler must offer to be tested: one package, with a module for each of the protocols below.
+"""What a compiler must offer to be tested: one package, whose modules follow the protocols below.
 
-`__init__`, `space` and `errors` are imported by every process, so they import neither PyTorch nor the compiler.
+Every process imports `__init__`, `space`, `targets` and `errors`, so they import neither PyTorch nor the compiler.
 `compiler`, `blame` and `sources` are imported only in the sandbox.
+
+A protocol that is `runtime_checkable` is an ability that a backend may lack. It then leaves those functions out.
 """
 
 import random
@@ -11,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from mutfuzz.backends.monitor import Monitor
+from mutfuzz.backends.target import Target
 from mutfuzz.model.config import Config
 from mutfuzz.model.evidence import Blame, Kernel, Rewrite, Trigger
 from mutfuzz.model.finding import Finding
@@ -23,7 +26,7 @@ from mutfuzz.support.raised import Raised
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from mutfuzz.backends.script import Draft
+    from mutfuzz.backends.draft import Draft
     from mutfuzz.model.calls import Callee
     from mutfuzz.routes.exported import Exported
 
@@ -59,7 +62,6 @@ class About:
     pattern_share: float = 0.7  # of new mutants, those that begin with one of the patterns in `FEEDS`
     costs_by_level: bool = False  # and hardly by the size of a mutant, so reduction lowers the level first
     extra_mutations: int = 0  # in each new mutant: where size costs little, they share one compilation
-    cuda_package: Path | None = None  # its `devices.prepare_script` sets a process up for a script that uses CUDA
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,7 @@ class Feed:
     passes: Mapping[str, float]  # those that match it, alone or several in a row, with the chance of such a test
     ways: Mapping[tuple[str, bool], float]  # the ways in that keep it intact, as in `WAY_SHARES`
     levels: Mapping[int, float] = field(default_factory=dict)  # the same as `passes`, for stock pipelines
-    cuda: float = 0.0  # its weight among CUDA tests, where that of other tests is 1
+    off_host: float = 0.0  # its weight among the tests for a target other than the host, where the host's is 1
     is_symbolic: bool = False  # what it is for happens only with `--dynamic`
 
 
@@ -95,7 +97,7 @@ class Native:
 
 
 class Space(Protocol):
-    """The configurations."""
+    """`space`: the configurations."""
 
     OPTIONS: tuple[Option[Any], ...]  # its own
     LEVELS: Mapping[int, str]  # what each `--opt` means
@@ -103,10 +105,6 @@ class Space(Protocol):
     WAY_SHARES: Mapping[tuple[str, bool], float]  # the same for a route, and whether its graph is decomposed
     VARIATIONS: Sequence[Variation]
     FEEDS: Mapping[str, Feed]  # by pattern
-    ONNX_GRAPHS: Native  # only if it takes the `onnx` route
-
-    def parse_target(self, text: str) -> str:
-        """Spell equal targets alike, and raise MutfuzzError for an unknown one."""
 
     def optimizations(self, config: Config) -> tuple[str, ...]:
         """The optional steps that `opt` and `passes` ask for, in order."""
@@ -120,31 +118,60 @@ class Space(Protocol):
     def weight(self, config: Config) -> tuple[int, ...]:
         """Less for everything that `simpler` gives."""
 
+
+@runtime_checkable
+class ReadsOnnx(Protocol):
+    """`space`, if the backend takes the `onnx` route."""
+
+    ONNX_GRAPHS: Native
+
+
+@runtime_checkable
+class Preconditions(Protocol):
+    """`space`, if some passes are not meant for every module."""
+
     def misuse(self, config: Config) -> str | None:
         """How the passes break a precondition, if they do. A failure is then no finding."""
 
+
+@runtime_checkable
+class Approximating(Protocol):
+    """`space`, if some steps give up precision on purpose."""
+
     def precision(self, config: Config) -> float:
-        """The epsilon to which a step lowers precision on purpose, else 0."""
+        """The epsilon to which a step of this configuration lowers precision, else 0."""
 
-    def as_shipped(self, config: Config) -> Config:
-        """Only for CUDA: the pipeline that users get, if that is not the simplest. A repro has it where it can."""
 
-    # The rest is needed only where `OPTIONS` has a `schedule`.
+@runtime_checkable
+class Schedules(Protocol):
+    """`space`, if `OPTIONS` has a `schedule`."""
 
     def is_discarded(self, config: Config, outcome: Outcome) -> bool:
         """Whether tuning would drop a candidate that fails so."""
 
     def trace_length(self, config: Config) -> int:
-        """The transformations in a schedule that `Compiler.pinned` has written out."""
+        """The transformations in a schedule that `Tuning.pinned` has written out."""
 
     def cut_trace(self, config: Config, positions: range) -> Config:
-        """Without those transformations."""
+        """The configuration without the transformations at these positions."""
 
     def primitives(self, config: Config) -> frozenset[str]:
-        """Those of them that may tell one defect from another."""
+        """The names of the transformations in the schedule that may tell one defect from another."""
+
+
+class Targets(Protocol):
+    """`targets`, which a backend lacks if it compiles for the host alone."""
+
+    def available(self) -> Mapping[str, Target]:
+        """Every target, by its name."""
+
+    def named(self, text: str) -> Target:
+        """The target that a value of `--target` asks for. Raises MutfuzzError for an unknown one."""
 
 
 class Errors(Protocol):
+    """`errors`."""
+
     def read(self, raised: Raised) -> Outcome:
         """What an exception means: every field of the outcome but its stage."""
 
@@ -154,8 +181,21 @@ class Executable(Protocol):
     def runnable(self) -> bool:
         """Whether this machine has the device."""
 
-    def run(self, inputs: Sequence["Tensor"], observe: Callable[["Tensor"], None] | None = None) -> list["Tensor"]:
-        """One call, on the very tensors that a caller holds. `observe` sees every tensor that a kernel writes."""
+    def run(self, inputs: Sequence["Tensor"]) -> list["Tensor"]:
+        """Make one call, on the very tensors that a caller holds."""
+
+
+@runtime_checkable
+class Watchable(Protocol):
+    """An executable whose kernels can be watched one by one."""
+
+    def run_watched(self, inputs: Sequence["Tensor"], observe: Callable[["Tensor"], None]) -> list["Tensor"]:
+        """Make one call, in which `observe` sees every tensor that a kernel writes."""
+
+
+@runtime_checkable
+class Savable(Protocol):
+    """An executable that a bundle can carry."""
 
     def save(self, folder: Path) -> None:
         """Write `model.so`, and device code beside it, for the runtime alone to load."""
@@ -191,7 +231,7 @@ class Payload:
 
 
 class Compiler(Protocol):
-    """Only `validate` and `compile` are always needed; the rest is for schedules, CUDA targets and bundles."""
+    """`compiler`."""
 
     def validate(self, config: Config) -> None:
         """Raise MutfuzzError for a pass or target that this compiler or machine cannot take."""
@@ -199,20 +239,35 @@ class Compiler(Protocol):
     def compile(self, exported: "Exported", config: Config, monitor: Monitor) -> Executable:
         """Asks `monitor.begin` before each step."""
 
+
+@runtime_checkable
+class Tuning(Protocol):
+    """`compiler`, if `space` has `Schedules`."""
+
     def pinned(self, exported: "Exported", config: Config) -> Config:
         """A tuned configuration, with the traces that this model's kernels get written out in it."""
 
-    def architecture(self, config: Config) -> str | None:
-        """The GPU architecture that this configuration compiles for."""
 
-    def devices(self) -> list[str]:
-        """The names of the GPUs. Asking must leave the process able to fork."""
+@runtime_checkable
+class Devices(Protocol):
+    """`compiler`, if the backend has a target other than the host."""
+
+    def gpus(self) -> list[str]:
+        """The names of this machine's GPUs. Asking must leave the process able to fork."""
 
     def device(self, config: Config) -> Device:
-        """Where kernels run in this CUDA configuration."""
+        """Where this configuration's kernels run."""
 
     def prepare_script(self, config: Config) -> None:
         """Set a fresh process up so that a script finds that device."""
+
+
+@runtime_checkable
+class Bundling(Protocol):
+    """`compiler`, if its executables are `Savable`."""
+
+    def architecture(self, config: Config) -> str | None:
+        """The architecture that the device of a machine must have to run what this configuration compiles."""
 
     def payload(self, config: Config) -> Payload: ...
 
@@ -276,5 +331,10 @@ class Scripts(Protocol):
     def compile_and_run(self, draft: "Draft") -> list[list[str]]:
         """Paragraphs that take the exported graph through the compiler, and leave its result in `actual`."""
 
+
+@runtime_checkable
+class ModuleScripts(Protocol):
+    """`script`, if the backend promises writes."""
+
     def compile_module(self, draft: "Draft") -> list[str]:
-        """Only if it promises writes: the body of a function that takes `model`, and returns what to call instead."""
+        """The body of a function that takes `model`, and returns what to call instead."""

@@ -8,6 +8,7 @@ from typing import Any
 
 from mutfuzz.backends import registry
 from mutfuzz.backends.registry import backend_of
+from mutfuzz.backends.target import Target
 from mutfuzz.model.config import ALL_ROUTES, DEFAULT_BACKEND, NATIVE_ROUTE, Config
 from mutfuzz.model.options import Option
 from mutfuzz.model.verdict import Outcome, Verdict
@@ -46,7 +47,7 @@ class Choice:
             if name not in registry.available():
                 raise MutfuzzError(f"--backend: {unknown('backend', name, registry.available())}")
             if "target" in values:
-                values["target"] = tuple(map(registry.named(name).space.parse_target, values["target"]))
+                values["target"] = tuple(map(registry.named(name).parse_target, values["target"]))
         return cls({name: items for name, items in values.items() if items})
 
     def __getitem__(self, name: str) -> tuple[Any, ...]:
@@ -60,6 +61,11 @@ class Choice:
     def routes(self) -> tuple[str, ...]:
         """As configurations name them."""
         return tuple(dict.fromkeys("onnx" if route == NATIVE_ROUTE else route for route in self["route"]))
+
+    @property
+    def targets(self) -> list[Target]:
+        """One for each value of `--target`. Every backend in use has them."""
+        return [registry.named(self.backends[0]).target(text) for text in self["target"]]
 
     @property
     def device(self) -> str:
@@ -141,7 +147,7 @@ def checked(config: Config) -> Config:
         if name not in options:
             raise MutfuzzError(f"{unknown('option', name, options)}; was this stored by a newer mutfuzz?")
         options[name].checked(value)
-    backend.space.parse_target(config.target)
+    backend.parse_target(config.target)
     return config
 
 
@@ -198,7 +204,13 @@ def weight(config: Config) -> tuple[object, ...]:
     backend = backend_of(config)
     slow = sum(config[option] != option.quick for option in _speed_options(config))
     unusual = sum(bool(option.need) and config[option] != option.default for option in backend.options)
-    return config.cuda, config.target != "cpu", unusual, backend.space.weight(config), slow
+    return (
+        not backend.target(config.target).is_host,
+        config.target != "cpu",
+        unusual,
+        backend.space.weight(config),
+        slow,
+    )
 
 
 def flags(config: Config, stored: Config | None = None) -> str:
@@ -208,7 +220,8 @@ def flags(config: Config, stored: Config | None = None) -> str:
 
 def unless_discarded(outcome: Outcome, config: Config) -> Outcome:
     """A schedule that tuning itself would drop never reaches a user."""
-    if not (config.is_tuned and outcome.verdict.is_finding and backend_of(config).space.is_discarded(config, outcome)):
+    is_of_a_schedule = config.is_tuned and outcome.verdict.is_finding
+    if not (is_of_a_schedule and backend_of(config).schedules.is_discarded(config, outcome)):
         return outcome
     message = f"tuning would discard a schedule that fails so: {outcome.message}"
     return Outcome(Verdict.INCONCLUSIVE, outcome.stage, message=message, advice="Try another --schedule")

@@ -2,15 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from torch import Tensor
 
+from mutfuzz.backends.draft import Draft
 from mutfuzz.backends.monitor import Monitor, Step
-from mutfuzz.backends.script import Draft
 from mutfuzz.model.calls import Callee
 from mutfuzz.model.verdict import LATER, RUNTIME, Component, Symptom
-from mutfuzz.support.errors import MutfuzzError
 
 _RUN = Step(RUNTIME, Component.RUNTIME)
 
@@ -30,13 +28,8 @@ class Function:
 
         return replace(callee, run=announced)
 
-    def run(self, inputs: Sequence[Tensor], observe: Callable[[Tensor], None] | None = None) -> list[Tensor]:
-        if observe:
-            raise NotImplementedError("its kernels cannot be watched")
+    def run(self, inputs: Sequence[Tensor]) -> list[Tensor]:
         return self.fresh().run(inputs)
-
-    def save(self, folder: Path) -> None:
-        raise MutfuzzError("this compiler writes no library that a bundle could carry")
 
 
 def calls(draft: Draft, call: Callable[[list[str] | None], str]) -> list[str]:

@@ -5,14 +5,13 @@ It prints expected and actual values, and exits non-zero for as long as the defe
 
 import functools
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import torch
 
+from mutfuzz.backends.draft import Draft
 from mutfuzz.backends.registry import backend_of
 from mutfuzz.dialects.any import dialect_of, evaluate, subject_of
-from mutfuzz.dialects.axes import Axes
-from mutfuzz.dialects.base import Prologue
 from mutfuzz.model.config import Config
 from mutfuzz.model.graph import Model
 from mutfuzz.model.literals import tensor_source
@@ -43,25 +42,6 @@ _SHARED_IMPORTS = {
 _HALF_EPSILON = torch.finfo(torch.float16).eps
 
 
-@dataclass(frozen=True)
-class Draft:
-    """What a backend needs to know to write its part."""
-
-    model: Model
-    config: Config
-    outcome: Outcome
-    prologue: Prologue
-    axes: Axes
-    used: tuple[int, ...]  # positions of the inputs that the exporter kept
-    later: list[str]  # for a failure in a later call: an expression for each input of the second
-    second_case: list[str]  # if the result of that call is wrong: lines that set the inputs and `expected` anew
-
-    @property
-    def graph(self) -> str:
-        """An expression for the exported graph."""
-        return route_script.GRAPHS[self.config.frontend]
-
-
 def script(model: Model, config: Config, outcome: Outcome, used: tuple[int, ...], seconds: float, memory: int) -> str:
     """`seconds` and `memory` keep a script from taking the machine down, if that is the defect."""
     backend = backend_of(config)
@@ -81,7 +61,7 @@ def script(model: Model, config: Config, outcome: Outcome, used: tuple[int, ...]
         work = [*prologue.paragraphs, export, route_script.run_exported(model, prologue, config, used)]
     elif promises.writes and observer.is_needed(model, config, outcome):
         differentiable = subject.differentiable if config.backward and promises.gradients else None
-        work = observer.paragraphs(model, outcome, later, differentiable, scripts.compile_module(draft))
+        work = observer.paragraphs(model, outcome, later, differentiable, backend.module_scripts.compile_module(draft))
     else:
         first, *others = scripts.compile_and_run(draft)
         work = [*prologue.paragraphs, export + first, *others]
@@ -111,7 +91,7 @@ def _guards(outcome: Outcome, seconds: float, memory: int) -> tuple[list[str], l
 
 def _assertion(model: Model, config: Config, outcome: Outcome) -> list[str]:
     metrics = outcome.metrics
-    is_mixed = backend_of(config).space.precision(config) >= _HALF_EPSILON
+    is_mixed = backend_of(config).precision(config) >= _HALF_EPSILON
     options = ", equal_nan=True" if metrics.get("nan_disagreements") or not metrics else ""
     options += ", check_dtype=False" if is_mixed else ""
     if outcome.symptom == Symptom.ALIAS:

@@ -60,7 +60,7 @@ class _Running(NamedTuple):
 
 
 class DaskPool:
-    """Tasks are placed by hand, so that only vetted workers get any, and CUDA tests go to those with a GPU."""
+    """Tasks are placed by hand, so that only vetted workers get any, and tests for a GPU go to those with one."""
 
     def __init__(self, setup: Setup, address: str, warn: Callable[[str], None]) -> None:
         try:
@@ -134,18 +134,18 @@ class DaskPool:
     def has_gpu(self) -> bool:
         return any(info["resources"].get("GPU") for info in self._workers.values())
 
-    def _free(self, cuda: bool) -> str | None:
-        needs_gpu = cuda and self.has_gpu
+    def _free(self, uses_gpu: bool) -> str | None:
+        needs_gpu = uses_gpu and self.has_gpu
         for address, info in self._workers.items():
             if self._load[address] < info["nthreads"] and (not needs_gpu or info["resources"].get("GPU")):
                 return address
         return None
 
-    def is_free(self, cuda: bool = False) -> bool:
-        return self._free(cuda) is not None
+    def is_free(self, uses_gpu: bool = False) -> bool:
+        return self._free(uses_gpu) is not None
 
     def submit(self, task: Task) -> None:
-        address = self._free(getattr(task, "cuda", False))
+        address = self._free(getattr(task, "uses_gpu", False))
         assert address
         future = self._client.submit(_Call(self._campaign, task), workers=[address], pure=False)
         deadline = time.monotonic() + watchdog.most_seconds(task, self._setup) + _ANSWER_SECONDS

@@ -9,32 +9,33 @@ import signal
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
+from mutfuzz.backends import registry
+from mutfuzz.backends.registry import target_of
 from mutfuzz.campaign.backlog import Backlog
 from mutfuzz.campaign.ledger import Ledger
 from mutfuzz.campaign.mix import MixedSearch
 from mutfuzz.campaign.pool import LocalPool, Pool
-from mutfuzz.campaign.search import load_recipe
+from mutfuzz.campaign.search import kind_for, load_recipe
 from mutfuzz.campaign.seeds import is_built_in, opened
 from mutfuzz.campaign.settings import Settings
+from mutfuzz.campaign.shares import target_shares
 from mutfuzz.campaign.state import State, Status
 from mutfuzz.campaign.tasks import Fuzz, Lost, Minimize, Prepare, Result, Setup, Task
 from mutfuzz.corpus.store import Corpus
 from mutfuzz.model.config import ROUTES, Config
 from mutfuzz.model.finding import Finding
-from mutfuzz.model.verdict import Device, Verdict
+from mutfuzz.model.verdict import Verdict
 from mutfuzz.mutate.recipe import builtin_seeds
 from mutfuzz.runner.machine import default_jobs, release_free_memory
 from mutfuzz.runner.sandbox import Limits, Sandbox
 from mutfuzz.support.errors import MutfuzzError
 
-_PLANS_PER_TASK = {"window": 4, "cuda": 2, "whole": 1}
-_TYPICAL_SECONDS = {"window": 1.5, "cuda": 1.5, "whole": 10.0}  # of a task, booked until its cost is known
-_CUDA_SHARES = {Device.GPU: 1 / 3, Device.EMULATED: 1 / 3, Device.NONE: 0.03}  # of the time
-_NATIVE_CUDA_SHARE = 0.08  # a campaign on ONNX graphs alone is about the importer, which is the same for every target
-_NATIVE_BACKLOG_SHARE = 0.5  # and its shallow failures are what it is for
+_PLANS_PER_TASK = {"window": 4, "whole": 1}
+_PLANS_OFF_HOST = 2
+_NATIVE_BACKLOG_SHARE = 0.5  # a campaign on ONNX graphs alone is there for the importer's shallow failures
 _RELEASE_SECONDS = 2.0
 _MOST_FALSE_STARTS = 5
 _LEAST_TO_TELL = 20  # tests; fewer may all be unsupported by chance
@@ -59,7 +60,12 @@ def _stop_on_signals() -> Iterator[threading.Event]:
 
 
 def _kind(task: Fuzz) -> str:
-    return "whole" if task.plans[0].recipe.whole else "cuda" if task.cuda else "window"
+    return "whole" if task.plans[0].recipe.whole else kind_for(target_of(task.plans[0].configs[0]))
+
+
+def _typical_seconds(kind: str) -> float:
+    """The time that is booked for a task until its cost is known."""
+    return 10.0 if kind == "whole" else 1.5
 
 
 class Coordinator:
@@ -69,7 +75,7 @@ class Coordinator:
         self._promised = 0  # tests that running tasks may still add
         self._minimizing: set[int] = set()
         self._backlog = Backlog()
-        self._cuda_share: float | None = None  # unknown until a worker has checked the settings
+        self._shares: dict[str, float] | None = None  # unknown until a worker has checked the settings
         self._preparing = False
         self._fruitless = 0
         self._has_minimized = False
@@ -107,7 +113,7 @@ class Coordinator:
             return
         if not verdicts:
             own = self._own_seeds
-            opening = f" It was still opening {', '.join(own)}." if own and self._cuda_share is None else ""
+            opening = f" It was still opening {', '.join(own)}." if own and self._shares is None else ""
             raise MutfuzzError(f"no test was run before the time was up.{opening}")
         if verdicts.total() >= _LEAST_TO_TELL and set(verdicts) <= {Verdict.UNSUPPORTED, Verdict.INVALID}:
             raise MutfuzzError(f"none of {verdicts.total()} mutants could be compiled; try another --route or --model")
@@ -118,42 +124,48 @@ class Coordinator:
 
     def _next(self) -> Task | None:
         ledger = self.ledger
-        if self._cuda_share is None:
+        if self._shares is None:
             if self._preparing:
                 return None
             self._preparing = True
             return Prepare(tuple(self.settings.choice.configs(ROUTES[:1], [0])), self._own_seeds)
         for pending in self._backlog.due(ledger.pending, is_testing=ledger.status.tests + self._promised < self._goal):
-            cuda = Config.read(ledger.pending[pending]["config"]).cuda
-            if pending not in self._minimizing and self.pool.is_free(cuda):
+            uses_gpu = target_of(Config.read(ledger.pending[pending]["config"])).uses_gpu
+            if pending not in self._minimizing and self.pool.is_free(uses_gpu):
                 self._minimizing.add(pending)
                 origin, device = ledger.pending[pending], self.settings.choice.device
                 about = {"operators": origin.get("operators", 0), "is_public": origin.get("public", False)}
-                return Minimize(pending, ledger.state.crash(pending), ledger.knowledge(), cuda, device, **about)
-        kind, plans = self._next_kind(), []
-        for _ in range(_PLANS_PER_TASK[kind]):
+                return Minimize(pending, ledger.state.crash(pending), ledger.knowledge(), uses_gpu, device, **about)
+        kind, plans = self._next_kind(self._shares), []
+        for _ in range(_PLANS_PER_TASK.get(kind, _PLANS_OFF_HOST)):
             room = self._goal - ledger.status.tests - self._promised
             if room > 0:
                 ledger.status.plans += 1
                 rng = random.Random(f"{ledger.status.seed}:{ledger.status.plans}")
                 plans.append(ledger.search.plan(rng, kind, int(min(room, 100))))
                 self._promised += len(plans[-1].configs)
-        if not plans or not self.pool.is_free(plans[0].configs[0].cuda):
+        uses_gpu = bool(plans) and target_of(plans[0].configs[0]).uses_gpu
+        if not plans or not self.pool.is_free(uses_gpu):
             self._promised -= sum(len(plan.configs) for plan in plans)
             return None
-        self._spend(kind, _TYPICAL_SECONDS[kind])
-        return Fuzz(tuple(plans), ledger.knowledge(), plans[0].configs[0].cuda)
+        self._spend(kind, _typical_seconds(kind))
+        return Fuzz(tuple(plans), ledger.knowledge(), uses_gpu)
 
-    def _next_kind(self) -> str:
-        """The kind of test that is a whole task behind its share of the time, else windows."""
-        targets = [Config(target=target).cuda for target in self.ledger.search.choice["target"]]
-        cuda = sum(targets) / len(targets) if targets else self._cuda_share or 0.0
+    def _next_kind(self, shares: Mapping[str, float]) -> str:
+        """The kind of test that is a whole task behind its share of the time, else windows on the host."""
         spent = self.ledger.search.spent
-        for kind, share in (("whole", self.settings.whole_share), ("cuda", cuda)):
-            is_due = share == 1 or share * sum(spent.values()) >= spent.get(kind, 0.0) + _TYPICAL_SECONDS[kind]
-            if is_due and (share == 1 or self.pool.is_free(kind == "cuda")):
+        off_host = {kind: share for kind, share in shares.items() if kind != "window"}
+        for kind, share in {"whole": self.settings.whole_share, **off_host}.items():
+            is_due = share * sum(spent.values()) >= spent.get(kind, 0.0) + _typical_seconds(kind)
+            if share == 1 or (is_due and self.pool.is_free(self._uses_gpu(kind))):
                 return kind
-        return "window"
+        if "window" in shares:
+            return "window"
+        return min(shares, key=lambda kind: spent.get(kind, 0.0) / shares[kind])  # the user left the host out
+
+    def _uses_gpu(self, kind: str) -> bool:
+        backends = map(registry.named, self.ledger.search.choice.backends)
+        return any(backend.targets[kind].uses_gpu for backend in backends if kind in backend.targets)
 
     def _spend(self, kind: str, seconds: float) -> None:
         self.ledger.search.spent[kind] = self.ledger.search.spent.get(kind, 0.0) + seconds
@@ -171,8 +183,7 @@ class Coordinator:
             self._preparing = False
             if result:
                 search.divide(self.settings, result.onnx_seeds)
-                share = _CUDA_SHARES[result.cuda_device] if result.cuda_device else 0.0
-                self._cuda_share = share if search.seeds else min(share, _NATIVE_CUDA_SHARE)
+                self._shares = target_shares(search.choice, result.devices, has_only_onnx=not search.seeds)
                 if not search.seeds:
                     self._backlog.share = _NATIVE_BACKLOG_SHARE
             self._fruitless = 0 if result else self._fruitless + 1
@@ -186,7 +197,7 @@ class Coordinator:
             if result:
                 seconds = sum(map(search.cost, result.tested))
                 self._backlog.spend(seconds)
-                self._spend(_kind(task), seconds - _TYPICAL_SECONDS[_kind(task)])
+                self._spend(_kind(task), seconds - _typical_seconds(_kind(task)))
             self._fruitless = 0 if self.ledger.status.tests > before else self._fruitless + 1
             if self._fruitless > _MOST_FRUITLESS + self.pool.size:
                 raise MutfuzzError(f"{_MOST_FRUITLESS} tasks in a row made no new test; check the seeds with --model")

@@ -78,8 +78,8 @@ class MixedSearch(Search):
 
     @property
     def _usual_shares(self) -> list[float]:
-        spaces = (registry.named(name).space for name in self.choice.backends)
-        return [space.ONNX_GRAPHS.share for space in spaces if WAY in space.WAY_SHARES]
+        backends = map(registry.named, self.choice.backends)
+        return [backend.onnx_graphs.share for backend in backends if WAY in backend.space.WAY_SHARES]
 
     @property
     def native_share(self) -> float:

@@ -33,7 +33,7 @@ class NativeSearch(Search):
 
     def _fresh(self, rng: random.Random, kind: str, backend: Backend) -> Recipe:
         patterns = pattern_priors(backend, kind)
-        beginning = self._pick(rng, "beginning", dict(backend.space.ONNX_GRAPHS.beginnings))
+        beginning = self._pick(rng, "beginning", dict(backend.onnx_graphs.beginnings))
         if kind == "whole":
             steps, depth = [], rng.choice([3, 5, 8])
         elif beginning == "call":

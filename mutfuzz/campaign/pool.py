@@ -12,7 +12,7 @@ class Pool(Protocol):
     @property
     def size(self) -> int: ...
 
-    def is_free(self, cuda: bool = False) -> bool:
+    def is_free(self, uses_gpu: bool = False) -> bool:
         """Whether a task could start now."""
 
     def submit(self, task: Task) -> None: ...
@@ -32,7 +32,7 @@ class LocalPool:
         ]
         self._busy: dict[Slot, Task] = {}
 
-    def is_free(self, cuda: bool = False) -> bool:
+    def is_free(self, uses_gpu: bool = False) -> bool:
         return len(self._busy) < self.size
 
     def submit(self, task: Task) -> None:

@@ -11,6 +11,7 @@ from mutfuzz.backends import registry
 from mutfuzz.backends.base import Feed
 from mutfuzz.backends.choice import Choice, quick, within_reach
 from mutfuzz.backends.registry import Backend, backend_of
+from mutfuzz.backends.target import HOST, Target
 from mutfuzz.campaign.tasks import Plan, Tested
 from mutfuzz.dialects.torch.catalog import FAMILIES
 from mutfuzz.model.config import Config
@@ -23,6 +24,7 @@ from mutfuzz.support.errors import MutfuzzError
 
 Way = tuple[str, bool]  # a route, and whether its graph is decomposed
 
+HOST_KINDS = ("window", "whole")  # the kinds of test that are for the host, unless the user names a target
 _AGAIN = 0.2  # how much less likely a way in is once the mutant has taken it
 _FROM_POOL, _AVOID_KNOWN = 0.15, 0.85
 _DEEPEST, _POOL_SIZE = 7, 1000
@@ -76,7 +78,7 @@ class Search:
         return Step(mutation, rng.getrandbits(31), family)
 
     def plan(self, rng: random.Random, kind: str, most: int) -> Plan:
-        """A mutant and up to `most` configurations. `kind` is `window`, `whole` or `cuda`."""
+        """A mutant and up to `most` configurations. `kind` is one of `HOST_KINDS`, or the name of another target."""
         backends = [backend for backend in map(registry.named, self.choice.backends) if self._serves(backend, kind)]
         lead = rng.choice(backends)  # its patterns are grown, and all test the mutant
         recipe = self._recipe(rng, kind, lead)
@@ -86,7 +88,7 @@ class Search:
         return Plan(recipe, tuple(dict.fromkeys(configs))[:most], avoids, recipe.native or bool(_feed(lead, recipe)))
 
     def _serves(self, backend: Backend, kind: str) -> bool:
-        return kind != "cuda" or bool(backend.about.cuda_package)
+        return kind in HOST_KINDS or kind in backend.targets
 
     def _configs(self, rng: random.Random, kind: str, backend: Backend, recipe: Recipe, most: int) -> list[Config]:
         if feed := _feed(backend, recipe):
@@ -141,7 +143,7 @@ class Search:
             return [(None, ())]
         drawn: list[tuple[int | None, tuple[str, ...]]]
         drawn = [(opt, ()) for opt, chance in feed.levels.items() if rng.random() < chance]
-        if kind == "cuda":
+        if kind not in HOST_KINDS:
             return drawn or [(opt, ()) for opt in list(feed.levels)[-1:]]
         for names, chance in feed.passes.items():
             if rng.random() < chance or not drawn:
@@ -171,14 +173,14 @@ class Search:
         levels = backend.space.LEVEL_SHARES
         if opt is None:
             opt = self._pick(rng, "opt", {level: levels.get(level, 1.0) for level in choice["opt"] or levels})
-        targets = [t for t in choice["target"] if Config(target=t).cuda == (kind == "cuda") or kind == "whole"]
-        config = within_reach(config.but(opt=opt, target=rng.choice(targets or ["cuda" if kind == "cuda" else "cpu"])))
-        is_quick = config.target in ("cpu", "cuda")
+        named = [text for text in choice["target"] if kind in ("whole", kind_for(backend.target(text)))]
+        usual = HOST.name if kind in HOST_KINDS else kind
+        config = within_reach(config.but(opt=opt, target=rng.choice(named or [usual])))
+        is_quick = config.target in backend.targets
         for variation in backend.space.VARIATIONS:
             name, arm = variation.option.name, f"extra:{variation.option.name}"
-            is_open = not any(choice[key] for key in (name, *variation.unless)) and not (
-                config.cuda and name == "target"
-            )
+            is_chosen = any(choice[key] for key in (name, *variation.unless))
+            is_open = not is_chosen and (name != "target" or backend.target(config.target).is_host)
             is_open = is_open and config[variation.option] == variation.option.default and variation.only_if(config)
             if is_open and rng.random() < variation.share * (self._worth(arm) if arm in self.arms else 1):
                 config = variation.along(config.with_value(variation.option, variation.draw(rng)))
@@ -241,9 +243,14 @@ class Search:
         self.pool = [recipe for recipe in self.pool if recipe.seed in self.seeds and recipe.aim in aims]
 
 
+def kind_for(target: Target) -> str:
+    """The kind of test that tests a window on this target."""
+    return "window" if target.is_host else target.name
+
+
 def pattern_priors(backend: Backend, kind: str) -> dict[str, float]:
     feeds = backend.space.FEEDS
-    return {name: PATTERNS[name] * (feed.cuda if kind == "cuda" else 1) for name, feed in feeds.items()}
+    return {name: PATTERNS[name] * (1 if kind in HOST_KINDS else feed.off_host) for name, feed in feeds.items()}
 
 
 def _feed(backend: Backend, recipe: Recipe) -> Feed | None:

@@ -48,7 +48,7 @@ class Prepare:
 class Fuzz:
     plans: tuple[Plan, ...]
     knowledge: bytes  # pickled once, not for every task
-    cuda: bool = False
+    uses_gpu: bool = False
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Minimize:
     pending: int
     crash: bytes
     knowledge: bytes
-    cuda: bool = False
+    uses_gpu: bool = False
     device: str = Config.device.default  # a stored failure does not say
     operators: int = 0  # unknown for one that an earlier release queued
     is_public: bool = False  # it holds nothing of a user's
@@ -89,7 +89,7 @@ class Result:
     cpu_seconds: float = 0.0
     restarts: int = 0
     stages: dict[str, float] = field(default_factory=dict)  # CPU seconds in the exporters and the compiler
-    cuda_device: Device | None = None  # none if CUDA cannot even be compiled
+    devices: dict[str, Device] = field(default_factory=dict)  # of each target but the host, if it can be compiled for
     onnx_seeds: tuple[str, ...] = ()  # of the user's
     tested: list[Tested] = field(default_factory=list)
     entries: list[Entry] = field(default_factory=list)

@@ -1,14 +1,14 @@
 """Carrying out tasks: making mutants, testing them in the sandbox, and minimizing failures."""
 
-import contextlib
 import functools
 import logging
 import pickle
 import time
 import traceback
+from collections.abc import Sequence
 from dataclasses import replace
 
-from mutfuzz.backends.registry import backend_of
+from mutfuzz.backends.registry import backend_of, target_of
 from mutfuzz.campaign.backlog import Urgency
 from mutfuzz.campaign.seeds import seed_of
 from mutfuzz.campaign.tasks import Fuzz, Knowledge, Minimize, Plan, Prepare, Result, Setup, Task, Tested
@@ -17,13 +17,12 @@ from mutfuzz.campaign.watchdog import Pulse, seconds_to_minimize
 from mutfuzz.inputs import crashfile
 from mutfuzz.model.config import Config
 from mutfuzz.model.graph import Model
-from mutfuzz.model.verdict import EXPORTER, IMPORTER, REFERENCE
+from mutfuzz.model.verdict import EXPORTER, IMPORTER, REFERENCE, Device
 from mutfuzz.mutate.mutant import Mutant, Mutator
 from mutfuzz.mutate.recipe import SeedSpec
 from mutfuzz.runner.remote import jobs
 from mutfuzz.runner.sandbox import Sandbox
 from mutfuzz.support.errors import MutfuzzError, Rejected
-from mutfuzz.support.log import dropping
 from mutfuzz.triage.minimize import LEAST_EXCESS, Minimizer
 from mutfuzz.triage.reduce.problem import Prober
 
@@ -75,14 +74,24 @@ class Worker:
         self._pulse.beat("checking the settings")
         result.onnx_seeds = self.mutator.native_among(task.seeds)
         self.sandbox.call(jobs.validate, task.configs)
-        first = next((config for config in task.configs if backend_of(config).about.cuda_package), None)
-        if first is None:
-            return
-        cuda = first if first.cuda else Config(backend=first.backend, target="cuda", device=first.device)
-        # Who asks for a device is told if it is missing.
-        with dropping("no CUDA tests", MutfuzzError) if first.device in ("auto", "none") else contextlib.nullcontext():
-            self.sandbox.call(jobs.validate, [cuda])
-            result.cuda_device = self.sandbox.device(cuda)
+        result.devices = self._devices(task.configs)
+
+    def _devices(self, configs: Sequence[Config]) -> dict[str, Device]:
+        """The device of each target that this machine can compile for. Who asks for one is told if no target has it."""
+        chosen = {target_of(config).name: config for config in reversed(configs)}
+        targets = {target.name: config.backend for config in configs for target in backend_of(config).device_targets}
+        wish, devices, refusals = configs[0].device, {}, []
+        for name, backend in targets.items():
+            config = chosen.get(name) or Config(backend=backend, target=name, device=wish)
+            try:
+                self.sandbox.call(jobs.validate, [config])
+                devices[name] = self.sandbox.device(config)
+            except MutfuzzError as error:
+                _log.debug("no tests for %s: %s", name, error)
+                refusals.append(error)
+        if refusals and not devices and wish not in ("auto", "none"):
+            raise refusals[0]
+        return devices
 
     def _fuzz(self, plan: Plan, knowledge: Knowledge, result: Result) -> None:
         self._pulse.beat(f"testing a mutant of {plan.recipe.seed}")

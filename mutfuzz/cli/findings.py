@@ -9,6 +9,7 @@ from typing import Annotated, Any, get_args
 import typer
 
 from mutfuzz.backends import registry
+from mutfuzz.backends.registry import target_of
 from mutfuzz.cli import options as o
 from mutfuzz.cli.output import out, print_json, print_table, progress, say
 from mutfuzz.corpus.ranking import Filters, group_key, groups, ranked
@@ -16,9 +17,10 @@ from mutfuzz.corpus.status import after_replay
 from mutfuzz.corpus.store import Corpus
 from mutfuzz.model.config import ROUTES, Config
 from mutfuzz.model.finding import PRIVATE_NOTICE, Finding, Severity, Status
-from mutfuzz.model.verdict import Component
+from mutfuzz.model.verdict import Component, Device
 from mutfuzz.support.errors import MutfuzzError, unknown
 from mutfuzz.support.files import write_file
+from mutfuzz.support.log import dropping
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="A finding's id, or the start of it.")]
 
@@ -67,8 +69,15 @@ def list_findings(
         say(f"{corpus}: {older} findings of an earlier release may hold your data; `mutfuzz upgrade` replaces it.")
 
 
+def _target_title(finding: Finding) -> str:
+    """A finding can be shown even if its backend or target is someone else's, and is not loaded here."""
+    with dropping("the finding's target is unknown", MutfuzzError):
+        return target_of(finding.config).title
+    return finding.target
+
+
 def _device(finding: Finding) -> str | None:
-    if not finding.config.cuda:
+    if finding.device == Device.CPU:
         return None
     return "; ".join([finding.device, *(f"{verdict} on {name}" for name, verdict in finding.gpus.items())])
 
@@ -90,7 +99,7 @@ def show(finding_id: Id, corpus: o.CorpusDir = Path("corpus"), as_json: o.Json =
         "severity": f.severity,
         "error": f.message,
         "component": f.component,
-        "stage": f"{f.stage} (CUDA only)" if f.cuda_only else f.stage,
+        "stage": f"{f.stage} ({_target_title(f)} only)" if f.cuda_only else f.stage,
         "culprit": None if f.culprit == f.stage else f.culprit,
         "because": f.reason,
         "source": f.source and f"\n{'':15}".join(filter(None, [str(f.source), f.code, source_url(f)])),

@@ -87,9 +87,9 @@ class _Driver:
     def version(self) -> str:
         return str(self._reply()["version"])
 
-    def run(self, script: Path, cuda: dict[str, str] | None) -> dict[str, Any]:
+    def run(self, script: Path, devices: dict[str, str] | None) -> dict[str, Any]:
         _ = self.version  # it is the first reply
-        print(json.dumps({"path": str(script.resolve()), "cuda": cuda}), file=self._process.stdin, flush=True)
+        print(json.dumps({"path": str(script.resolve()), "devices": devices}), file=self._process.stdin, flush=True)
         return self._reply()
 
     def close(self) -> None:
@@ -123,7 +123,7 @@ class Environment:
         driver, before = self._driver(finding.backend), outcome_of(finding)
         is_watched = Hint.WATCHED in before.hints
         for _ in range(2 if finding.repeats[0] == finding.repeats[1] else 8):
-            reply = driver.run(Path(finding.path, "repro.py"), self._cuda(finding, is_watched))
+            reply = driver.run(Path(finding.path, "repro.py"), self._devices(finding, is_watched))
             if "no_device" in reply:
                 if self._device != Config.device.default:
                     raise MutfuzzError(f"--device {self._device}: {reply['no_device']}")
@@ -161,13 +161,13 @@ class Environment:
             Path(folder, "repro.py").write_text(script, encoding="utf-8")
             return self.replay(finding.model_copy(update={"path": folder}))
 
-    def _cuda(self, finding: Finding, is_watched: bool) -> dict[str, str] | None:
-        """Unless the user says otherwise, what only the emulator is sure to see goes to the emulator."""
-        package = registry.named(finding.backend).about.cuda_package
-        if not (finding.config.cuda and package):
+    def _devices(self, finding: Finding, is_watched: bool) -> dict[str, str] | None:
+        """What the driver needs to choose a device. By default, what only an emulator is sure to see goes to one."""
+        folder = registry.target_of(finding.config).devices_folder
+        if not folder:
             return None
         device = Device.EMULATED if is_watched and self._device == Config.device.default else self._device
-        return {"package": str(package), "device": device, "target": finding.config.target}
+        return {"folder": str(folder), "device": device, "target": finding.config.target}
 
     def _outcome(self, finding: Finding, status: int, output: str, raised: Raised | None) -> Outcome:
         if status in (0, NO_DEVICE_STATUS):

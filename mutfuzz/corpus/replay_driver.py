@@ -23,28 +23,28 @@ _SUPPORT = Path(__file__).parents[1] / "support"
 Raised = runpy.run_path(str(_SUPPORT / "raised.py"))["Raised"]
 keep_off_the_gpu = runpy.run_path(str(_SUPPORT / "forking.py"))["keep_off_the_gpu"]
 build = runpy.run_path(str(_SUPPORT / "builds.py"))["build"]
-_CUDA = "mutfuzz_cuda"
 
 
-def _devices(package: str) -> Any:
-    """The `devices` module of a backend's CUDA package, without mutfuzz around it."""
-    if _CUDA not in sys.modules:
-        spec = importlib.util.spec_from_file_location(_CUDA, Path(package, "__init__.py"))
+def _devices(folder: str) -> Any:
+    """The `devices` module in a target's folder, loaded without mutfuzz around it."""
+    package = f"mutfuzz_target_{Path(folder).name}"
+    if package not in sys.modules:
+        spec = importlib.util.spec_from_file_location(package, Path(folder, "__init__.py"))
         assert spec
-        sys.modules[_CUDA] = importlib.util.module_from_spec(spec)
-    return importlib.import_module(f"{_CUDA}.devices")
+        sys.modules[package] = importlib.util.module_from_spec(spec)
+    return importlib.import_module(f"{package}.devices")
 
 
 def answer(request: dict[str, Any], seconds: int) -> dict[str, object]:
-    """For a script that uses CUDA, the request also has the package, the wish for a device, and the target."""
-    if not (cuda := request["cuda"]):
+    """Run the request's script. One that needs a device comes with its target's folder, `--device` and `--target`."""
+    if not (wanted := request["devices"]):
         return run(request["path"], seconds, lambda: None) | {"device": "cpu"}
-    devices = _devices(cuda["package"])
+    devices, target = _devices(wanted["folder"]), wanted["target"]
     try:
-        device = devices.choose(cuda["device"], devices.architecture_for(cuda["target"]))
+        device = devices.device_for(wanted["device"], target)
     except devices.NoDevice as error:
         return {"no_device": str(error)}
-    return run(request["path"], seconds, lambda: devices.prepare_script(device, cuda["target"])) | {"device": device}
+    return run(request["path"], seconds, lambda: devices.prepare_script(device, target)) | {"device": device}
 
 
 def run(path: str, seconds: int, prepare: Callable[[], None]) -> dict[str, object]:

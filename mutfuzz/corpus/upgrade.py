@@ -49,7 +49,7 @@ def add_pointers(corpus: Corpus, sandbox: Sandbox) -> Iterator[Finding]:
 def withdraw_false_alarms(corpus: Corpus, sandbox: Sandbox) -> Iterator[Finding]:
     """The wrong results that the present oracle does not uphold, on the very versions that they were found on."""
     for old in corpus.findings():
-        if not _can_be_repeated(old) or (old.config.cuda and sandbox.device(old.config) != old.device):
+        if not _can_be_repeated(old) or sandbox.device(old.config) != old.device:
             continue
         sandbox.refresh()
         outcome = sandbox.test(minimal_of(old).model, choice.checked(old.config))

@@ -6,6 +6,7 @@ import shutil
 from typing import Any
 
 from mutfuzz.backends import registry
+from mutfuzz.backends.target import Target
 from mutfuzz.backends.versions import environment, version
 from mutfuzz.model.config import ROUTES, Config
 from mutfuzz.model.verdict import Outcome, Verdict
@@ -30,6 +31,20 @@ def _works(sandbox: Sandbox, config: Config, good: tuple[Verdict, ...] = (Verdic
     return _item(True) if outcome.verdict in good else _item(False, f"{outcome.verdict}: {outcome.message}")
 
 
+def _rows_of(target: Target, sandbox: Sandbox, config: Config, has_gpu: bool) -> dict[str, dict[str, Any]]:
+    """Whether a target compiles, runs on a GPU if it is for one, and runs on a software device."""
+    rows = {"compile": _works(sandbox, config.but(device="none"), (Verdict.NOT_RUN,))}
+    if target.uses_gpu:
+        rows["run"] = _works(sandbox, config.but(device="gpu"))
+        if not has_gpu:
+            rows["run"]["detail"] += "; `mutfuzz bundle` runs tests on a machine that has one"
+    sandbox.refresh()  # a process has one kind of device
+    rows["emulated"] = _works(sandbox, config.but(device="emulated"))
+    rows["emulated"]["detail"] = rows["emulated"]["detail"] or target.emulator_needs
+    sandbox.refresh()
+    return {f"{target.name}-{name}": row for name, row in rows.items()}
+
+
 def examine() -> dict[str, Any]:
     """Each route and target is tried on a one-layer model."""
     backend = registry.default()
@@ -38,20 +53,15 @@ def examine() -> dict[str, Any]:
     with Sandbox(routes=()) as sandbox:
         routes = {route: _works(sandbox, plain.but(route=route)) for route in ROUTES}
         cpu = _works(sandbox, fused)
-        cuda = fused.but(target="cuda")
-        compiles = _works(sandbox, cuda.but(device="none"), (Verdict.NOT_RUN,))
         others = {
             name: _works(sandbox, Config(other.routes[0], 2, backend=name))
             for name, other in registry.available().items()
             if other is not backend and name in registry.BUILT_IN
         }
         gpus = sandbox.call(jobs.devices) if cpu["ok"] else []
-        on_a_gpu = _works(sandbox, cuda.but(device="gpu"))
-        sandbox.refresh()  # a process has one kind of device
-        emulated = _works(sandbox, cuda.but(device="emulated"))
-    if not gpus:
-        on_a_gpu["detail"] += "; `mutfuzz bundle` runs tests on a machine that has one"
-    emulated["detail"] = emulated["detail"] or "needs a C++ compiler, and has one"
+        targets = {"cpu": cpu}
+        for target in backend.device_targets:
+            targets |= _rows_of(target, sandbox, fused.but(target=target.name), has_gpu=bool(gpus))
     has_linker = any(map(shutil.which, ("g++", "clang++", "c++")))
     has_dask = importlib.util.find_spec("distributed") is not None
     problems = backend.about.problems()
@@ -59,7 +69,7 @@ def examine() -> dict[str, Any]:
         "ok": not any(problems.values()) and cpu["ok"] and all(route["ok"] for route in routes.values()),
         "versions": {**environment(), **{name: version(name) for name in ("torchvision", "timm", "numba")}},
         "routes": routes,
-        "targets": {"cpu": cpu, "cuda-compile": compiles, "cuda-run": on_a_gpu, "cuda-emulated": emulated},
+        "targets": targets,
         "features": {
             **{name: _item(not problem, problem or "") for name, problem in problems.items()},
             **others,

@@ -148,7 +148,7 @@ def _stream(trial: Trial, feed: Feed, executable: Executable, config: Config, mo
 
     After a finding, the rest is only counted.
     """
-    tally, precision = Tally(feed.data), backend_of(config).space.precision(config)
+    tally, precision = Tally(feed.data), backend_of(config).precision(config)
     worst: Outcome | None = None
     constant, worst_sample, notes = False, 0, tuple[str, ...]()
     for start, count, inputs in feed.batches():

@@ -123,8 +123,6 @@ class Config:
     def is_stock(self) -> bool:
         """Whether users get it without asking for more than a route, a target and the compiler's own pipeline."""
         is_usual_level = self.opt in (0, 2) or (self.opt == 1 and self.backend != DEFAULT_BACKEND)  # a part of level 2
-        if self.cuda and self.opt == 0:  # `tvm.compile` fuses for a GPU, so the unfused pipeline is mutfuzz's own
-            return False
         return is_usual_level and {name for name, _ in self.options} <= {
             "opt",
             "target",
@@ -136,10 +134,6 @@ class Config:
             "guard",
             "reload",
         }
-
-    @property
-    def cuda(self) -> bool:
-        return self.target == "cuda" or bool(re.search(r'"kind"\s*:\s*"cuda"', self.target))
 
     def flags(self, stored: "Config | None" = None, declared: tuple[Option[Any], ...] = ()) -> str:
         """The flags that ask for this configuration, also of a model that has `stored` another."""

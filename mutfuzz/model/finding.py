@@ -138,8 +138,9 @@ class Finding(BaseModel):
     @model_validator(mode="after")
     def _with_a_device(self) -> Self:
         """Before there was an emulator, kernels that ran had run on a GPU."""
-        if self.config.cuda and self.device == Device.CPU:
-            self.device = Device.GPU if self.needs_a_device else Device.NONE
+        is_for_a_gpu = re.search(r'^cuda$|"kind"\s*:\s*"cuda"', self.config.target)  # the only such target then
+        if is_for_a_gpu and self.device == Device.CPU:
+            self.device = Device.GPU if self._has_run else Device.NONE
         return self
 
     @model_validator(mode="after")
@@ -171,9 +172,13 @@ class Finding(BaseModel):
 
     @property
     def needs_a_device(self) -> bool:
-        """Whether it shows only when CUDA kernels run."""
+        """Whether it shows only when kernels run on a device other than the host."""
+        return self.device != Device.CPU and self._has_run
+
+    @property
+    def _has_run(self) -> bool:
         surfaced = self.evidence.written.surfaced if self.evidence else self.stage
-        return self.config.cuda and (surfaced == RUNTIME or self.verdict == Verdict.WRONG_RESULT)
+        return surfaced == RUNTIME or self.verdict == Verdict.WRONG_RESULT
 
     @property
     def is_deep(self) -> bool:
@@ -187,7 +192,8 @@ class Finding(BaseModel):
         is_wrong = is_wrong or self.symptom.is_damage or self.symptom.is_effect
         is_damage = self.symptom == Symptom.DIED or bool(self.evidence and self.evidence.written.shows_damage)
         is_ordinary = {family(op) for op in self.ops} <= STAPLES and traits <= EXTENTS | GEOMETRY
-        if not self.config.is_stock:
+        is_unfused_for_a_device = self.device != Device.CPU and self.config.opt == 0  # users get it fused unasked
+        if is_unfused_for_a_device or not self.config.is_stock:
             return Severity.MEDIUM if is_wrong else Severity.LOW
         if is_wrong or is_damage or is_ordinary:
             return Severity.HIGH

@@ -41,11 +41,11 @@ class Judge(Protocol):
 
 def precision(config: Config, monitor: Monitor) -> float:
     """The epsilon at which to judge what was compiled under `monitor`."""
-    return max(backend_of(config).space.precision(config), monitor.precision)
+    return max(backend_of(config).precision(config), monitor.precision)
 
 
 def misuse(config: Config, monitor: Monitor) -> str | None:
-    return monitor.misuse or backend_of(config).space.misuse(config)
+    return monitor.misuse or backend_of(config).misuse(config)
 
 
 def callee_of(executable: Executable) -> Callee:

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from mutfuzz.backends import choice, registry
-from mutfuzz.backends.base import Accusation, Executable, Payload, Witness
+from mutfuzz.backends.base import Accusation, Executable, Payload, Savable, Witness
 from mutfuzz.backends.monitor import Monitor, Probe
-from mutfuzz.backends.registry import backend_of
+from mutfuzz.backends.registry import backend_of, target_of
 from mutfuzz.model.config import Config
 from mutfuzz.model.evidence import Blame, Kernel, Rewrite, Trigger
 from mutfuzz.model.graph import Model, Node, Ref
@@ -48,20 +48,20 @@ def validate(monitor: Monitor, configs: Sequence[Config]) -> None:
 
 
 def architecture(monitor: Monitor, config: Config) -> str | None:
-    return backend_of(config).compiler.architecture(config)
+    return backend_of(config).bundling.architecture(config)
 
 
 def devices(monitor: Monitor) -> list[str]:
     backend = registry.default()
-    return backend.compiler.devices() if backend.about.cuda_package else []
+    return backend.devices.gpus() if backend.device_targets else []
 
 
 def device(monitor: Monitor, config: Config) -> Device:
-    return backend_of(config).compiler.device(config)
+    return backend_of(config).devices.device(config)
 
 
 def payload(monitor: Monitor, config: Config) -> Payload:
-    return backend_of(config).compiler.payload(config)
+    return backend_of(config).bundling.payload(config)
 
 
 @torch.no_grad()
@@ -75,7 +75,7 @@ def lowered(monitor: Monitor, model: Model, config: Config) -> Model | None:
 @torch.no_grad()
 def pinned(monitor: Monitor, model: Model, config: Config) -> Config:
     with dropping("no schedule can be drawn", Stopped, Rejected), rejecting():
-        return backend_of(config).compiler.pinned(_exported(monitor, model, config).own_copy(), config)
+        return backend_of(config).tuning.pinned(_exported(monitor, model, config).own_copy(), config)
     return config
 
 
@@ -169,6 +169,8 @@ def pack(monitor: Monitor, model: Model, config: Config, folder: Path) -> Outcom
         executable = trial.compile(config, monitor)
     except Stopped as stopped:
         return stopped.outcome
+    if not isinstance(executable, Savable):
+        raise MutfuzzError(f"{config.backend} writes no library that a bundle could carry")
     try:
         executable.save(folder)
     except Exception as error:
@@ -181,7 +183,7 @@ def pack(monitor: Monitor, model: Model, config: Config, folder: Path) -> Outcom
 def compare(monitor: Monitor, model: Model, config: Config, actual: list[Tensor]) -> Outcome:
     """Judge outputs that another machine computed."""
     trial = trial_of(model, config)
-    if config.cuda:
+    if target_of(config).has_kernel_source:
         with dropping("it no longer compiles", Stopped):  # its precision follows from the generated code
             trial.compile(choice.quick(config).but(device=Device.NONE.value), monitor)
     return trial.compare(trial.reference, actual, config, monitor)
@@ -189,8 +191,8 @@ def compare(monitor: Monitor, model: Model, config: Config, actual: list[Tensor]
 
 def script(monitor: Monitor, source: str, config: Config | None = None) -> tuple[str, Raised | None]:
     """What a repro script prints, and what it raises. One that ends by itself, with any status, shows no defect."""
-    if config and config.cuda:
-        backend_of(config).compiler.prepare_script(config)
+    if config and not target_of(config).is_host:
+        backend_of(config).devices.prepare_script(config)
     monitor.enter(RUNTIME)
     printed, raised = io.StringIO(), None
     try:

@@ -20,7 +20,7 @@ import psutil
 
 from mutfuzz.backends.choice import unless_discarded
 from mutfuzz.backends.monitor import Monitor, Probe
-from mutfuzz.backends.registry import backend_of
+from mutfuzz.backends.registry import backend_of, target_of
 from mutfuzz.model.config import Config
 from mutfuzz.model.verdict import CODEGEN, EXPORTER, REFERENCE, RUNTIME, Device, Outcome, Symptom, Verdict
 from mutfuzz.runner import channel, interrupts
@@ -229,7 +229,7 @@ class Sandbox:
     def device(self, config: Config) -> Device:
         """Where the configuration's kernels run on this machine."""
         key = config.backend, config.target, config.device
-        if config.cuda and key not in self._devices:
+        if key not in self._devices and not target_of(config).is_host:
             self._devices[key] = self.call(jobs.device, config)
         return self._devices.get(key, Device.CPU)
 

@@ -10,7 +10,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from mutfuzz.backends.base import Executable
+from mutfuzz.backends.base import Executable, Watchable
 from mutfuzz.backends.choice import quick, unless_discarded, unoptimized
 from mutfuzz.backends.monitor import DeepEnough, Monitor, Probe
 from mutfuzz.backends.registry import backend_of
@@ -212,11 +212,13 @@ class Trial:
 
     @torch.no_grad()
     def layers(self, config: Config, monitor: Monitor, executable: Executable | None = None) -> list[Layer]:
-        """The error at each layer; empty if the model has no graph or does not run."""
+        """The error at each layer; empty if the model has no graph or does not run, or kernels cannot be watched."""
         with dropping("no error by depth", Rejected), rejecting():
             tracker = Tracker(self.subject.graph)
-            (executable or self.compile(config, monitor)).run(snapshot(self.subject.inputs), tracker.observe)
-            return tracker.layers()
+            executable = executable or self.compile(config, monitor)
+            if isinstance(executable, Watchable):
+                executable.run_watched(snapshot(self.subject.inputs), tracker.observe)
+                return tracker.layers()
         return []
 
     @torch.no_grad()

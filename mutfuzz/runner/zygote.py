@@ -33,8 +33,8 @@ def _warm_up(backends: list[str], routes: list[str]) -> None:
     remember_registries()
     for backend in list(map(registry.named, backends)) or [registry.default()]:
         _ = backend.examiner
-        if backend.about.cuda_package:
-            backend.compiler.devices()  # once, not in every child
+        if backend.device_targets:
+            backend.devices.gpus()  # once, not in every child
         taken = [route for route in routes if route.removesuffix("?") in backend.routes]
         for route in taken or (backend.routes[:1] if routes else ()):
             outcome = jobs.self_test(Monitor(), Config(route.removesuffix("?"), opt=2, backend=backend.name))

@@ -4,7 +4,7 @@ import logging
 from dataclasses import dataclass, replace
 
 from mutfuzz.backends import choice
-from mutfuzz.backends.registry import backend_of
+from mutfuzz.backends.registry import backend_of, target_of
 from mutfuzz.backends.script import script
 from mutfuzz.dialects.any import dialect_of
 from mutfuzz.model.config import Config
@@ -31,10 +31,9 @@ class Confirmed:
 def confirm(problem: Problem) -> Confirmed | None:
     """As a user would compile it. Only a careful reduction may end in a failure that needs the quick values."""
     configs = [choice.as_users_do(problem.config), *([problem.config] if problem.prober.careful else [])]
-    if problem.config.cuda:
-        shipped = backend_of(problem.config).space.as_shipped(configs[0])
-        if same_failure(problem.identity, problem.prober.test(problem.model, shipped)):
-            configs.insert(0, shipped)
+    shipped = target_of(problem.config).as_shipped(configs[0])
+    if shipped != configs[0] and same_failure(problem.identity, problem.prober.test(problem.model, shipped)):
+        configs.insert(0, shipped)
     return next(filter(None, (_repeated(problem, config) for config in dict.fromkeys(configs))), None)
 
 

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from mutfuzz.backends import choice
-from mutfuzz.backends.registry import backend_of
+from mutfuzz.backends.registry import backend_of, target_of
 from mutfuzz.backends.versions import environment_of, revision
 from mutfuzz.dialects.any import dialect_of
 from mutfuzz.inputs import crashfile
@@ -48,7 +48,7 @@ def _samples(problem: Problem) -> list[list[float | None]]:
 
 
 def _kernel(problem: Problem) -> str | None:
-    if not (problem.config.cuda and problem.outcome.stage == RUNTIME):
+    if not (target_of(problem.config).has_kernel_source and problem.outcome.stage == RUNTIME):
         return None
     with dropping("no kernel to quote", Died):
         sandbox = problem.prober.sandbox
@@ -151,7 +151,8 @@ def write_up(
         merged=rules.former_ids(identity.evidence),
         patterns=[identity.pattern],
         matrix=cells,
-        cuda_only=config.cuda and not any(cell.target == "cpu" and cell.verdict.is_finding for cell in cells),
+        cuda_only=not target_of(config).is_host
+        and not any(cell.target == "cpu" and cell.verdict.is_finding for cell in cells),
         first_divergence=place.first_divergence,
         nearest_pass=place.nearest_pass,
         repeats=confirmed.repeats,

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from mutfuzz.backends.tvm.cuda import emulator, toolchain
-from mutfuzz.backends.tvm.cuda.emulator import build
+from mutfuzz.backends.tvm.targets.cuda import emulator, toolchain
+from mutfuzz.backends.tvm.targets.cuda.emulator import build
 from mutfuzz.runner.sandbox import Limits, Sandbox
 
 STANDIN = Path(__file__).with_name("standin")

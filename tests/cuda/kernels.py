@@ -9,7 +9,7 @@ import tvm
 import tvm_ffi
 from tvm import relax
 
-from mutfuzz.backends.tvm.cuda.emulator.program import Program
+from mutfuzz.backends.tvm.targets.cuda.emulator.program import Program
 
 TARGET = tvm.target.Target({"kind": "cuda", "arch": "sm_90"}, host={"kind": "llvm", "opt-level": 0})
 

@@ -11,7 +11,7 @@ import pytest
 import torch
 from torch import nn
 
-from mutfuzz.backends.tvm.cuda.architectures import runs_on
+from mutfuzz.backends.tvm.targets.cuda.architectures import runs_on
 from mutfuzz.campaign.bundle import create, judge
 from mutfuzz.corpus.store import Corpus
 from mutfuzz.runner.machine import visible_gpus

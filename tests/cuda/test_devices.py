@@ -7,8 +7,9 @@ import torch
 from torch import nn
 
 from benchmarks.simulated import SimulatedPool
+from mutfuzz.backends.registry import target_of
 from mutfuzz.backends.tvm import errors
-from mutfuzz.backends.tvm.cuda import devices, toolchain
+from mutfuzz.backends.tvm.targets.cuda import devices, toolchain
 from mutfuzz.campaign.coordinator import run_campaign
 from mutfuzz.campaign.settings import load_settings
 from mutfuzz.model.config import Config
@@ -159,12 +160,12 @@ class Machine(SimulatedPool):
     def collect(self, seconds):
         ended = super().collect(seconds)
         for _, result in ended:
-            result.cuda_device = self.device
+            result.devices = {"cuda": self.device}
             result.tested = [self._placed(replace(tested, seconds=1.0, failure=None)) for tested in result.tested]
         return ended
 
     def _placed(self, tested):
-        if not tested.config.cuda:
+        if target_of(tested.config).is_host:
             return tested
         assert tested.config.device == self.device
         return replace(tested, device=self.device, verdict=Verdict.NOT_RUN, message="the emulator lacks tensor cores")

@@ -6,9 +6,9 @@ import pytest
 import tvm
 from tvm.relax import op
 
-from mutfuzz.backends.tvm.cuda import emulator
-from mutfuzz.backends.tvm.cuda.emulator import KernelFault, NotEmulated, UndefinedResult, build
-from mutfuzz.backends.tvm.cuda.emulator.program import Program, check_extents
+from mutfuzz.backends.tvm.targets.cuda import emulator
+from mutfuzz.backends.tvm.targets.cuda.emulator import KernelFault, NotEmulated, UndefinedResult, build
+from mutfuzz.backends.tvm.targets.cuda.emulator.program import Program, check_extents
 from tests.cuda.kernels import by_hand, normal, through_tvm
 
 LANES = np.arange(32)

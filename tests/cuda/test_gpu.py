@@ -8,7 +8,7 @@ import pytest
 from torch import nn
 
 import mutfuzz
-from mutfuzz.backends.tvm.cuda import toolchain
+from mutfuzz.backends.tvm.targets.cuda import toolchain
 from mutfuzz.corpus.replay import Environment
 from mutfuzz.model.config import Config
 from mutfuzz.runner.machine import visible_gpus
@@ -98,7 +98,7 @@ def test_libcudart_is_found_off_the_loaders_path(with_a_gpu):
         ctypes.CDLL.__init__ = refuse
         import tvm
         ctypes.CDLL.__init__ = load
-        from mutfuzz.backends.tvm.cuda import devices
+        from mutfuzz.backends.tvm.targets.cuda import devices
         assert not tvm.cuda().exist
         print(devices.choose("gpu", "sm_90"))
         print(*{line.split()[-1] for line in open("/proc/self/maps") if "cudart" in line})

@@ -17,17 +17,13 @@ class Executable:
         module = copy.deepcopy(self.module)
         return Callee.of(module, True, getattr(faults, self.fault)(module) if self.fault else None)
 
-    def run(self, inputs, observe=None):
+    def run(self, inputs):
         return self.fresh().run(inputs)
 
 
 def validate(config):
     if config.target != "cpu":
         raise MutfuzzError("--target: the toy has only a CPU")
-
-
-def devices():
-    return []
 
 
 def compile(exported, config, monitor):

@@ -1,7 +1,6 @@
 from mutfuzz.backends.monitor import Step
 from mutfuzz.model.options import Option
 from mutfuzz.model.verdict import Component
-from mutfuzz.support.errors import MutfuzzError
 
 POLISH = Option("polish", True, "Polish the code.", quick=False)
 FAULT = Option("fault", "", "One of `faults`, in every call.")
@@ -11,12 +10,6 @@ LEVEL_SHARES = {0: 1.0, 1: 1.0}
 WAY_SHARES = {("fx", True): 1.0}
 VARIATIONS = ()
 FEEDS = {}
-
-
-def parse_target(text):
-    if text != "cpu":
-        raise MutfuzzError("--target: the toy has only a CPU")
-    return text
 
 
 def optimizations(config):
@@ -39,11 +32,3 @@ def simpler(config):
 
 def weight(config):
     return (config.opt,)
-
-
-def misuse(config):
-    return None
-
-
-def precision(config):
-    return 0.0

@@ -1,8 +1,8 @@
 """The part of a repro script that compiles the module, as `compiler` does."""
 
+from mutfuzz.backends.draft import Draft
 from mutfuzz.backends.function import calls
 from mutfuzz.backends.inductor import space
-from mutfuzz.backends.script import Draft
 
 IMPORTS = {"import torch._inductor.config": r"torch\._inductor\.config"}
 

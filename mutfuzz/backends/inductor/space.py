@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from mutfuzz.backends.base import Feed, Variation
 from mutfuzz.model.config import MODULE_ROUTE, Config
 from mutfuzz.model.options import Option
-from mutfuzz.support.errors import MutfuzzError
 
 RECOMPILE = Option(
     "recompile", True, "torch.compile: make a call with other sizes, which it compiles anew with symbols.", quick=False
@@ -34,12 +33,6 @@ FEEDS = {
 }
 
 
-def parse_target(text: str) -> str:
-    if text != "cpu":
-        raise MutfuzzError(f"--target: inductor is tested on the CPU alone, not on {text!r}")
-    return text
-
-
 def dynamic(config: Config) -> bool | None:
     """The argument of that name. With its default, None, sizes become symbols once a second one is seen."""
     return config.dynamic or None
@@ -63,12 +56,3 @@ def simpler(config: Config) -> Iterator[Config]:
 
 def weight(config: Config) -> tuple[int, ...]:
     return (config.opt,)
-
-
-def misuse(config: Config) -> str | None:
-    """It promises eager mode's result for any model that it captures."""
-    return None
-
-
-def precision(config: Config) -> float:
-    return 0.0

@@ -1,8 +1,8 @@
 """The part of a repro script that runs the graph in ONNX Runtime, as `compiler` does."""
 
+from mutfuzz.backends.draft import Draft
 from mutfuzz.backends.function import calls
 from mutfuzz.backends.onnxruntime import space
-from mutfuzz.backends.script import Draft
 from mutfuzz.dialects.any import dialect_of, evaluate
 from mutfuzz.model.literals import conversion_source
 from mutfuzz.model.values import returns_containers

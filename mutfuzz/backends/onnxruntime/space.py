@@ -6,7 +6,6 @@ from mutfuzz.backends.base import Feed, Native, Variation
 from mutfuzz.backends.onnxruntime.optimizers import BASIC, BY_NAME, EXTENDED, LAYOUT
 from mutfuzz.model.config import Config
 from mutfuzz.model.options import Option
-from mutfuzz.support.errors import MutfuzzError
 
 DISABLE = Option[tuple[str, ...]](
     "disable",
@@ -41,12 +40,6 @@ FEEDS = dict.fromkeys(
 ) | {"attention": Feed({"LayerNormFusionL2 AttentionFusion": 1.0}, {("onnx", True): 1.0}, {2: 1.0})}
 
 
-def parse_target(text: str) -> str:
-    if text != "cpu":
-        raise MutfuzzError(f"--target: onnxruntime is tested on the CPU alone, not on {text!r}")
-    return text
-
-
 def _own_level(config: Config) -> int:
     """In ONNX Runtime's numbers."""
     return {0: 0, 1: BASIC}.get(config.opt, LAYOUT if config[LAYOUTS] else EXTENDED)
@@ -79,11 +72,6 @@ def simpler(config: Config) -> Iterator[Config]:
 
 def weight(config: Config) -> tuple[int, ...]:
     return len(config.passes), config.opt
-
-
-def misuse(config: Config) -> str | None:
-    """Every optimizer has to leave any valid graph right."""
-    return None
 
 
 def precision(config: Config) -> float:

@@ -1,11 +1,11 @@
 """Apache TVM."""
 
 import re
-from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
 
 from mutfuzz.backends.base import About, Tracker
+from mutfuzz.backends.registry import target_of
 from mutfuzz.backends.versions import NOT_INSTALLED, version
 from mutfuzz.model.config import Config
 from mutfuzz.model.finding import Finding
@@ -41,7 +41,8 @@ def bad_pair(tvm: str, ffi: str) -> str | None:
 def _tags(finding: Finding) -> str:
     if finding.component == Component.IMPORTER:
         return f"[Bug] [Relax]{_IMPORTER_TAGS[finding.config.frontend]}"
-    return "[Bug] [Relax][CUDA]" if finding.config.cuda else "[Bug] [Relax]"
+    target = target_of(finding.config)
+    return "[Bug] [Relax]" if target.is_host else f"[Bug] [Relax][{target.title}]"
 
 
 def _path_of(file: str) -> str:
@@ -70,6 +71,5 @@ ABOUT = About(
     libraries=("$TVM_LIBRARY_PATH/libtvm*", "../../build/lib/libtvm*", "../../lib/libtvm*"),
     describe=_describe,
     promises=Promises(nan=Nan.IGNORED),  # its maintainers take inputs to be free of NaN
-    cuda_package=Path(__file__).with_name("cuda"),
     problems=lambda: {"tvm-ffi": bad_pair(version("apache-tvm"), version("apache-tvm-ffi"))},
 )

@@ -15,7 +15,6 @@ from tvm import relax
 from mutfuzz.backends.base import Witness
 from mutfuzz.backends.monitor import Monitor, Probe
 from mutfuzz.backends.tvm import compiler, errors, lowering, prefixes, rewrites, steps, targets
-from mutfuzz.backends.tvm.cuda import blame as cuda
 from mutfuzz.backends.tvm.importers import imported
 from mutfuzz.backends.tvm.interpreter import Interpreter, bindings_of, dtype_of, operator_of
 from mutfuzz.backends.tvm.semantics import ELEMENTWISE, OutOfBounds
@@ -37,7 +36,15 @@ _NEUTRAL = {"dilation": 1, "groups": 1, "output_padding": 0, "padding": 0}
 # Operators so common that a pass which fails on several of them was given a bad operand.
 _ORDINARY_READERS = (relax.op.negative, relax.op.sum, relax.op.permute_dims, lambda x: relax.op.add(x, x))
 
-examine_kernels, faulty_kernel = cuda.examine, cuda.faulty_kernel
+
+def examine_kernels(exported: Exported, config: Config, witness: Witness) -> Blame | None:
+    examiner = targets.of(config).examiner
+    return examiner.examine(exported, config, witness) if examiner else None
+
+
+def faulty_kernel(exported: Exported, config: Config, message: str) -> str | None:
+    examiner = targets.of(config).examiner
+    return examiner.faulty_kernel(exported, config, message) if examiner else None
 
 
 def _on_importer(reason: str) -> Blame:
@@ -69,7 +76,7 @@ def examine(exported: Exported, config: Config, witness: Witness) -> Blame | Non
     if witness.is_right(meant):
         culprit = operator_of(wrong) if (wrong := _first_wrong_kernel(mod, interpreter, exported, config)) else None
         inputs = exported.select(exported.inputs)
-        if not config.cuda and (below := lowering.examine(mod, inputs, config, witness, culprit)):
+        if targets.of(config).is_host and (below := lowering.examine(mod, inputs, config, witness, culprit)):
             return below
         return _on_operator(culprit, "the imported graph is right when it is interpreted, and its kernels are not")
     if _are_near(meant, witness.actual):
@@ -100,7 +107,7 @@ def _wrong_type(returned: Any, expected: list[Tensor]) -> str | None:
 def _unfinished(mod: Any, config: Config) -> Blame | None:
     """For a module that does not compile: the first operator that is left without a kernel, and why."""
     with dropping("legalization itself fails", Rejected), rejecting():
-        with targets.target_of(config):
+        with targets.tvm_target(config):
             for step in (relax.backend.DispatchSortScan(), relax.transform.LegalizeOps()):
                 mod = step(mod)
         left = [
@@ -164,7 +171,7 @@ def _switches(attributes: Any) -> Iterator[str]:
 
 
 def _overwritten(exported: Exported, config: Config) -> str:
-    mod, target = imported(exported, config), targets.target_of(config)
+    mod, target = imported(exported, config), targets.tvm_target(config)
     with target:
         for transform in steps.ahead_of_pipeline(config):
             mod = compiler.made(transform.source, target)(mod)

@@ -13,15 +13,13 @@ from tvm.relax import vm_build
 
 from mutfuzz.backends.lines import lines_reached
 from mutfuzz.backends.monitor import Monitor, Step
-from mutfuzz.backends.tvm import domains, rewrites, schedules, settings, space, steps, targets, tuning
+from mutfuzz.backends.tvm import domains, rewrites, schedules, settings, steps, targets, tuning
 from mutfuzz.backends.tvm.audit import Audit
 from mutfuzz.backends.tvm.bundled import contents
-from mutfuzz.backends.tvm.cuda import devices as cuda_devices
-from mutfuzz.backends.tvm.cuda import kernels as cuda
-from mutfuzz.backends.tvm.cuda import rules
 from mutfuzz.backends.tvm.executable import Executable
 from mutfuzz.backends.tvm.importers import imported
 from mutfuzz.model.config import Config
+from mutfuzz.model.verdict import Device
 from mutfuzz.routes.exported import Exported
 from mutfuzz.support.errors import MutfuzzError, Rejected, brief, rejecting, unknown
 from mutfuzz.support.log import dropping
@@ -29,15 +27,19 @@ from mutfuzz.support.log import dropping
 _KEPT_LIBRARIES = 64
 _libraries: OrderedDict[tuple[object, ...], tuple[Any, Any]] = OrderedDict()
 
-device, payload = cuda.device_of, contents.payload
+payload = contents.payload
 
 
-def devices() -> list[str]:
-    return [gpu.name for gpu in cuda_devices.gpus()]
+def gpus() -> list[str]:
+    return list(dict.fromkeys(name for target in targets.available().values() for name in target.builder.gpus()))
+
+
+def device(config: Config) -> Device:
+    return targets.of(config).device(config)
 
 
 def prepare_script(config: Config) -> None:
-    cuda_devices.prepare_script(device(config), config.target)
+    targets.of(config).devices.prepare_script(device(config), config.target)
 
 
 def made(source: str, target: Any) -> Any:
@@ -54,12 +56,16 @@ def validate(config: Config) -> None:
                 raise TypeError("it is not a pass")
         except Exception as error:
             raise MutfuzzError(f"--pass: {name} cannot be used without arguments ({brief(error)})") from error
-    targets.validate(config)
+    try:
+        targets.tvm_target(config)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise MutfuzzError(f"--target: TVM refuses {config.target}: {brief(error)}") from None
+    targets.of(config).builder.validate(config)
     tuning.validate(config)
 
 
 def architecture(config: Config) -> str | None:
-    return str(targets.target_of(config).attrs["arch"]) if config.cuda else None
+    return targets.of(config).builder.architecture(config)
 
 
 @tvm.instrument.pass_instrument  # type: ignore[untyped-decorator,unused-ignore]
@@ -94,11 +100,11 @@ class _Stepper:
 
 def _tuner(config: Config, monitor: Monitor) -> tuning.Tuner:
     def build(kernels: Any) -> None:
-        plain = config.with_value(space.LLVM_OPT, 0).with_value(settings.LOWERING, ())
-        with cuda.building(plain, fast_math=True) if config.cuda else contextlib.nullcontext():
+        plain = config.with_value(settings.LLVM_OPT, 0).with_value(settings.LOWERING, ())
+        builder = targets.of(plain).builder
+        with builder.building(plain, Monitor()):
             library = _build(kernels, plain)
-        if config.cuda:
-            cuda.check(kernels, list(cuda.sources(library)), plain)
+        builder.checked_sources(kernels, library, plain)
 
     return tuning.Tuner(config, monitor, build)
 
@@ -115,9 +121,9 @@ def pinned(exported: Exported, config: Config) -> Config:
 
 def optimize(mod: Any, config: Config, monitor: Monitor, tuner: tuning.Tuner | None = None) -> Any:
     """Every step on the graph, up to what the virtual machine takes."""
-    target, audit = targets.target_of(config), Audit(monitor)
+    target, audit = targets.tvm_target(config), Audit(monitor)
     audit.after(steps.IMPORT, mod)
-    scheduling = rules.as_steps(monitor) if config.cuda else contextlib.nullcontext()
+    scheduling = targets.of(config).builder.scheduling(monitor)
     with target, _folding_as(config), scheduling:
         for transform in steps.ahead_of_pipeline(config):
             if monitor.begin(transform.step):
@@ -139,15 +145,15 @@ def optimize(mod: Any, config: Config, monitor: Monitor, tuner: tuning.Tuner | N
 
 
 def _build(kernels: Any, config: Config, *instruments: Any) -> Any:
-    options = settings.pass_options(config[settings.LOWERING], config[space.ASSERTS])
+    options = settings.pass_options(config[settings.LOWERING], config[settings.ASSERTS])
     with tvm.transform.PassContext(config=options, instruments=list(instruments)):
-        return tvm.tirx.build(kernels, target=targets.target_of(config))
+        return tvm.tirx.build(kernels, target=targets.tvm_target(config))
 
 
 def _library(kernels: Any, config: Config) -> Any:
     """Machine code for the kernels. Weights are not part of them, so many models share one library."""
     place = config.target, config.device, config[settings.LOWERING]
-    key = tvm_ffi.structural_hash(kernels), *place, config[space.LLVM_OPT], config[space.ASSERTS]
+    key = tvm_ffi.structural_hash(kernels), *place, config[settings.LLVM_OPT], config[settings.ASSERTS]
     if key not in _libraries or not tvm_ffi.structural_equal(_libraries[key][0], kernels):
         _libraries[key] = kernels, _build(kernels, config)
         if len(_libraries) > _KEPT_LIBRARIES:
@@ -164,7 +170,7 @@ def _folding_as(config: Config) -> Iterator[None]:
         return _library(kernel, config.but(target="cpu").with_value(settings.LOWERING, ()))
 
     original = tvm_ffi.get_global_func("tirx.build")
-    is_stock = config[space.LLVM_OPT] == space.LLVM_OPT.default
+    is_stock = config[settings.LLVM_OPT] == settings.LLVM_OPT.default
     tvm_ffi.register_global_func("tirx.build", original if is_stock else build, override=True)
     try:
         yield
@@ -172,21 +178,16 @@ def _folding_as(config: Config) -> Iterator[None]:
         tvm_ffi.register_global_func("tirx.build", original, override=True)
 
 
-def _without_skipped_llvm_steps(config: Config, monitor: Monitor) -> Config:
-    if config.target != "cpu" and not config.cuda and not monitor.begin(steps.PROCESSOR):
-        config = config.but(target="cpu")
-    if config[space.LLVM_OPT] and not monitor.begin(steps.LLVM_OPTIMIZER):
-        config = config.with_value(space.LLVM_OPT, 0)
-    return config
-
-
 def link(mod: Any, exported: Exported, config: Config, monitor: Monitor) -> Executable:
-    """From an optimized module to machine code."""
-    config = _without_skipped_llvm_steps(config, monitor)
-    building = cuda.building(config, monitor.begin(steps.FAST_MATH)) if config.cuda else contextlib.nullcontext()
+    """Compile an optimized module to machine code."""
+    builder = targets.of(config).builder
+    config = builder.with_kept_steps(config, monitor)
+    if config[settings.LLVM_OPT] and not monitor.begin(steps.LLVM_OPTIMIZER):
+        config = config.with_value(settings.LLVM_OPT, 0)
+    building = builder.building(config, monitor)
     monitor.begin(steps.GENERATE)
-    target, builder = targets.target_of(config), relax.ExecBuilder()
-    kernels = vm_build._filter_tir(vm_build._vmcodegen(builder, mod))
+    target, bytecode = builder.tvm_target(config), relax.ExecBuilder()
+    kernels = vm_build._filter_tir(vm_build._vmcodegen(bytecode, mod))
     library, sources = None, []
     with building:
         if kernels and monitor.probe.dissects:
@@ -194,15 +195,13 @@ def link(mod: Any, exported: Exported, config: Config, monitor: Monitor) -> Exec
             library = _build(kernels, config, _Stepper(monitor, step_of), _BackToCodegen(monitor))
         elif kernels:
             library = _library(kernels, config)
-    if kernels and config.cuda:
-        sources = list(cuda.sources(library))
-        cuda.check(kernels, sources, config)
-        monitor.precision = cuda.precision(sources)
-    is_runnable = targets.is_runnable(config, target)
-    if library and not (is_runnable or config.cuda):
-        library.inspect_source("asm")  # LLVM selects instructions only when it is asked for them
-    linked = vm_build.VMExecutable(relax._ffi_api.VMLink(builder, target, library, [], {}))
-    return Executable(linked, exported, config, monitor, is_runnable, sources)
+    if kernels:
+        sources = builder.checked_sources(kernels, library, config)
+        builder.finish(library, config)
+    if sources:
+        monitor.precision = builder.precision(sources)
+    linked = vm_build.VMExecutable(relax._ffi_api.VMLink(bytecode, target, library, [], {}))
+    return Executable(linked, exported, config, monitor, builder.is_runnable(config), sources)
 
 
 @tvm.instrument.pass_instrument  # type: ignore[untyped-decorator,unused-ignore]

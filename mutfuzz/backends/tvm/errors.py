@@ -3,34 +3,18 @@
 import re
 from pathlib import PurePath
 
+from mutfuzz.backends.tvm import targets
 from mutfuzz.model.verdict import Hint, Outcome, Symptom, Verdict
 from mutfuzz.support.errors import without_paths
 from mutfuzz.support.raised import Frame, Raised
 
-# What the machine is at fault for, by the names that CUDA's runtime and its driver give it.
-_MACHINE_FAULTS = (
-    "MemoryAllocation|OUT_OF_MEMORY",
-    "DevicesUnavailable|DEVICE_UNAVAILABLE|DeviceAlreadyInUse|CONTEXT_ALREADY_IN_USE",
-    "ECCUncorrectable|ECC_UNCORRECTABLE|NvlinkUncorrectable|NVLINK_UNCORRECTABLE|Contained|CONTAINED",
-    "InitializationError|NOT_INITIALIZED|NoDevice|NO_DEVICE|SystemNotReady|SYSTEM_NOT_READY",
-    "InsufficientDriver|SystemDriverMismatch|SYSTEM_DRIVER_MISMATCH",
-)
 # The first rule that matches an exception's type and message decides; with none, it is a crash.
+# The targets' own rules come before these.
 _VERDICTS = (
-    # The emulator's.
-    (r"^NotEmulated", Verdict.NOT_RUN),
-    (r"^UndefinedResult", Verdict.WRONG_RESULT),
-    (r"^KernelFault", Verdict.CRASH),
-    # The device is full, busy or broken, which says nothing about the compiler.
-    (rf"(cudaError|CUDA_ERROR_)({'|'.join(_MACHINE_FAULTS)})|CUDA:? (error: )?out of memory", Verdict.INCONCLUSIVE),
-    # A vendor's library that this TVM or device does not have.
-    (r"(?i)(cannot find|not found|no function).*\bcontrib\.(cublas|cudnn|curand|cutlass|thrust)", Verdict.NOT_RUN),
-    # Device code for another GPU.
-    (r"NO_BINARY_FOR_GPU|no kernel image", Verdict.NOT_RUN),
     # An internal assertion is never a refusal, whatever it says.
     (r"^InternalError|Check failed", Verdict.CRASH),
     # TVM accepted the model and lost its way later.
-    (r"CodeGenVM cannot|NVRTC|Compilation error|launch size beyond", Verdict.CRASH),
+    (r"CodeGenVM cannot", Verdict.CRASH),
     # Python's own complaints, which only sound like refusals.
     (r"^TypeError: unsupported operand|object does not support|not supported between instances", Verdict.CRASH),
     (r"^(KeyError|IndexError|AttributeError|NameError|ZeroDivisionError)", Verdict.CRASH),
@@ -48,9 +32,8 @@ _HINTS = {
     Hint.MIXED_DTYPES: "same datatype|same dtype|mismatched types|to have float dtype",
     Hint.SYMBOL_AS_NUMBER: "'Var' object",
     Hint.NO_KERNEL: "CodeGenVM",
-    Hint.VAGUE: "CodeGenVM|Compilation error|NVRTC",
+    Hint.VAGUE: "CodeGenVM",
     Hint.OF_A_WHOLE_PASS: "Pass should not (rewrite|delete)",
-    Hint.WATCHED: "^(KernelFault|UndefinedResult)",
 }
 # What varies between the messages of one error.
 _VARYING = (
@@ -66,7 +49,6 @@ _CONVERTERS = "/relax/frontend/(torch|onnx)/|/legalize_ops/"
 _DISPATCHERS = "_convert_operator|_construct_nodes|_convert_subgraph"  # every ONNX operator passes through these
 _OWN_FILES = "/relax/transform/|/dlight/|/codegen_[^/]*$"
 _LONGEST_MESSAGE = 600
-_NVRTC_WARNINGS = r"(?s)(?<=NVRTC compilation failed:\n).*?(?=[^\n]*\(\d+\): (catastrophic )?error)"
 # Some checks print an operator's whole registry entry where they mean its name.
 _OPERATOR_RECORD = r'(?s)ir\.Op\(span=.*?name="([\w.]+)".*?support_level=\d+\)'
 
@@ -74,13 +56,17 @@ _OPERATOR_RECORD = r'(?s)ir\.Op\(span=.*?name="([\w.]+)".*?support_level=\d+\)'
 def read(raised: Raised) -> Outcome:
     text = raised.text.strip().rpartition("\nError message: ")[2]  # a schedule's error prints the whole kernel first
     text = text.partition("\n// func_name")[0]  # and a failed launch, afterwards
-    text = re.sub(_NVRTC_WARNINGS, "", text)
+    of_targets = [target.errors for target in targets.available().values()]
+    for noise in (pattern for rules in of_targets for pattern in rules.noise):
+        text = re.sub(noise, "", text)
     message = without_paths(f"{raised.kind}: {re.sub(_OPERATOR_RECORD, lambda match: match[1], text)}")
     message = message[:_LONGEST_MESSAGE]
-    verdict = next((verdict for rule, verdict in _VERDICTS if re.search(rule, message)), Verdict.CRASH)
+    verdict_rules = [*(rule for rules in of_targets for rule in rules.verdicts), *_VERDICTS]
+    verdict = next((verdict for rule, verdict in verdict_rules if re.search(rule, message)), Verdict.CRASH)
     if raised.kind == "AssertionError" and raised.frames and "/frontend/" not in raised.frames[-1].file:
         verdict = Verdict.CRASH  # only the importers state their limits with `assert`
-    hints = {hint for hint, pattern in _HINTS.items() if re.search(pattern, message)}
+    hint_rules = [*(rule for rules in of_targets for rule in rules.hints.items()), *_HINTS.items()]
+    hints = {hint for hint, pattern in hint_rules if re.search(pattern, message)}
     site, is_own = ("", False) if Hint.WATCHED in hints else _site(raised.frames)
     wording = _wording(message)
     if is_own:

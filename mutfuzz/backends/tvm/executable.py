@@ -1,7 +1,6 @@
 """A compiled model in TVM's virtual machine."""
 
 import functools
-import hashlib
 import math
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -17,8 +16,7 @@ from tvm import relax
 from tvm.support import cc
 
 from mutfuzz.backends.monitor import Monitor
-from mutfuzz.backends.tvm import guards, settings, steps
-from mutfuzz.backends.tvm.cuda import emulator, kernels, toolchain
+from mutfuzz.backends.tvm import guards, space, steps, targets
 from mutfuzz.model.config import Config
 from mutfuzz.model.literals import to_array, to_tensor
 from mutfuzz.model.verdict import Device
@@ -62,16 +60,16 @@ class Executable:
     config: Config
     monitor: Monitor
     runnable: bool
-    sources: list[str]  # of its CUDA modules
+    sources: list[str]  # that were generated for its device
     _first: "_Call | None" = field(default=None, init=False)
 
     @functools.cached_property
     def _device(self) -> Any:
-        return tvm.cuda() if self.config.cuda else tvm.cpu()
+        return getattr(tvm, targets.of(self.config).device_name)()
 
     @functools.cached_property
     def _machine(self) -> Any:
-        reloads = settings.is_reloaded(self.config) and self.monitor.begin(steps.RELOAD)
+        reloads = space.is_reloaded(self.config) and self.monitor.begin(steps.RELOAD)
         self.monitor.begin(steps.GENERATE)  # LLVM's JIT runs here
         library = _reloaded(self.linked) if reloads else self.linked
         if not self._guards:
@@ -87,18 +85,22 @@ class Executable:
     def _guards(self) -> dict[str, Any]:
         """What `guards.SOURCE` defines, if it is in use."""
         names: dict[str, Any] = {}
-        if settings.is_guarded(self.config):
+        if space.is_guarded(self.config):
             names |= {"math": math, "np": np, "tvm": tvm}
             exec(guards.SOURCE, names)
         return names
 
-    def run(self, inputs: Sequence[Tensor], observe: Callable[[Tensor], None] | None = None) -> list[Tensor]:
+    def run(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+        return self.run_watched(inputs, None)
+
+    def run_watched(self, inputs: Sequence[Tensor], observe: Callable[[Tensor], None] | None) -> list[Tensor]:
+        target = targets.of(self.config)
         try:
             return self._run(inputs, observe)
-        except emulator.EmulatorUnavailable as error:
+        except target.builder.setup_errors as error:
             raise MutfuzzError(f"{error}. Run `mutfuzz doctor`") from None
         except Exception as error:
-            if self.config.cuda and kernels.device_of(self.config) == Device.GPU:
+            if target.device(self.config) == Device.GPU:
                 _never_freed.append(error)
             raise
 
@@ -140,6 +142,5 @@ class Executable:
 
     def save(self, folder: Path) -> None:
         self.linked.export_library(str(folder / "model.so"))
-        for source in self.sources:
-            binary = toolchain.cubin(source, kernels.architecture(self.config))
-            (folder / f"{hashlib.sha256(source.encode()).hexdigest()}.cubin").write_bytes(binary)
+        for name, code in targets.of(self.config).builder.device_files(self.sources, self.config).items():
+            (folder / name).write_bytes(code)

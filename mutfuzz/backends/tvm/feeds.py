@@ -15,13 +15,17 @@ _IN_PLACE = "DataflowUseInplaceCalls"
 _GROUPED = "LegalizeOps AnnotateTIROpPattern FuseOps"  # leaves private functions, which other passes work on
 
 FEEDS = {
-    "product_chain": Feed({"AdjustMatmulOrder": 1, "FuseTransposeMatmul": 0.2}, _UNDECOMPOSED, _FUSED, cuda=0.3),
-    "product_of_sum": Feed({"ExpandMatmulOfSum": 1}, _UNDECOMPOSED, _FUSED, cuda=0.3),
-    "product_of_gather": Feed({"ReorderTakeAfterMatmul": 1}, _UNDECOMPOSED, _FUSED, cuda=0.3),
-    "product_of_transpose": Feed({"FuseTransposeMatmul": 1, "ToMixedPrecision": 0.2}, _UNDECOMPOSED, _FUSED, cuda=1),
-    "parallel_products": Feed({"CombineParallelMatmul": 1, "TopologicalSort": 0.1}, _UNDECOMPOSED, {3: 0.1}, cuda=0.2),
-    "joined_transposes": Feed({"ReorderPermuteDimsAfterConcat": 1}, _UNDECOMPOSED, _FUSED, cuda=0.2),
-    "moves": Feed({"RemoveRedundantReshape": 0.3, _IN_PLACE: 0.4}, _ANY, {0: 0.5, 2: 0.8}, cuda=0.4),
+    "product_chain": Feed({"AdjustMatmulOrder": 1, "FuseTransposeMatmul": 0.2}, _UNDECOMPOSED, _FUSED, off_host=0.3),
+    "product_of_sum": Feed({"ExpandMatmulOfSum": 1}, _UNDECOMPOSED, _FUSED, off_host=0.3),
+    "product_of_gather": Feed({"ReorderTakeAfterMatmul": 1}, _UNDECOMPOSED, _FUSED, off_host=0.3),
+    "product_of_transpose": Feed(
+        {"FuseTransposeMatmul": 1, "ToMixedPrecision": 0.2}, _UNDECOMPOSED, _FUSED, off_host=1
+    ),
+    "parallel_products": Feed(
+        {"CombineParallelMatmul": 1, "TopologicalSort": 0.1}, _UNDECOMPOSED, {3: 0.1}, off_host=0.2
+    ),
+    "joined_transposes": Feed({"ReorderPermuteDimsAfterConcat": 1}, _UNDECOMPOSED, _FUSED, off_host=0.2),
+    "moves": Feed({"RemoveRedundantReshape": 0.3, _IN_PLACE: 0.4}, _ANY, {0: 0.5, 2: 0.8}, off_host=0.4),
     "twins": Feed(
         {
             "EliminateCommonSubexpr": 0.6,
@@ -43,15 +47,18 @@ FEEDS = {
         },
         _ANY,
         {2: 0.3, 3: 0.4},
-        cuda=0.1,
+        off_host=0.1,
     ),
-    "convolution": Feed({"ConvertLayout": 1, "ToMixedPrecision": 0.35}, _ANY, {2: 0.1, 3: 0.1}, cuda=0.15),
+    "convolution": Feed({"ConvertLayout": 1, "ToMixedPrecision": 0.35}, _ANY, {2: 0.1, 3: 0.1}, off_host=0.15),
     "normalized_convolution": Feed(
-        {"FoldBatchnormToConv2D": 1, "DecomposeOpsForInference": 0.6, "ConvertLayout": 0.3}, _ANY, {3: 0.3}, cuda=0.1
+        {"FoldBatchnormToConv2D": 1, "DecomposeOpsForInference": 0.6, "ConvertLayout": 0.3},
+        _ANY,
+        {3: 0.3},
+        off_host=0.1,
     ),
-    "heavy": Feed({"ToMixedPrecision": 0.15}, _ANY, {0: 0.3, 2: 1}, cuda=3),
+    "heavy": Feed({"ToMixedPrecision": 0.15}, _ANY, {0: 0.3, 2: 1}, off_host=3),
     "derived_sizes": Feed(
-        {f"{_GROUPED} RemoveUnusedParameters": 0.5}, _SYMBOLIC, {0: 0.2, 2: 1}, cuda=0.5, is_symbolic=True
+        {f"{_GROUPED} RemoveUnusedParameters": 0.5}, _SYMBOLIC, {0: 0.2, 2: 1}, off_host=0.5, is_symbolic=True
     ),
-    "curves": Feed({"FastMathTransform": 1}, _ANY, {4: 0.1}, cuda=0.3),
+    "curves": Feed({"FastMathTransform": 1}, _ANY, {4: 0.1}, off_host=0.3),
 }

@@ -41,7 +41,7 @@ class _WithKernels(Interpreter):
 
 def examine(mod: Any, inputs: list[Tensor], config: Config, witness: Witness, operator: str | None) -> Blame | None:
     """None if the kernels are wrong as written, or cannot be interpreted. `operator` is the first that is wrong."""
-    target = targets.target_of(config)
+    target = targets.tvm_target(config)
     with dropping("the kernels cannot be interpreted", Rejected), rejecting(), target:
         mod = relax.transform.LegalizeOps()(mod)
         if not witness.is_right(_WithKernels(mod, inputs).run()):

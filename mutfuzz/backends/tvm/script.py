@@ -2,15 +2,15 @@
 
 import torch
 
-from mutfuzz.backends.script import Draft
-from mutfuzz.backends.tvm import guards, schedules, settings, space, steps, traces
+from mutfuzz.backends.draft import Draft
+from mutfuzz.backends.tvm import guards, schedules, settings, space, steps, targets, traces
 from mutfuzz.dialects.any import evaluate
 from mutfuzz.model.config import Config
-from mutfuzz.model.finding import NO_DEVICE_STATUS
 from mutfuzz.model.literals import dtype_name
 from mutfuzz.model.values import returns_containers
-from mutfuzz.model.verdict import CODEGEN, LATER, RUNTIME, Hint, Outcome, Symptom
+from mutfuzz.model.verdict import LATER, Hint, Outcome, Symptom
 
+_HOST = "tvm.cpu()"
 IMPORTS = {
     "import tvm": r"\btvm\.",
     "import tvm.s_tir.meta_schedule": r"\.meta_schedule\.TuneContext",
@@ -45,26 +45,10 @@ def _from_trace(draft: Draft) -> list[str]:
     return [*lines, f"mod = from_fx({draft.graph}, [{', '.join(info)}])"]
 
 
-def _target(config: Config) -> list[str]:
-    llvm = space.llvm_spec(config)
-    host = repr(llvm if len(llvm) > 1 else "llvm")
-    if config.target == space.NATIVE:
-        host = host.replace(repr(space.NATIVE), "tvm.target.codegen.llvm_get_system_cpu()")
-    if not config.cuda:
-        return [f"target = tvm.target.Target({host})"]
-    spec = space.target_spec(config)
-    detected = "'sm_' + tvm.cuda().compute_version.replace('.', '') if tvm.cuda().exist else 'sm_90'"
-    options = repr({key: value for key, value in spec.items() if key != "arch"})[1:-1]
-    return [
-        f"arch = {repr(spec['arch']) if 'arch' in spec else detected}",
-        f"target = tvm.target.Target({{{options}, 'arch': arch}}, host={host})",
-    ]
-
-
 def _tuning(config: Config) -> list[str]:
     value = config[settings.SCHEDULE]
     if (pinned := schedules.pinned(value)) is None:  # no schedule can be drawn, which is the failure
-        context = f"target={space.tuning_spec(config)}, space_generator='post-order-apply'"
+        context = f"target={dict(targets.of(config).tuning_spec)}, space_generator='post-order-apply'"
         return [
             "sys.modules.setdefault('tvm.s_tir.tensor_intrin', sys)  # unused, and slow to import",
             "for kernel in mod.functions.values():",
@@ -100,31 +84,19 @@ def _audited(pipeline: str, name: str) -> list[str]:
 
 
 def _compile(config: Config, outcome: Outcome) -> list[str]:
-    lines, pipeline = _target(config), steps.pipeline(config)
+    target, pipeline = targets.of(config), steps.pipeline(config)
+    lines = target.definition(config)
     ill_formed_after = outcome.stage if Hint.ILL_FORMED in outcome.hints else None
     lines += _ahead_of_pipeline(config, ill_formed_after)
     if ill_formed_after and ill_formed_after not in space.passes(config):
         lines += _audited(pipeline, ill_formed_after)
-    if "launch size beyond" in outcome.message:
-        lines += [
-            "with target:",
-            f"    kernels = {pipeline}(mod).script()",
-            "limits = {'threadIdx.x': 1024, 'threadIdx.y': 1024, 'threadIdx.z': 64}",
-            "limits |= {'blockIdx.y': 65535, 'blockIdx.z': 65535}",
-            "for size, axis in re.findall(r'thread_binding\\((?:T.int64\\()?(\\d+)\\)?, thread=\"(.+?)\"', kernels):",
-            "    assert int(size) <= limits.get(axis, 2**31 - 1), f'launch size beyond the limit: {axis} is {size}'",
-        ]
-    is_unasked = config.cuda and space.is_fused(config) and not config.is_tuned
+    lines += target.before_compiling(outcome, pipeline)
+    is_unasked = target.fuses_by_default and space.is_fused(config) and not config.is_tuned
     build = f"executable = tvm.compile(mod, target{'' if is_unasked else f', relax_pipeline={pipeline}'})"
-    options = settings.pass_options(config[settings.LOWERING], config[space.ASSERTS])
+    options = settings.pass_options(config[settings.LOWERING], config[settings.ASSERTS])
     lines += [f"with tvm.transform.PassContext(config={options}):", f"    {build}"] if options else [build]
-    if outcome.stage == CODEGEN and "mtriple" in space.target_spec(config):
-        lines += [
-            "executable.mod.imports[0].inspect_source('asm')",
-            "print('compiled for another machine')",
-            "sys.exit(0)",
-        ]
-    if settings.is_reloaded(config):
+    lines += target.after_compiling(config, outcome)
+    if space.is_reloaded(config):
         lines += [
             "with tempfile.TemporaryDirectory() as folder:",
             "    executable.export_library(f'{folder}/model.so')",
@@ -133,22 +105,14 @@ def _compile(config: Config, outcome: Outcome) -> list[str]:
     return lines
 
 
-def _without_a_gpu(outcome: Outcome) -> list[str]:
-    if outcome.stage == RUNTIME:
-        return ["if not tvm.cuda().exist:", "    print('this needs a GPU')", f"    sys.exit({NO_DEVICE_STATUS})"]
-    lines = ["if not tvm.cuda().exist:"]
-    if outcome.stage == CODEGEN:
-        lines += [
-            "    for kernels in executable.mod.imports[0].imports:",
-            "        with target:",
-            "            tvm.get_global_func('tvm_callback_cuda_compile')(kernels.inspect_source())",
-        ]
-    return [*lines, "    print('compiled; there is no GPU to run it on')", "    sys.exit(0)"]
+def _device(config: Config) -> str:
+    """An expression for the device that holds the tensors."""
+    return f"tvm.{targets.of(config).device_name}()"
 
 
 def _arguments(draft: Draft, is_later: bool = False) -> str:
     config, arguments = draft.config, []
-    device = "tvm.cuda()" if config.cuda else "tvm.cpu()"
+    device = _device(config)
     for i in draft.used:
         x, tensor, array = list(draft.model.inputs.values())[i], draft.prologue.tensors[i], draft.prologue.arrays[i]
         if is_later:
@@ -157,8 +121,8 @@ def _arguments(draft: Draft, is_later: bool = False) -> str:
         if x.dtype == torch.bfloat16:  # NumPy has no such type
             arguments.append(f"tvm.runtime.from_dlpack({tensor}).copyto({device})")
         else:
-            arguments.append(f"tvm.runtime.tensor({array}{f', {device}' if config.cuda else ''})")
-    if settings.is_guarded(config):
+            arguments.append(f"tvm.runtime.tensor({array}{'' if device == _HOST else f', {device}'})")
+    if space.is_guarded(config):
         return f"*[guarded(a.shape, a.dtype).copyfrom(a) for a in [{', '.join(arguments)}]]"
     return ", ".join(arguments)
 
@@ -166,7 +130,7 @@ def _arguments(draft: Draft, is_later: bool = False) -> str:
 def _calls(draft: Draft) -> list[str]:
     """Lines that leave in `result` what is to be compared."""
     symptom, arguments = draft.outcome.symptom, _arguments(draft)
-    main = f"relax.VirtualMachine(executable, {'tvm.cuda()' if draft.config.cuda else 'tvm.cpu()'})['main']"
+    main = f"relax.VirtualMachine(executable, {_device(draft.config)})['main']"
     if symptom == Symptom.INPUT:
         return [
             f"arguments = [{arguments}]",
@@ -193,8 +157,8 @@ def _calls(draft: Draft) -> list[str]:
 
 def _run(draft: Draft) -> list[str]:
     model, config = draft.model, draft.config
-    lines = _without_a_gpu(draft.outcome) if config.cuda else []
-    if settings.is_guarded(config):
+    lines = []
+    if space.is_guarded(config):
         lines += [
             *guards.SOURCE.splitlines(),
             f"tvm.register_global_func({guards.ALLOCATOR!r}, allocate, override=True)",
@@ -204,7 +168,7 @@ def _run(draft: Draft) -> list[str]:
     is_bfloat = any(getattr(values[name], "dtype", None) == torch.bfloat16 for name in model.outputs)
     read = "torch.tensor({}.numpy())"
     if is_bfloat:
-        read = "torch.from_dlpack({}.copyto(tvm.cpu()))" if config.cuda else "torch.from_dlpack({})"
+        read = "torch.from_dlpack({})" if _device(config) == _HOST else "torch.from_dlpack({}.copyto(tvm.cpu()))"
     if returns_containers(model, values):
         flat = f"[{read.format('y')}] if hasattr(y, 'numpy') else [t for item in y or () for t in flat(item)]"
         return [*lines, "def flat(y):", f"    return {flat}", "actual = flat(result)"]

@@ -4,7 +4,6 @@ import random
 from typing import Any
 
 from mutfuzz.backends.tvm import schedules
-from mutfuzz.model.config import Config
 from mutfuzz.model.options import Option
 from mutfuzz.support.errors import MutfuzzError, unknown
 
@@ -40,6 +39,9 @@ def _known_lowerings(names: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(sorted(set(names)))
 
 
+FUSED_FROM = 2  # the lowest level with the fused pipeline
+LLVM_OPT = Option("llvm_opt", 3, "LLVM's optimization level.", values=range(4), quick=0)
+ASSERTS = Option("asserts", True, "Let kernels check their arguments.", quick=False)
 STOCK = Option("stock", False, "Run the level's pipeline with none of the level's passes.", need=lambda _: "stock")
 LAYOUT = Option(
     "layout",
@@ -70,14 +72,6 @@ RELOAD = Option(
     plain="without `export_library`",
     is_costly=True,
 )
-
-
-def is_guarded(config: Config) -> bool:
-    return config[GUARD] and not config.cuda
-
-
-def is_reloaded(config: Config) -> bool:
-    return config[RELOAD] and not config.cuda
 
 
 def some_lowerings(rng: random.Random) -> tuple[str, ...]:

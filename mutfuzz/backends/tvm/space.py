@@ -1,24 +1,30 @@
-"""TVM's configurations: levels, passes, targets and its own options."""
+"""TVM's configurations: levels, passes, processors and its own options."""
 
 import json
 import random
 import re
 from collections.abc import Iterator
-from typing import Any
 
 from mutfuzz.backends.base import Native, Variation
-from mutfuzz.backends.tvm import schedules
+from mutfuzz.backends.tvm import schedules, targets
 from mutfuzz.backends.tvm.feeds import FEEDS as FEEDS
-from mutfuzz.backends.tvm.settings import GUARD, LAYOUT, LOWERING, RELOAD, SCHEDULE, STOCK, some_lowerings
+from mutfuzz.backends.tvm.settings import (
+    ASSERTS,
+    FUSED_FROM,
+    GUARD,
+    LAYOUT,
+    LLVM_OPT,
+    LOWERING,
+    RELOAD,
+    SCHEDULE,
+    STOCK,
+    some_lowerings,
+)
+from mutfuzz.backends.tvm.targets.cpu.target import NATIVE
 from mutfuzz.model.config import Config
-from mutfuzz.model.options import Option
 from mutfuzz.model.verdict import LATER, RUNTIME, Hint, Outcome, Verdict
-from mutfuzz.support.errors import MutfuzzError, unknown
 
-LLVM_OPT = Option("llvm_opt", 3, "LLVM's optimization level.", values=range(4), quick=0)
-ASSERTS = Option("asserts", True, "Let kernels check their arguments.", quick=False)
 OPTIONS = (SCHEDULE, STOCK, LAYOUT, LOWERING, GUARD, RELOAD, LLVM_OPT, ASSERTS)
-NATIVE = "native"  # the target with all the instructions of the processor at hand
 TUNING = "MetaSchedule"  # the step that draws, applies and tries out schedules
 
 LEVELS = {
@@ -28,7 +34,6 @@ LEVELS = {
     3: "fused, after graph rewrites",
     4: "fused, after graph rewrites and fast math",
 }
-_FUSED_FROM = 2
 # The passes that each level adds ahead of the pipeline, in the order in which they run.
 _LEVEL_PASSES = (
     (1, "CanonicalizeBindings"),
@@ -98,7 +103,9 @@ def _converts_layout(config: Config) -> bool:
 
 def _nothing_else(config: Config) -> Config:
     """The stock pipeline, for the processor at hand."""
-    config = config.but(opt=_FUSED_FROM if is_fused(config) else 0, passes=(), target="cuda" if config.cuda else NATIVE)
+    target = targets.of(config)
+    at_hand = NATIVE if target.is_host else target.name
+    config = config.but(opt=FUSED_FROM if is_fused(config) else 0, passes=(), target=at_hand)
     return config.with_value(SCHEDULE, SCHEDULE.default).with_value(LOWERING, ()).with_value(GUARD, False)
 
 
@@ -119,40 +126,16 @@ VARIATIONS = (
 )
 
 
-def parse_target(text: str) -> str:
-    if text in ("cpu", "cuda", NATIVE):
-        return text
-    if not text.lstrip().startswith("{"):
-        raise MutfuzzError(f"--target: {unknown('target', text, ['cpu', 'cuda', NATIVE])}, or a TVM target as JSON")
-    try:
-        spec = json.loads(text)
-    except ValueError as error:
-        raise MutfuzzError(f"--target: {text!r} is not JSON: {error}") from None
-    if spec.get("kind") not in ("llvm", "cuda"):
-        raise MutfuzzError(f"--target: {unknown('kind', spec.get('kind'), ['llvm', 'cuda'])}")
-    return json.dumps(spec, sort_keys=True)
-
-
-def target_spec(config: Config) -> dict[str, Any]:
-    named = {"cpu": {"kind": "llvm"}, NATIVE: {"kind": "llvm", "mcpu": NATIVE}, "cuda": {"kind": "cuda"}}
-    return named.get(config.target) or dict(json.loads(config.target))
-
-
-def llvm_spec(config: Config) -> dict[str, Any]:
-    """The target of all code that runs on the CPU."""
-    level = {} if config[LLVM_OPT] == LLVM_OPT.default else {"opt-level": config[LLVM_OPT]}
-    return {"kind": "llvm", **level, **({} if config.cuda else target_spec(config))}
-
-
-def tuning_spec(config: Config) -> dict[str, Any]:
-    """The target for which schedules are drawn. It has no tensor intrinsics, and the limits of every GPU."""
-    if config.cuda:
-        return {"kind": "cuda", "arch": "sm_70", "max_threads_per_block": 1024, "max_shared_memory_per_block": 49152}
-    return {"kind": "llvm", "num-cores": 4}
-
-
 def is_fused(config: Config) -> bool:
-    return config.opt >= _FUSED_FROM
+    return config.opt >= FUSED_FROM
+
+
+def is_guarded(config: Config) -> bool:
+    return config[GUARD] and targets.of(config).is_host
+
+
+def is_reloaded(config: Config) -> bool:
+    return config[RELOAD] and targets.of(config).is_host
 
 
 def passes(config: Config) -> tuple[str, ...]:
@@ -170,13 +153,14 @@ def needs(config: Config) -> set[str]:
     if is_fused(config):
         words.add("fused")
     if config.target != "cpu":
-        words.add("cuda" if config.cuda else config.target)
+        target = targets.of(config)
+        words.add(config.target if target.is_host else target.name)
     return words
 
 
 def simpler(config: Config) -> Iterator[Config]:
     names = passes(config)
-    for opt in (0, _FUSED_FROM) if is_fused(config) else (0,):
+    for opt in (0, FUSED_FROM) if is_fused(config) else (0,):
         yield config.but(opt=opt, passes=())
         yield from (config.but(opt=opt, passes=(name,)) for name in dict.fromkeys(names))
         yield config.but(opt=opt, passes=names)
@@ -185,12 +169,6 @@ def simpler(config: Config) -> Iterator[Config]:
         yield config.with_value(LOWERING, tuple(other for other in config[LOWERING] if other != name))
     if config.target == NATIVE or config.target in _PROCESSORS:  # the oldest processor that shows it
         yield from (config.but(target=target) for target in _PROCESSORS)
-
-
-def as_shipped(config: Config) -> Config:
-    """For a GPU, `tvm.compile` fuses unasked, so the lower levels are pipelines of mutfuzz's own."""
-    is_plain = config.opt <= _FUSED_FROM and not (config.passes or config.is_tuned)
-    return config.but(opt=_FUSED_FROM).with_value(STOCK, True) if config.cuda and is_plain else config
 
 
 def weight(config: Config) -> tuple[int, ...]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from mutfuzz.backends.monitor import Step
-from mutfuzz.backends.tvm import space
+from mutfuzz.backends.tvm import space, targets
 from mutfuzz.backends.tvm.settings import LAYOUT, LAYOUTS
 from mutfuzz.model.config import Config
 from mutfuzz.model.verdict import CODEGEN, IMPORTER, RUNTIME, Component
@@ -48,7 +48,8 @@ def named_pass(name: str, config: Config) -> Transform:
 
 def ahead_of_pipeline(config: Config) -> list[Transform]:
     transforms = [named_pass(name, config) for name in space.passes(config)]
-    if config.is_tuned or (config.cuda and not space.is_fused(config)):
+    default_schedule = targets.of(config).default_schedule
+    if config.is_tuned or (default_schedule and not space.is_fused(config)):
         transforms += [Transform(Step(name, Component.OPERATOR), f"relax.backend.{name}()") for name in _DISPATCHES]
         transforms.append(Transform(LEGALIZE, "relax.transform.LegalizeOps()"))
         if config.is_tuned:  # it comes between the two halves of the fused pipeline
@@ -56,8 +57,8 @@ def ahead_of_pipeline(config: Config) -> list[Transform]:
                 step = Step(name, Component.PASS, name in _OPTIONAL_GRAPH_PASSES)
                 transforms.append(Transform(step, f"relax.transform.{name}()"))
             transforms.append(Transform(TUNE, ""))
-        if config.cuda:  # unscheduled kernels cannot launch
-            transforms.append(Transform(SCHEDULE, "relax.backend.cuda.pipeline.legalize_passes(target)[-1]"))
+        if default_schedule:  # unscheduled kernels cannot launch
+            transforms.append(Transform(SCHEDULE, default_schedule))
     return transforms
 
 
@@ -83,5 +84,6 @@ def of_rule(name: str) -> Step:
 def of_lowering(name: str, config: Config) -> Step | None:
     """The same for a TIR pipeline, whose passes are named like `tirx.UnrollLoop`."""
     package, _, short = name.partition(".")
-    is_optional = short in _OPTIONAL_TIR_PASSES or (short in _OPTIONAL_ON_THE_CPU and not config.cuda)
+    has_threads = targets.of(config).default_schedule is not None
+    is_optional = short in _OPTIONAL_TIR_PASSES or (short in _OPTIONAL_ON_THE_CPU and not has_threads)
     return Step(name, Component.LOWERING, is_optional) if package in ("tirx", "s_tir") else None

@@ -21,7 +21,7 @@ from tvm import s_tir, tirx
 from tvm.s_tir import meta_schedule as ms
 
 from mutfuzz.backends.monitor import Monitor
-from mutfuzz.backends.tvm import schedules, settings, space, steps, traces
+from mutfuzz.backends.tvm import schedules, settings, steps, targets, traces
 from mutfuzz.backends.tvm.interpreter import calls_in
 from mutfuzz.backends.tvm.traces import Trace
 from mutfuzz.model.config import Config
@@ -36,7 +36,7 @@ _FAILED_SECONDS = 1e9  # a candidate that did not run is recorded with more than
 
 @contextlib.contextmanager
 def _without_intrinsics() -> Iterator[None]:
-    """A `TuneContext` imports them, which takes a minute. The targets of `space.tuning_spec` never look one up."""
+    """A `TuneContext` imports them, which takes a minute. No target's `tuning_spec` makes it look one up."""
     stand_in = types.ModuleType(_INTRINSICS)
     sys.modules.setdefault(_INTRINSICS, stand_in)
     try:
@@ -74,7 +74,7 @@ def _records(folder: str, kind: str) -> dict[int, Any]:
 def validate(config: Config) -> None:
     value = config[settings.SCHEDULE]
     if schedules.is_database(value):
-        _records(value, space.target_spec(config)["kind"])
+        _records(value, targets.of(config).spec(config)["kind"])
 
 
 def _tasks(mod: Any) -> list[Any]:
@@ -138,7 +138,7 @@ class Tuner:
 
     @functools.cached_property
     def _database(self) -> dict[int, Any]:
-        return _records(self.config[settings.SCHEDULE], space.target_spec(self.config)["kind"])
+        return _records(self.config[settings.SCHEDULE], targets.of(self.config).spec(self.config)["kind"])
 
     def _candidates(self, name: str, kernel: Any) -> Iterator[Trace]:
         value = self.config[settings.SCHEDULE]
@@ -155,7 +155,7 @@ class Tuner:
         others = [trace for trace in pinned.values() if traces.blocks(trace) & names - {"root"}]
         for trace in [pinned[name]] if name in pinned else others:
             is_for_a_gpu = any(step.kind == "Bind" for step in trace)
-            if (self.config.cuda or not is_for_a_gpu) and (part := fitted(trace, kernel)):
+            if (targets.of(self.config).default_schedule or not is_for_a_gpu) and (part := fitted(trace, kernel)):
                 yield part
 
     def _drawn(self, kernel: Any, seed: int) -> Iterator[Trace]:
@@ -163,7 +163,7 @@ class Tuner:
         with _without_intrinsics():
             context = ms.TuneContext(
                 kernel,
-                target=tvm.target.Target(space.tuning_spec(self.config)),
+                target=tvm.target.Target(dict(targets.of(self.config).tuning_spec)),
                 space_generator="post-order-apply",
                 search_strategy=ms.search_strategy.ReplayTrace(max_fail_count=10),
                 rand_state=seed,

@@ -18,9 +18,11 @@ from typing import Any
 
 from mutfuzz.backends.base import Payload
 from mutfuzz.backends.choice import as_users_do, checked
+from mutfuzz.backends.registry import target_of
 from mutfuzz.backends.versions import environment
 from mutfuzz.campaign.bundle import VERSION
 from mutfuzz.campaign.mix import MixedSearch
+from mutfuzz.campaign.search import kind_for
 from mutfuzz.campaign.seeds import seed_of
 from mutfuzz.campaign.settings import Settings
 from mutfuzz.corpus.store import Corpus
@@ -110,7 +112,7 @@ def _mutants(settings: Settings, sandbox: Sandbox) -> Iterator[_Case]:
     search.divide(settings, mutator.native_among(settings.model))
     rng = random.Random(settings.seed)
     for _ in range(50 * (settings.tests or 1)):
-        plan = search.plan(rng, "cuda" if Config(target=choice["target"][0]).cuda else "window", 1)
+        plan = search.plan(rng, kind_for(choice.targets[0]), 1)
         with dropping("no mutant", Rejected):
             mutant = mutator.make(plan.recipe)
             yield _Case(Crash(mutant.model, as_users_do(plan.configs[0]), mutant.history))
@@ -146,7 +148,7 @@ def create(
         raise MutfuzzError("--target: a bundle is for one target")
     if corpus and not corpus.root.is_dir():
         raise MutfuzzError(f"{corpus.root}: no such corpus")
-    to_confirm = corpus if config.cuda else None
+    to_confirm = None if target_of(config).is_host else corpus
     buffer = io.BytesIO()
     with Sandbox() as sandbox, zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
         device = Device.EMULATED if to_confirm and not models else Device.NONE
@@ -166,7 +168,7 @@ def create(
         manifest = {
             "version": VERSION,
             "id": hashlib.sha256(buffer.getvalue()).hexdigest()[:16],
-            "device": "cuda" if config.cuda else "cpu",
+            "device": target_of(config).name,
             "arch": sandbox.call(jobs.architecture, config),
             "platform": f"{platform.system()} {platform.machine()}",
             "libraries": payload.libraries,

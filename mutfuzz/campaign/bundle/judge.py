@@ -14,7 +14,7 @@ import ml_dtypes
 import numpy as np
 
 from mutfuzz.backends.choice import checked
-from mutfuzz.backends.registry import backend_of
+from mutfuzz.backends.registry import backend_of, target_of
 from mutfuzz.campaign.bundle import VERSION
 from mutfuzz.campaign.ledger import knowledge_of
 from mutfuzz.corpus.store import Corpus
@@ -79,7 +79,7 @@ def _triage(minimizer: Minimizer, crash: Crash, outcome: Outcome, runs: int, dev
         if same_failure(outcome, minimizer.prober.test(crash.model, config)):
             minimizer.run(crash, config)
             return
-    there = replace(outcome, device=Device.GPU if crash.config.cuda else Device.CPU)
+    there = replace(outcome, device=Device.GPU if target_of(crash.config).uses_gpu else Device.CPU)
     problem = Problem(minimizer.prober, crash.model, crash.config, there)
     identity, confirmed = identify(problem, settled=False), confirm.elsewhere(problem, runs)
     entry = record.write_up(problem, identity, confirmed, crash, is_private=not minimizer.is_public)

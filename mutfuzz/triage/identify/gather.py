@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from mutfuzz.backends import choice
-from mutfuzz.backends.registry import backend_of
+from mutfuzz.backends.registry import backend_of, target_of
 from mutfuzz.dialects.any import dialect_of
 from mutfuzz.model.edit import fingerprint
 from mutfuzz.model.evidence import Blame, Call, Evidence, Form, Kernel, Rewrite, Trigger
@@ -58,11 +58,12 @@ def identify(problem: Problem, *, settled: bool = True) -> Identity:
     may_be_a_pass = evidence.has_passes or len(problem.model.operators) > 1
     is_below = rules.wants_deep_blame(evidence)
     may_be_a_kernel = problem.outcome.symptom in _OF_A_KERNEL
-    blamed = blame(problem) if is_below or (has_run and (config.cuda or may_be_a_pass or may_be_a_kernel)) else None
+    is_off_host = not target_of(config).is_host
+    blamed = blame(problem) if is_below or (has_run and (is_off_host or may_be_a_pass or may_be_a_kernel)) else None
     if is_below:
-        primitives = backend_of(config).space.primitives(config) if config.is_tuned else frozenset()
+        primitives = backend_of(config).schedules.primitives(config) if config.is_tuned else frozenset()
         evidence = evidence.model_copy(update={"deep_blame": blamed, "primitives": primitives})
-    found: dict[str, object] = {"kernels_blame": blamed if config.cuda and has_run else None}
+    found: dict[str, object] = {"kernels_blame": blamed if is_off_host and has_run else None}
     if not evidence.is_opaque:
         found.update(trigger=_trigger(problem), rewrite=_rewrite(problem, blamed), kernel=_kernel(problem, blamed))
     evidence = evidence.model_copy(update=found)

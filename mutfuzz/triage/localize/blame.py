@@ -7,7 +7,7 @@ import bisect
 
 from mutfuzz import routes
 from mutfuzz.backends.monitor import IllFormed, Probe, Step
-from mutfuzz.backends.registry import backend_of
+from mutfuzz.backends.registry import backend_of, target_of
 from mutfuzz.model.config import Config
 from mutfuzz.model.evidence import Blame
 from mutfuzz.model.verdict import EXPORTER, IMPORTER, LATER, RUNTIME, Component, Hint, Outcome, Symptom, Verdict
@@ -52,7 +52,8 @@ def blame(problem: Problem, operator: str | None = None) -> Blame:
     )
     if is_graph_right:
         suspects = [step for step in suspects if _ORDER.index(step.component) > _ORDER.index(Component.OPERATOR)]
-    if is_graph_right and problem.config.cuda and outcome.verdict == Verdict.WRONG_RESULT:
+    is_off_host = not target_of(problem.config).is_host
+    if is_graph_right and is_off_host and outcome.verdict == Verdict.WRONG_RESULT:
         # A level's graph passes do the same for the CPU. They only make the kernel that a later step gets wrong.
         suspects = [step for step in suspects if step.component != Component.PASS or step.name in problem.config.passes]
     optional = [step for step in suspects if step.optional]
@@ -69,7 +70,7 @@ def blame(problem: Problem, operator: str | None = None) -> Blame:
         return _on(steps[0], "inferred: it is right at the sizes that it is imported with, and only at those")
     if outcome.stage == LATER or outcome.symptom == Symptom.INPUT:
         return Blame(stage=RUNTIME, component=Component.RUNTIME, reason="its first result is right")
-    have_kernels_run = problem.config.cuda and outcome.stage == RUNTIME
+    have_kernels_run = is_off_host and outcome.stage == RUNTIME
     is_unexamined = not backend_of(problem.config).about.is_opaque
     if is_unexamined and (have_kernels_run or not is_graph_right) and (examined := _examine(problem, is_graph_right)):
         return examined

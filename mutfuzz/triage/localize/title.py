@@ -5,7 +5,7 @@ from typing import Any
 from torch import Tensor
 
 from mutfuzz import routes
-from mutfuzz.backends.registry import backend_of
+from mutfuzz.backends.registry import backend_of, target_of
 from mutfuzz.model.config import Config
 from mutfuzz.model.evidence import Blame, Call
 from mutfuzz.model.graph import Node, Ref, leaves
@@ -111,7 +111,7 @@ def _place(problem: Problem, blame: Blame) -> str:
         words += backend_of(config).about.describe(config)
     opset = problem.model.opsets.get("", config.opset)
     circumstances = {
-        "for CUDA": config.cuda,
+        f"for {target_of(config).title}": not target_of(config).is_host,
         f"at opset {opset}": opset != Config.opset.default,
         "without decomposition": not config.decompose,
         "with symbolic shapes": config.dynamic,

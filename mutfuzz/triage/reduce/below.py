@@ -65,7 +65,7 @@ def with_traces(problem: Problem, config: Config) -> Config:
 
 def pin_schedule(problem: Problem) -> None:
     """A seed would draw another schedule for every change of the model, and a database would have none."""
-    if problem.config.is_tuned and not backend_of(problem.config).space.trace_length(problem.config):
+    if problem.config.is_tuned and not backend_of(problem.config).schedules.trace_length(problem.config):
         config = with_traces(problem, problem.config)
         if same_failure(problem.identity, outcome := problem.prober.test(problem.model, config)):
             problem.restore(problem.model, config, outcome)
@@ -75,12 +75,12 @@ def cut_schedule(problem: Problem) -> None:
     """Remove runs of transformations, from half of the trace down to one. Later ones depend on earlier ones."""
     if not problem.config.is_tuned:
         return
-    space = backend_of(problem.config).space
-    size = space.trace_length(problem.config) // 2
+    schedules = backend_of(problem.config).schedules
+    size = schedules.trace_length(problem.config) // 2
     while size:
-        end = space.trace_length(problem.config)
+        end = schedules.trace_length(problem.config)
         while end > 0:
             start = max(0, end - size)
-            problem.consider(config=space.cut_trace(problem.config, range(start, end)))
-            end = min(start, space.trace_length(problem.config))
-        size = min(size // 2, space.trace_length(problem.config) // 2)
+            problem.consider(config=schedules.cut_trace(problem.config, range(start, end)))
+            end = min(start, schedules.trace_length(problem.config))
+        size = min(size // 2, schedules.trace_length(problem.config) // 2)

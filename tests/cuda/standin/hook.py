@@ -11,8 +11,8 @@ import tvm_ffi
 
 
 def _with_library(source, _target):
-    from mutfuzz.backends.tvm.cuda.emulator.build import compile_kernels
-    from mutfuzz.backends.tvm.cuda.emulator.translate import translate
+    from mutfuzz.backends.tvm.targets.cuda.emulator.build import compile_kernels
+    from mutfuzz.backends.tvm.targets.cuda.emulator.translate import translate
 
     library = Path(os.environ["STANDIN_LIBRARIES"], hashlib.sha256(source.encode()).hexdigest() + ".so")
     if not library.exists():

@@ -7,7 +7,7 @@ import tvm
 import tvm_ffi
 
 from mutfuzz.backends.base import Payload
-from mutfuzz.backends.tvm.cuda import architectures, devices, toolchain
+from mutfuzz.backends.tvm import targets
 from mutfuzz.model.config import Config
 from mutfuzz.support.errors import MutfuzzError
 
@@ -24,20 +24,16 @@ def payload(config: Config) -> Payload:
     libraries = [Path(tvm_ffi.__file__).with_name("lib") / "libtvm_ffi.so", own / "libtvm_runtime.so"]
     if (extra := own / "libtvm_runtime_extra.so").exists():  # sorting, among other things
         libraries.append(extra)
-    packages = ["apache-tvm", "apache-tvm-ffi"]
-    if config.cuda:
-        if not (runtime := toolchain.wheel_file(f"lib/{devices.RUNTIME_LIBRARY}")):
-            raise MutfuzzError(f"a CUDA bundle carries {devices.RUNTIME_LIBRARY}: install the `cuda` extra")
-        libraries += [runtime, own / "libtvm_runtime_cuda.so"]
-        packages.append("nvidia-cuda-runtime")
+    of_target = targets.of(config).builder.runtime()
+    libraries += of_target.libraries
     if missing := [library for library in libraries if not library.exists()]:
         raise MutfuzzError(f"{missing[0]}: a bundle carries this library, and this TVM does not have it")
     files = {
         "__main__.py": (_HERE / "runner.py").read_bytes(),
         "runtime.py": (_HERE / "runtime.py").read_bytes(),
-        "architectures.py": Path(architectures.__file__).read_bytes(),
+        **{module.name: module.read_bytes() for module in of_target.modules},
         **{f"libraries/{library.name}": library.read_bytes() for library in libraries},
     }
-    for package in packages:
+    for package in ("apache-tvm", "apache-tvm-ffi", *of_target.packages):
         files |= _licenses(package)
     return Payload(files, [library.name for library in libraries])

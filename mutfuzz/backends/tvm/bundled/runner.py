@@ -86,8 +86,8 @@ def _examine(root: Path, manifest: dict[str, Any]) -> dict[str, Any]:
     if status != 0:
         _refuse(answer)
     machine: dict[str, Any] = json.loads(answer)
-    runs_on = importlib.import_module("architectures").runs_on  # beside this file in the bundle
-    if manifest["arch"] and not runs_on(manifest["arch"], machine["arch"]):
+    # A bundle that needs an architecture has that module beside this file.
+    if manifest["arch"] and not importlib.import_module("architectures").runs_on(manifest["arch"], machine["arch"]):
         _refuse(f"""make it with --target '{{"kind": "cuda", "arch": "{machine["arch"]}"}}'""")
     return machine
 

@@ -1,7 +1,7 @@
 """From the step that is at fault to the place in TVM's source that a fix would change."""
 
 from mutfuzz.backends.base import Accusation
-from mutfuzz.backends.tvm import steps
+from mutfuzz.backends.tvm import steps, targets
 from mutfuzz.backends.tvm.sources import converters, frames, operators, passes
 from mutfuzz.backends.tvm.sources.diffs import diff as diff
 from mutfuzz.model.config import Config
@@ -22,8 +22,8 @@ def locate(exported: Exported, config: Config, accusation: Accusation) -> Locati
             return passes.locate_rule(exported, config, accusation)
         case Component.CODEGEN if accusation.blame.culprit == steps.FAST_MATH.name:
             return frames.by_text("*/nvcc.py", f'b"{steps.FAST_MATH.name}"')  # NVRTC's options are bytes
-        case Component.CODEGEN if config.cuda and Hint.VAGUE in accusation.outcome.hints:
-            return None  # NVRTC refused the source, which does not say what wrote it
+        case Component.CODEGEN if targets.of(config).has_kernel_source and Hint.VAGUE in accusation.outcome.hints:
+            return None  # the device's compiler refused the source, which does not say what wrote it
         case Component.RUNTIME if "match_cast" in accusation.outcome.message:  # a converter promised that shape
             return converters.locate(exported, config, accusation)
         case _:

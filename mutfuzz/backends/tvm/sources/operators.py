@@ -28,7 +28,7 @@ def locate(exported: Exported, config: Config, accusation: Accusation) -> Locati
         return _as_registered(found, accusation.operator)
     mod = imported(exported, config)
     watching = pycode.invocations(f"{_FILES}|{_DEFINITIONS}")
-    with watching as root, dropping("legalization fails", Rejected), rejecting(), targets.target_of(config):
+    with watching as root, dropping("legalization fails", Rejected), rejecting(), targets.tvm_target(config):
         relax.transform.LegalizeOps()(relax.backend.DispatchSortScan()(mod))
     named = accusation.blame.culprit or ""
     at_work = [call for call in root.walk() if _operator(call) and _works(call)]

@@ -7,9 +7,10 @@ from typing import Any
 
 import tvm_ffi
 
-from mutfuzz.backends.tvm import space
-from mutfuzz.backends.tvm.cuda import devices, emulator, toolchain
-from mutfuzz.backends.tvm.cuda.emulator.program import check_extents
+from mutfuzz.backends.tvm import settings
+from mutfuzz.backends.tvm.targets.cuda import devices, emulator, toolchain
+from mutfuzz.backends.tvm.targets.cuda.emulator.program import check_extents
+from mutfuzz.backends.tvm.targets.cuda.target import TARGET
 from mutfuzz.model.config import Config
 from mutfuzz.model.verdict import Device
 from mutfuzz.support.errors import MutfuzzError, brief
@@ -27,13 +28,6 @@ def architecture(config: Config) -> str:
     return devices.architecture_for(config.target)
 
 
-def device_of(config: Config) -> Device:
-    try:
-        return Device(devices.choose(config.device, architecture(config)))
-    except devices.NoDevice as error:
-        raise MutfuzzError(f"--device {config.device}: {error}") from None
-
-
 def validate(config: Config) -> None:
     """A toolchain that cannot compile an empty kernel is a broken installation, not a finding."""
     arch = architecture(config)
@@ -43,7 +37,7 @@ def validate(config: Config) -> None:
         raise MutfuzzError(f"--target cuda: {error}") from None
     except (RuntimeError, ValueError, OSError) as error:
         raise MutfuzzError(f"--target cuda: {toolchain.name()} cannot compile for {arch}: {brief(error)}") from error
-    device_of(config)
+    TARGET.device(config)
 
 
 def _with_exact_math(source: str, _target: Any) -> str:
@@ -73,7 +67,7 @@ def _postprocessing_without_fast_math() -> Iterator[None]:
 @contextlib.contextmanager
 def building(config: Config, fast_math: bool) -> Iterator[None]:
     """Around TVM's build, whose modules then run on the configuration's device."""
-    device = device_of(config)
+    device = TARGET.device(config)
     devices.use(device, architecture(config), hurry=_is_quick(config))
     with contextlib.ExitStack() as stack:
         if device == Device.NONE:
@@ -84,7 +78,7 @@ def building(config: Config, fast_math: bool) -> Iterator[None]:
 
 
 def _is_quick(config: Config) -> bool:
-    return config[space.LLVM_OPT] == space.LLVM_OPT.quick
+    return config[settings.LLVM_OPT] == settings.LLVM_OPT.quick
 
 
 def sources(module: Any) -> Iterator[str]:
@@ -102,7 +96,7 @@ def check(kernels: Any, generated: list[str], config: Config) -> None:
             for size, tag in re.findall(r'thread_binding\((?:T.int64\()?(\d+)\)?, thread="(.+?)"', kernel):
                 extents[tag] = max(extents.get(tag, 1), int(size))
             check_extents(extents, architecture(config))
-    if device_of(config) == Device.NONE:  # a device has had them compiled
+    if TARGET.device(config) == Device.NONE:  # a device has had them compiled
         for source in generated:
             toolchain.check(source, architecture(config), _is_quick(config))
 

@@ -10,8 +10,8 @@ from tvm import relax, tirx
 from mutfuzz.backends.base import Witness
 from mutfuzz.backends.monitor import Monitor, Probe, Step
 from mutfuzz.backends.tvm import compiler, steps, targets
-from mutfuzz.backends.tvm.cuda.emulator.translate import kernels_in
 from mutfuzz.backends.tvm.importers import imported
+from mutfuzz.backends.tvm.targets.cuda.emulator.translate import kernels_in
 from mutfuzz.model.config import Config
 from mutfuzz.model.evidence import Blame
 from mutfuzz.model.verdict import Component, Device
@@ -49,7 +49,7 @@ def examine(exported: Exported, config: Config, witness: Witness) -> Blame | Non
         reason = "no rule schedules one of its kernels, so host code is left to work on the device's memory"
         step = steps.SCHEDULE
         return Blame(stage=step.name, component=step.component, culprit=step.name, reason=reason)
-    with targets.target_of(config):
+    with targets.tvm_target(config):
         dispatched = relax.backend.DispatchSortScan()(imported(exported, config))
     if any(map(_is_bound_to_threads, dispatched.functions.values())):
         reason = "inferred: the graph is right on the CPU, and this pass gives it kernels written for a GPU"

@@ -5,10 +5,10 @@ import signal
 import time
 from pathlib import Path
 
-from mutfuzz.backends import tvm_relax
+from mutfuzz.backends.tvm import compiler
 from mutfuzz.model.verdict import CODEGEN
 
-validate, devices = tvm_relax.validate, tvm_relax.devices
+validate, gpus, device, prepare_script = compiler.validate, compiler.gpus, compiler.device, compiler.prepare_script
 
 
 def _calls():
@@ -34,4 +34,4 @@ def compile(exported, config, monitor):
         raise RuntimeError("this happens once")
     if "Erf" in operators:
         raise RuntimeError("CUDA: out of memory")
-    return tvm_relax.compile(exported, config, monitor)
+    return compiler.compile(exported, config, monitor)

@@ -101,6 +101,10 @@ def choose(wish: str, arch: str) -> str:
     return wish
 
 
+def device_for(wish: str, target: str) -> str:
+    return choose(wish, architecture_for(target))
+
+
 def use(device: str, arch: str, hurry: bool = False) -> None:
     """From here on, what TVM builds for CUDA is compiled for `arch` and runs on `device`."""
     if device == "gpu":

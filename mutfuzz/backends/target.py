@@ -1,0 +1,33 @@
+"""What code outside a backend may ask about a target, which is the kind of machine that a model is compiled for."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from types import MappingProxyType
+
+from mutfuzz.model.config import Config
+from mutfuzz.model.verdict import Device
+
+
+class Target:
+    """The defaults describe the host. Every process loads targets, so one imports neither PyTorch nor a compiler."""
+
+    name = "cpu"  # what `--target` takes; findings store it, so it never changes
+    title = "the CPU"  # as in "gives NaN for CUDA"
+    is_host = True  # its kernels run in the test process itself, so there is no device to choose
+    uses_gpu = False  # a cluster gives its tests to the workers that have one
+    has_kernel_source = False  # a finding can quote the source that is generated for a kernel
+    emulator_needs = ""  # what `doctor` says when its software device works
+    # The share of a campaign's time that it gets unasked, by the device that this machine has for it.
+    shares: Mapping[Device, float] = MappingProxyType({})
+
+    @property
+    def devices_folder(self) -> Path | None:
+        """The folder whose `devices.py` sets a process up for a repro script. The host needs none."""
+        return None
+
+    def as_shipped(self, config: Config) -> Config:
+        """The nearest configuration that users get unasked. A repro has it if the failure shows there too."""
+        return config
+
+
+HOST = Target()

@@ -1,0 +1,1 @@
+"""TVM on a CPU, through LLVM."""

@@ -1,0 +1,1 @@
+from mutfuzz.backends.tvm.blame import *  # noqa: F403

@@ -1,0 +1,1 @@
+from mutfuzz.backends.tvm.errors import *  # noqa: F403

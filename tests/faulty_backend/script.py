@@ -1,0 +1,1 @@
+from mutfuzz.backends.tvm.script import *  # noqa: F403

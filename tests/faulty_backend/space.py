@@ -1,0 +1,1 @@
+from mutfuzz.backends.tvm.space import *  # noqa: F403

@@ -1,0 +1,1 @@
+from mutfuzz.backends.tvm.targets import *  # noqa: F403
