@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --constraint constraints.txt
 
-.PHONY: install fuzz test test-gpu lint bench
+.PHONY: install fuzz test test-fast test-gpu lint bench
 
 install: .venv/installed
 
@@ -17,6 +17,29 @@ fuzz: install
 
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+# A new test in one of these files runs too, unless it is marked `slow`, uses the `sandbox` fixture or needs a real
+# defect. The longest come first, so that the two workers finish together.
+FAST_TESTS := \
+	tests/test_triage.py::test_the_step_at_fault_is_measured \
+	tests/test_smoke.py \
+	tests/test_mutation.py \
+	tests/test_export.py \
+	tests/test_oracle.py \
+	tests/test_oracle_elements.py \
+	tests/test_corpus.py \
+	tests/test_model.py \
+	tests/test_formats.py \
+	tests/test_backends.py \
+	tests/test_axes.py \
+	tests/test_identity.py \
+	tests/test_layout.py \
+	tests/test_settings.py \
+	tests/test_machine.py \
+	tests/test_versions.py
+
+test-fast: install
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder -m 'not slow' $(FAST_TESTS) $(ARGS)
 
 test-gpu: install
 	$(BIN)/pytest -m gpu -rs $(ARGS)

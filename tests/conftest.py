@@ -1,24 +1,40 @@
+"""Shared fixtures. They import PyTorch late, so that the process that only hands tests to workers starts at once."""
+
 import contextlib
 import io
 import json
 import sys
 
 import pytest
-import torch
 from hypothesis import settings
 
-from mutfuzz import api
 from mutfuzz.cli.main import main
 from mutfuzz.model.config import ROUTES
-from mutfuzz.runner.sandbox import Limits, Sandbox
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
-torch.set_num_threads(1)
+
+
+def pytest_collectstart():
+    import torch
+
+    torch.set_num_threads(1)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keep every test that uses the shared TVM process, or that needs a real defect, out of `make test-fast`."""
+    from tests.helpers import real_defect
+
+    for item in items:
+        if "sandbox" in item.fixturenames or real_defect.mark in item.iter_markers():
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(scope="session")
 def sandbox():
+    from mutfuzz.runner.sandbox import Limits, Sandbox
+
     with Sandbox(ROUTES[:3], Limits(seconds=60)) as shared:
         yield shared
 
@@ -27,7 +43,7 @@ def sandbox():
 def warm(sandbox, monkeypatch):
     """`check` and `minimize` use the session's real TVM process instead of starting their own."""
     sandbox.refresh()
-    monkeypatch.setattr(api, "Sandbox", lambda *args, **kwargs: contextlib.nullcontext(sandbox))
+    monkeypatch.setattr("mutfuzz.api.Sandbox", lambda *args, **kwargs: contextlib.nullcontext(sandbox))
 
 
 @pytest.fixture

@@ -144,6 +144,7 @@ def test_error_text_stays_in_its_block_and_names_nobody(tmp_path):
     assert "relax.py" in issue.body
 
 
+@pytest.mark.slow
 def test_an_exporter_bug_goes_to_pytorch(tmp_path):
     issue = write_issue(Corpus(tmp_path).add(entry(verdict=Verdict.EXPORTER_BUG))[0])
     assert issue.repository == "pytorch/pytorch"

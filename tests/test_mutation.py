@@ -27,6 +27,7 @@ def mutator():
 
 
 @pytest.mark.parametrize("name", SPECS)
+@pytest.mark.slow
 def test_a_seeds_output_depends_on_its_input(name):
     model = Mutator(SPECS).seed(name).model
     inputs, subject = list(model.inputs.values()), subject_of(model)
@@ -51,6 +52,7 @@ def test_each_mutation_changes_the_model_and_leaves_it_valid(mutator, mutation):
     assert changed >= 4
 
 
+@pytest.mark.slow
 def test_stacked_mutants_run_as_their_source_says(mutator):
     rng = random.Random(0)
     for number in range(60):
@@ -64,6 +66,7 @@ def test_stacked_mutants_run_as_their_source_says(mutator):
         torch.testing.assert_close(outputs, [values[name] for name in model.outputs], equal_nan=True)
 
 
+@pytest.mark.slow
 def test_a_whole_mutant_is_repaired_and_reproducible(mutator):
     steps = tuple(Step(name, 7) for name in ("argument", "insert", "remove", "skip", "argument"))
     recipe = Recipe("mobilenet_v3_small", 0, True, steps)

@@ -39,6 +39,7 @@ def verdict(reference, *actual):
     st.sampled_from(["torch", "onnx"]),
     st.booleans(),
 )
+@pytest.mark.slow
 def test_an_error_of_one_percent_is_caught_among_masks_and_huge_and_tiny_values(
     seed, scale, other, mask, dialect, alone
 ):
