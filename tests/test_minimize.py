@@ -139,7 +139,7 @@ def test_writes_in_place_are_told_apart_by_whose_memory_they_damage(sandbox):
         Node("half", PICK, (Ref("halves"), 0)),
         Node("y", "onnx.Add", (Ref("x"), Ref("half"))),
     )
-    split = Model({"x": torch.randn(2)}, nodes, ("y",), {"w": torch.randn(4)}, {"": 13})
+    split = Model({"x": torch.randn(2)}, nodes, ("y",), {"w": torch.randn(4)}, {"": 13}, dialect="onnx")
     tiled = graph(lambda x: torch.tile(x, (1,)).relu().neg(), shape=(4, 4))
     assert overwrites(tiled, "fx") == "what may become a view"
     assert overwrites(split, "onnx", "FoldConstant") == "an element of a tuple"
@@ -149,7 +149,9 @@ def test_writes_in_place_are_told_apart_by_whose_memory_they_damage(sandbox):
 def test_a_script_has_plain_names_unless_the_failure_needs_the_models_own(sandbox):
     def found(node, x, config):
         entries = []
-        reduce(sandbox, Model({node.operands[0]: x}, (node,), (node.name,), {}, {"": 13}), config, entries)
+        reduce(
+            sandbox, Model({node.operands[0]: x}, (node,), (node.name,), {}, {"": 13}, dialect="onnx"), config, entries
+        )
         return entries[0].finding, entries[0].files["repro.py"].decode()
 
     finding, script = found(Node("/a/y", "onnx.Acosh", (Ref("/a/x"),)), torch.rand(3).half() + 2, Config("onnx"))

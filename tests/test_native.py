@@ -56,7 +56,14 @@ def rebuilt(model):
 
 def one_node(operator, opset, *inputs, **attributes):
     names = {f"x{i}": x for i, x in enumerate(inputs)}
-    return Model(names, (Node("y", f"onnx.{operator}", tuple(map(Ref, names)), attributes),), ("y",), {}, {"": opset})
+    return Model(
+        names,
+        (Node("y", f"onnx.{operator}", tuple(map(Ref, names)), attributes),),
+        ("y",),
+        {},
+        {"": opset},
+        dialect="onnx",
+    )
 
 
 def test_the_catalog_has_every_operator_that_tvm_converts():
@@ -126,7 +133,7 @@ def test_a_whole_onnx_mutant_is_repaired(mutator):
 def test_a_batch_norm_is_measured_again_after_a_mutation():
     weights = {name: torch.ones(3) for name in ("scale", "bias", "mean", "variance")}
     norm = Node("y", "onnx.BatchNormalization", tuple(map(Ref, ("x", *weights))))
-    seed = Model({"x": torch.randn(2, 3, 4, 4)}, (norm,), ("y",), weights, {"": 15})
+    seed = Model({"x": torch.randn(2, 3, 4, 4)}, (norm,), ("y",), weights, {"": 15}, dialect="onnx")
     for number in range(4):
         model = mutant(Mutator({}, {"own": seed}), 0, Step("inputs", number), seed="own", whole=True).model
         mean = model.constants[model.nodes[0].operands[3]]
@@ -135,7 +142,9 @@ def test_a_batch_norm_is_measured_again_after_a_mutation():
 
 def test_a_depthwise_convolution_is_fitted_to_fewer_channels():
     conv = Node("y", "onnx.Conv", (Ref("x"), Ref("w")), {"group": 16, "kernel_shape": [3, 3]})
-    model = Model({"x": torch.randn(1, 16, 8, 8)}, (conv,), ("y",), {"w": torch.randn(16, 1, 3, 3)}, {"": 13})
+    model = Model(
+        {"x": torch.randn(1, 16, 8, 8)}, (conv,), ("y",), {"w": torch.randn(16, 1, 3, 3)}, {"": 13}, dialect="onnx"
+    )
     assert evaluate(refit(capped(model, 4)))["y"].shape == (1, 4, 2, 2)
 
 
@@ -145,7 +154,7 @@ def test_a_window_keeps_what_makes_its_sequence():
         Node("parts", "onnx.SplitToSequence", (Ref("negated"),)),
         Node("y", "onnx.ConcatFromSequence", (Ref("parts"),), {"axis": 0}),
     )
-    model = Model({"x": torch.randn(2, 3)}, nodes, ("y",), {}, {"": 13})
+    model = Model({"x": torch.randn(2, 3)}, nodes, ("y",), {}, {"": 13}, dialect="onnx")
     assert [node.name for node in window(model, ["y"], evaluate(model)).nodes] == ["parts", "y"]
 
 
@@ -223,11 +232,16 @@ def test_a_subgraph_whose_declared_shape_went_stale_is_disputed():
 
     kwargs = {"then_branch": branch("then"), "else_branch": branch("else"), "_reads": (Ref("x"),)}
     nodes = (Node("y", "onnx.If", (Ref("c"),), kwargs),)
-    models = [Model({"x": torch.ones(size), "c": torch.tensor(True)}, nodes, ("y",), {}, {"": 18}) for size in (4, 1)]
+    models = [
+        Model({"x": torch.ones(size), "c": torch.tensor(True)}, nodes, ("y",), {}, {"": 18}, dialect="onnx")
+        for size in (4, 1)
+    ]
     assert [dialect_of(model).is_disputed(model) for model in models] == [False, True]
 
 
 def test_a_cancellation_that_onnx_itself_defines_is_no_finding(sandbox):
     x = (torch.arange(12) % 7 / 256 + 3).reshape(3, 4)
     node = Node("y", "onnx.MeanVarianceNormalization", (Ref("x"),), {"axes": (0,)})
-    assert not sandbox.test(Model({"x": x}, (node,), ("y",), {}, {"": 18}), Config("onnx")).verdict.is_finding
+    assert not sandbox.test(
+        Model({"x": x}, (node,), ("y",), {}, {"": 18}, dialect="onnx"), Config("onnx")
+    ).verdict.is_finding

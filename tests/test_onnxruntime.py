@@ -37,7 +37,7 @@ def chain(x, *calls, opset=18, **constants):
     for operator, operands, attributes in calls:
         nodes.append(Node(f"y{len(nodes)}", f"onnx.{operator}", tuple(map(Ref, (last, *operands))), attributes))
         last = nodes[-1].name
-    return Model({"x": x}, tuple(nodes), (last,), constants, {"": opset})
+    return Model({"x": x}, tuple(nodes), (last,), constants, {"": opset}, dialect="onnx")
 
 
 @pytest.fixture(scope="module")

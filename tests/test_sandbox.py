@@ -68,10 +68,10 @@ def test_a_hang_is_reduced_at_a_glance_and_confirmed_in_full(faulty, monkeypatch
     waits, call = [], faulty.call
 
     def without_waiting(job, *arguments, seconds=None, **rest):
-        if job == "test" and any(node.family == "cos" for node in arguments[0].operators):
+        if job.__name__ == "test" and any(node.family == "cos" for node in arguments[0].operators):
             waits.append(seconds / Limits().time_for(len(arguments[0].nodes)))
             raise Died("codegen", Symptom.HUNG, "no result")
-        if job == "script":
+        if job.__name__ == "script":
             raise Died("runtime", Symptom.HUNG, "no result")
         return call(job, *arguments, seconds=seconds, **rest)
 

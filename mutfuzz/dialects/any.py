@@ -2,21 +2,19 @@
 
 import re
 from collections.abc import Collection
+from pathlib import Path
 
+from mutfuzz.dialects import registry
 from mutfuzz.dialects.axes import Axes
 from mutfuzz.dialects.base import Dialect, Subject
-from mutfuzz.dialects.onnx.dialect import Onnx
-from mutfuzz.dialects.torch.dialect import Torch
 from mutfuzz.model import edit
 from mutfuzz.model.graph import Model, Values
 from mutfuzz.support.errors import MutfuzzError, Rejected
 from mutfuzz.support.log import dropping
 
-_TORCH, _ONNX = Torch(), Onnx()
-
 
 def dialect_of(model: Model) -> Dialect:
-    return _ONNX if model.opsets else _TORCH
+    return registry.named(model.dialect)
 
 
 def evaluate(model: Model) -> Values:
@@ -64,9 +62,15 @@ def _symbols(model: Model) -> Axes | None:
 def adopt(pair: object, label: str) -> Subject:
     """A user's network, alone or with its example inputs."""
     net, inputs = pair if isinstance(pair, tuple | list) and len(pair) == 2 else (pair, ())
-    for dialect in (_TORCH, _ONNX):
+    for dialect in reversed(registry.available().values()):  # one from outside may build on PyTorch's modules
         if subject := dialect.adopt(net, inputs, label):
             return subject
     raise MutfuzzError(
         f"{label} must give (module, tensors), (module, {{keyword: tensor}}) or (onnx.ModelProto, {{name: array}})"
     )
+
+
+def read(path: Path) -> Subject | None:
+    """The model in a user's file, if a dialect knows the file for one of its own."""
+    subjects = (dialect.read(path) for dialect in reversed(registry.available().values()))
+    return next(filter(None, subjects), None)

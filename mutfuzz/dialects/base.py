@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import torch
@@ -73,6 +74,13 @@ class Subject(ABC):
         """The network as it is before any call, for one who may call it."""
         return self.net
 
+    def original(self, axes: Axes | None) -> Any:
+        """The graph that a compiler's importer takes, with these axes symbolic, if no exporter has to make it.
+
+        It is in the form of the one route in `routes`. With None, `fresh` must give a PyTorch module to export.
+        """
+        return None
+
     @property
     def differentiable(self) -> Differentiable:
         return None
@@ -120,12 +128,11 @@ class Subject(ABC):
         """If the dialect has two runtimes that disagree here: the model on the other one, and where they part."""
         return None
 
-    @abstractmethod
     def faulty_layer(self) -> tuple[str, object] | None:
-        """The first layer that raises or makes a NaN, with its epsilon if it has one."""
+        """The first layer that raises or makes a NaN, with its epsilon if it has one. None if it cannot be named."""
+        return None
 
-    @abstractmethod
-    def prepare(self, label: str) -> None:
+    def prepare(self, label: str) -> None:  # noqa: B027
         """Make a user's network ready for inference, and note what that took."""
 
     def settle(self) -> None:  # noqa: B027
@@ -137,14 +144,14 @@ class Subject(ABC):
         """The routes that it can take, but for those that would only repeat another."""
 
     @property
-    @abstractmethod
     def declared(self) -> Declared:
         """The inputs that the file itself asks for; none if it does not say."""
+        return []
 
     @property
-    @abstractmethod
     def has_fixed_shapes(self) -> bool:
         """Whether `declared` is binding, and no mere example."""
+        return False
 
     @property
     def is_tested_as_declared(self) -> bool:
@@ -167,7 +174,7 @@ class Subject(ABC):
 class Dialect(ABC):
     """Running, editing and rendering the graphs of one language."""
 
-    name: ClassVar[str]
+    name: ClassVar[str]  # models store it, so it never changes
     elementwise: ClassVar[frozenset[str]]  # families
     shows_names: ClassVar[bool]  # whether a script, and so the compiler, gets a graph's own names
 
@@ -182,9 +189,9 @@ class Dialect(ABC):
     @abstractmethod
     def subject(self, model: Model) -> Subject: ...
 
-    @abstractmethod
     def adopt(self, net: object, inputs: object, label: str) -> Subject | None:
         """A user's network with its example inputs, if it is of this dialect."""
+        return None
 
     @abstractmethod
     def prologue(self, model: Model, *, second_source: bool = False) -> Prologue: ...
@@ -197,9 +204,17 @@ class Dialect(ABC):
     def stand_ins(self, name: str, sources: list[Ref], in_place: bool) -> Iterator[Node]:
         """The plainest operators that read one of `sources`, and last of all one that reads two."""
 
-    @abstractmethod
     def simpler_calls(self, node: Node) -> Iterator[tuple[Node, str]]:
         """Simplifications that only this dialect has, each with words such as "without its last input"."""
+        return iter(())
+
+    def read(self, path: Path) -> Subject | None:
+        """The model in a user's file, if the file is in a format of this dialect's own."""
+        return None
+
+    def original_lines(self, model: Model, axes: Axes) -> list[str] | None:
+        """The lines of a script that do what `Subject.original` does, after the prologue. None if that gives None."""
+        return None
 
     def renamed(self, model: Model, value: edit.Rename, symbol: edit.Rename) -> Model:
         """The model with none of its own names left in it."""

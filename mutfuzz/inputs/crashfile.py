@@ -67,6 +67,7 @@ def dumps(crash: Crash) -> bytes:
     document = {
         "format": FORMAT,
         "version": VERSION,
+        "dialect": model.dialect,
         "inputs": model.inputs,
         "constants": model.constants,
         "nodes": list(map(_encode_node, model.nodes)),
@@ -97,9 +98,9 @@ def from_document(document: dict[str, Any]) -> Crash:
             name: {int(axis): str(symbol) for axis, symbol in axes.items()}
             for name, axes in document.get("symbols", {}).items()
         }
-        model = Model(
-            document["inputs"], nodes, document["outputs"], document["constants"], document["opsets"], symbols
-        )
+        opsets = document["opsets"]
+        dialect = document.get("dialect", "onnx" if opsets else "torch")  # older files do not name it
+        model = Model(document["inputs"], nodes, document["outputs"], document["constants"], opsets, symbols, dialect)
         defined = {*model.inputs, *model.constants}
         for node in nodes:
             dialect_of(model).validate(node)

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from mutfuzz.dialects.any import adopt, subject_of
+from mutfuzz.dialects.any import adopt, read, subject_of
 from mutfuzz.dialects.base import Declared, Subject
 from mutfuzz.dialects.onnx import file as onnx_file
 from mutfuzz.inputs import crashfile, files, pretrained, usercode
@@ -86,9 +86,11 @@ def _open(source: ModelSource) -> Subject:
             return _from_script(path)
         if kind == "pt2":
             return _from_program(path, source.trust_pickle)
+        if kind == "other" and (subject := read(path)):
+            return subject
         if kind == "other" and path.suffix == ".py":
             return _from_python(path, function)
-        if kind == "other":
+        if kind == "other":  # ONNX has no signature to know it by, and its files go by many names
             return onnx_file.read(path)
     except MutfuzzError:
         raise

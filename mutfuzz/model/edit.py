@@ -208,7 +208,7 @@ def fingerprint(model: Model, *, with_values: bool) -> str:
     digest = hashlib.sha256(repr((calls, [index[name] for name in model.outputs], model.opsets)).encode())
     digest.update(repr([model.symbols[name] for name in model.inputs if name in model.symbols] or "").encode())
     if with_values:  # a compiler treats an input and a constant of the same value differently
-        digest.update(f"{len(model.inputs)} inputs of {model.names}".encode())
+        digest.update(f"{len(model.inputs)} inputs of {model.names} in {model.dialect}".encode())
     if any(places := layouts(list(model.inputs.values()))):
         digest.update(repr(places).encode())
     for tensor in model.tensors():

@@ -103,6 +103,7 @@ class Model:
     constants: dict[str, Tensor] = field(default_factory=dict)
     opsets: dict[str, int] = field(default_factory=dict)  # by domain; only an ONNX model has any
     symbols: dict[str, dict[int, str]] = field(default_factory=dict)  # the axes of values that a file left symbolic
+    dialect: str = "torch"  # the name of the language that its operators are in
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle would give each input a memory of its own."""

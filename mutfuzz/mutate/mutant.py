@@ -14,7 +14,7 @@ from mutfuzz.dialects.onnx.catalog import VERSIONS
 from mutfuzz.dialects.torch.catalog import FAMILIES
 from mutfuzz.model.graph import Model, Values
 from mutfuzz.mutate import torch_mutations
-from mutfuzz.mutate.draft import MISFITS
+from mutfuzz.mutate.draft import MISFITS, Draft
 from mutfuzz.mutate.mutations import ON_WHOLE_MODEL
 from mutfuzz.mutate.native import mutations as native
 from mutfuzz.mutate.native.draft import OnnxDraft
@@ -24,13 +24,28 @@ from mutfuzz.mutate.seeds import build_seed
 from mutfuzz.mutate.site import Site
 from mutfuzz.mutate.torch_draft import TorchDraft
 from mutfuzz.mutate.windows import Seed
-from mutfuzz.support.errors import Rejected
+from mutfuzz.support.errors import MutfuzzError, Rejected
 from mutfuzz.support.log import dropping
 
 _ATTEMPTS = 10
 _FOCUS = 0.6  # how often a mutation goes where the previous one brought something in
 _LAST_RESORTS = 3  # insertions of the operator that is aimed at, if no step has brought it in
-_FAMILY_NAMES, _OPERATOR_NAMES = sorted(FAMILIES), sorted(VERSIONS)
+
+
+@dataclass(frozen=True)
+class _Editor:
+    """How the graphs of one dialect are mutated."""
+
+    draft: type[Draft]
+    mutations: Mapping[str, Callable[[Site[Any]], str]]
+    families: list[str]  # of the operators that a mutation may bring in
+    keeps_values: bool  # a finished draft holds the values of its model
+
+
+_EDITORS = {
+    "torch": _Editor(TorchDraft, torch_mutations.BY_NAME, sorted(FAMILIES), keeps_values=False),
+    "onnx": _Editor(OnnxDraft, native.BY_NAME, sorted(VERSIONS), keeps_values=True),
+}
 
 
 @dataclass(frozen=True)
@@ -54,6 +69,8 @@ class Mutator:
     def seed(self, name: str) -> Seed:
         if name not in self._seeds:
             self._seeds[name] = Seed(self._build(self._specs[name]))
+        if (dialect := self._seeds[name].model.dialect) not in _EDITORS:
+            raise MutfuzzError(f"{name}: the {dialect} dialect has no mutations; `check` and `minimize` take it")
         return self._seeds[name]
 
     def native_among(self, names: Iterable[str]) -> tuple[str, ...]:
@@ -94,24 +111,24 @@ class Mutator:
     ) -> tuple[Model, Values, str] | None:
         rng = random.Random(step.number)
         torch.default_generator.manual_seed(step.number)
-        as_onnx, is_size = is_native(model), dialect_of(model).is_size
-        family = step.family or rng.choice(_OPERATOR_NAMES if as_onnx else _FAMILY_NAMES)
+        editor, is_size = _EDITORS[model.dialect], dialect_of(model).is_size
+        family = step.family or rng.choice(editor.families)
         tensors = [
             node for node in model.operators if isinstance(values[node.name], Tensor) and node.label != "Constant"
         ]
         sites = [node for node in tensors if not is_size(values[node.name])] or tensors or list(model.nodes)
         focus = [node for node in sites if node.name in fresh][-2:]
-        mutation: Callable[[Site[Any]], str] = (native if as_onnx else torch_mutations).BY_NAME[step.mutation]
+        mutation = editor.mutations[step.mutation]
         for _ in range(_ATTEMPTS):
             node = rng.choice(focus if focus and step.mutation != "replace" and rng.random() < _FOCUS else sites)
-            draft = (OnnxDraft if as_onnx else TorchDraft)(model, values, rng)
+            draft = editor.draft(model, values, rng)
             draft.after(node.name)
             with dropping(f"{step.mutation} does not apply", *MISFITS):
-                note = mutation(Site(draft, rng, node, family, partial(self._donor, rng, as_onnx)))
+                note = mutation(Site(draft, rng, node, family, partial(self._donor, rng, is_native(model))))
                 mutated = draft.finish()
                 if contains(mutated, kept):
                     place = "" if step.mutation in (*ON_WHOLE_MODEL, *NATIVE_PATTERNS) else f"{node.name}: "
-                    return mutated, draft.values if as_onnx else evaluate(mutated), place + note
+                    return mutated, draft.values if editor.keeps_values else evaluate(mutated), place + note
         return None
 
 

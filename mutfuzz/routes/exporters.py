@@ -10,11 +10,12 @@ from torch import fx, nn
 
 from mutfuzz.dialects.base import Subject
 from mutfuzz.dialects.onnx.graph import graph_inputs
-from mutfuzz.dialects.onnx.subject import with_symbols
 from mutfuzz.dialects.torch.capture import script_to_program
 from mutfuzz.model.config import MODULE_ROUTE, Config
 from mutfuzz.model.values import snapshot
 from mutfuzz.routes.exported import Exported, Module, Program, Proto, Traced
+
+_FORMS: dict[str, type[Exported]] = {"export": Program, "onnx": Proto, "fx": Traced, MODULE_ROUTE: Module}
 
 
 def export_key(config: Config) -> tuple[object, ...]:
@@ -30,12 +31,12 @@ def export(subject: Subject, config: Config) -> Exported:
 
 
 def _export(subject: Subject, config: Config) -> Exported:
+    everything, axes = tuple(range(len(subject.inputs))), subject.axes if config.dynamic else None
+    if (original := subject.original(axes)) is not None:
+        if config.frontend not in subject.routes:
+            raise NotImplementedError(f"this model takes only the {subject.routes[0]} route, and not {config.route}")
+        return _FORMS[config.frontend](original, subject.inputs, everything, axes, is_original=True)
     net, inputs = subject.fresh(), snapshot(subject.inputs)
-    everything, axes = tuple(range(len(inputs))), subject.axes if config.dynamic else None
-    if isinstance(net, onnx.ModelProto):
-        if config.frontend != "onnx":
-            raise NotImplementedError(f"an ONNX model cannot take the {config.route} route")
-        return Proto(with_symbols(net, inputs, axes) if axes else net, subject.inputs, everything, is_original=True)
     if config.route == MODULE_ROUTE:
         return Module(net, subject.inputs, everything, axes, is_original=True)
     shapes = tuple(dict.fromkeys(free, torch.export.Dim.AUTO) for free in axes) if axes else None

@@ -14,12 +14,8 @@ GRAPHS = {"export": "program", "onnx": "proto", "fx": _TRACE, MODULE_ROUTE: "mod
 
 
 def export(model: Model, prologue: Prologue, config: Config, axes: Axes) -> list[str]:
-    if dialect_of(model).name == "onnx":
-        return [
-            f"proto.graph.input[{i}].type.tensor_type.shape.dim[{axis}].dim_param = {name!r}"
-            for i, free in enumerate(axes)
-            for axis, name in free.items()
-        ]
+    if (lines := dialect_of(model).original_lines(model, axes)) is not None:
+        return lines
     inputs = tuple_source(prologue.tensors)
     if config.route in ("fx", MODULE_ROUTE):
         return []

@@ -27,10 +27,12 @@ def _warm_up(backends: list[str], routes: list[str]) -> None:
     import torch
 
     forking.keep_off_the_gpu(torch)
+    from mutfuzz.dialects import registry as dialects
     from mutfuzz.routes.registries import remember_registries
     from mutfuzz.runner import jobs
 
     remember_registries()
+    dialects.available()  # once, not in every child
     for backend in list(map(registry.named, backends)) or [registry.default()]:
         _ = backend.examiner
         if backend.device_targets:

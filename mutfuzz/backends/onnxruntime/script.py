@@ -3,7 +3,7 @@
 from mutfuzz.backends.draft import Draft
 from mutfuzz.backends.function import calls
 from mutfuzz.backends.onnxruntime import space
-from mutfuzz.dialects.any import dialect_of, evaluate
+from mutfuzz.dialects.any import evaluate
 from mutfuzz.model.literals import conversion_source
 from mutfuzz.model.values import returns_containers
 
@@ -29,7 +29,7 @@ def _call(draft: Draft, tensors: list[str] | None) -> str:
     arrays = draft.prologue.arrays if tensors is None else [f"{tensor}.numpy()" for tensor in tensors]
     given = ", ".join(arrays[i] for i in draft.used)
     feed = f"{{i.name: x for i, x in zip(session.get_inputs(), [{given}], strict=True)}}"
-    results = f"session.run(None, {'feed' if tensors is None and dialect_of(model).name == 'onnx' else feed})"
+    results = f"session.run(None, {'feed' if tensors is None and model.dialect == 'onnx' else feed})"
     values = evaluate(model)
     tensor = conversion_source("y", [values[name] for name in model.outputs])
     if returns_containers(model, values):

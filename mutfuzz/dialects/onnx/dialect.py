@@ -3,12 +3,14 @@
 import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
+from pathlib import Path
 
 import onnx
 import torch
 
+from mutfuzz.dialects.axes import Axes
 from mutfuzz.dialects.base import Dialect, Prologue, Subject
-from mutfuzz.dialects.onnx import contents, fit, graph, render, subgraphs, witnesses
+from mutfuzz.dialects.onnx import contents, file, fit, graph, render, subgraphs, witnesses
 from mutfuzz.dialects.onnx.containers import with_tensor_inputs
 from mutfuzz.dialects.onnx.kernels import LATE_OPERATOR, LATE_OPSET
 from mutfuzz.dialects.onnx.subject import OnnxSubject
@@ -54,6 +56,16 @@ class Onnx(Dialect):
         net, feed, notes = with_tensor_inputs(net, inputs, label)
         tensors = as_tensors([feed[value.name] for value in graph.graph_inputs(net) if value.name in feed])
         return None if tensors is None else OnnxSubject(net, tensors, notes)
+
+    def read(self, path: Path) -> Subject | None:
+        return file.read(path) if path.suffix == ".onnx" else None
+
+    def original_lines(self, model: Model, axes: Axes) -> list[str]:
+        return [
+            f"proto.graph.input[{i}].type.tensor_type.shape.dim[{axis}].dim_param = {name!r}"
+            for i, free in enumerate(axes)
+            for axis, name in free.items()
+        ]
 
     def refit(self, model: Model, changed: Collection[str] = ()) -> Model:
         return fit.refit(model) if any(node.label in fit.FITTED for node in model.nodes) else model
@@ -111,3 +123,6 @@ class Onnx(Dialect):
         lines = [*render.source(model), f"expected = {expected}", "print('expected:', expected, flush=True)"]
         arrays = [f"feed[{name!r}]" for name in model.inputs]
         return Prologue([lines], [f"torch.tensor({array})" for array in arrays], arrays)
+
+
+DIALECT = Onnx()

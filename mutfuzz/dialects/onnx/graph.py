@@ -42,7 +42,7 @@ def from_onnx(proto: onnx.ModelProto, inputs: Sequence[Tensor]) -> Model:
     given = {value.name: tensor for value, tensor in zip(graph_inputs(proto), inputs, strict=True)}
     nodes, constants = read_graph(proto.graph, set(given))
     outputs = tuple(value.name for value in proto.graph.output)
-    return prune(Model(given, tuple(nodes), outputs, constants, opsets_of(proto), _symbols(proto)))
+    return prune(Model(given, tuple(nodes), outputs, constants, opsets_of(proto), _symbols(proto), dialect="onnx"))
 
 
 def read_graph(graph: onnx.GraphProto, outer: set[str]) -> tuple[list[Node], dict[str, Tensor]]:

@@ -67,6 +67,9 @@ class OnnxSubject(Subject):
             other._graph = self._graph
         return other
 
+    def original(self, axes: Axes | None) -> onnx.ModelProto:
+        return with_symbols(self.net, self.inputs, axes) if axes else self.net
+
     def second_source(self) -> Self:
         other = replace(self, kernel=Specified((), lacks_kernels=True))
         vars(other).update({name: value for name, value in vars(self).items() if name in ("graph", "_graph")})

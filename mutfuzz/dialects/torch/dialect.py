@@ -113,6 +113,9 @@ class Torch(Dialect):
         return Prologue([[*source.definition(), ""], lines], tensors, [f"{name}.numpy()" for name in names])
 
 
+DIALECT = Torch()
+
+
 def construction(source: Source) -> list[str]:
     """Lines that leave an instance of the class in `model`."""
     lines = ["model = Model().eval()"]

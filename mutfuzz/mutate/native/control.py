@@ -1,9 +1,6 @@
 """Operators that hold subgraphs. The bodies are drawn from the catalog like any other graph."""
 
-from __future__ import annotations
-
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import onnx
 import torch
@@ -12,22 +9,20 @@ from mutfuzz.dialects.onnx import catalog
 from mutfuzz.dialects.onnx.graph import stored, to_onnx, typed
 from mutfuzz.model.edit import prune
 from mutfuzz.model.graph import Node, Ref
-
-if TYPE_CHECKING:
-    from mutfuzz.mutate.native.draft import OnnxDraft
+from mutfuzz.mutate.native.writer import Writer
 
 _NESTED_SHARE = 0.12
 _PLAIN = ("Neg", "Relu", "Add", "Mul", "Identity")
 
 
-def build(draft: OnnxDraft, operator: str, source: str) -> Node:
+def build(draft: Writer, operator: str, source: str) -> Node:
     if draft.opset < 11:  # before it, branches must agree in shape and bodies have a batch axis
         draft.relabel(11)
     draft.add({"If": _branches, "Loop": _loop, "Scan": _scan}[operator](draft, source))
     return draft.model.nodes[draft.position - 1]
 
 
-def _body(draft: OnnxDraft, source: str, parameters: dict[str, torch.Tensor], count: int) -> onnx.GraphProto:
+def _body(draft: Writer, source: str, parameters: dict[str, torch.Tensor], count: int) -> onnx.GraphProto:
     """Computes `count` values of the source's type. The source is of the graph around it, or the last parameter."""
     like, prefix = draft.values[source], f"body{draft.rng.getrandbits(16)}_"
     given = {prefix + name: tensor for name, tensor in parameters.items()} or {source: like}
@@ -64,7 +59,7 @@ def _rename(graph: onnx.GraphProto, prefix: str, kept: set[str]) -> None:
                 _rename(attribute.g, prefix, kept)
 
 
-def _condition(draft: OnnxDraft, source: str) -> str:
+def _condition(draft: Writer, source: str) -> str:
     truth, kind = torch.tensor(draft.rng.random() < 0.5), draft.rng.random()
     if kind < 0.4:
         return draft.input(truth.reshape(draft.rng.choice([(), (), (1,)])), "condition").name
@@ -74,14 +69,14 @@ def _condition(draft: OnnxDraft, source: str) -> str:
     return draft.write("Greater", measure, draft.scalar(0.3, measure))
 
 
-def _branches(draft: OnnxDraft, source: str) -> Node:
+def _branches(draft: Writer, source: str) -> Node:
     count = draft.rng.choice([1, 1, 2])
     kwargs = {key: stored(key, _body(draft, source, {}, count)) for key in ("then_branch", "else_branch")}
     kwargs |= {"_reads": (Ref(source),)} | ({"_outputs": count} if count > 1 else {})
     return Node("if", "onnx.If", (Ref(_condition(draft, source)),), kwargs)
 
 
-def _loop(draft: OnnxDraft, source: str) -> Node:
+def _loop(draft: Writer, source: str) -> Node:
     parameters = {"i": torch.tensor(0), "goes_on": torch.tensor(True), "state": draft.values[source]}
     body = _body(draft, source, parameters, 1)
     goes_on = body.input[1].name
@@ -91,7 +86,7 @@ def _loop(draft: OnnxDraft, source: str) -> Node:
     return Node("loop", "onnx.Loop", (*limits, Ref(source)), {"body": stored("body", body)})
 
 
-def _scan(draft: OnnxDraft, source: str) -> Node:
+def _scan(draft: Writer, source: str) -> Node:
     row = draft.write("Gather", source, indices=0)
     body = _body(draft, row, {"row": draft.values[row]}, 1)
     return Node("scan", "onnx.Scan", (Ref(source),), {"body": stored("body", body), "num_scan_inputs": 1})

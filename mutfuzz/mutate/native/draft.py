@@ -31,11 +31,6 @@ class OnnxDraft(Writer):
         self.model = replace(self.model, inputs={}, constants={}, nodes=(), outputs=(), opsets={"": opset}, symbols={})
         self.position, self.values, self.expected = 0, {}, {}
 
-    def relabel(self, opset: int) -> None:
-        """The same nodes under another opset, where they may mean something else. `finish` runs them again."""
-        self.model = replace(self.model, opsets=self.model.opsets | {"": opset})
-        self.changed.update(self.model.inputs, self.model.constants)
-
     def offer(self, source: str) -> Offer:
         return Offer(tuple(self.values[source].shape), dtype_name(self.values[source]))
 

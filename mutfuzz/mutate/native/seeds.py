@@ -10,7 +10,7 @@ from typing import Any
 import onnx
 import torch
 
-from mutfuzz.dialects.any import dialect_of, evaluate, subject_of
+from mutfuzz.dialects.any import evaluate, subject_of
 from mutfuzz.dialects.onnx.graph import feed, from_onnx
 from mutfuzz.model.config import Config
 from mutfuzz.model.edit import prune
@@ -26,7 +26,7 @@ _TO_FIRST, _TO_LAST = [0, 3, 1, 2], [0, 2, 3, 1]
 
 
 def is_native(model: Model) -> bool:
-    return dialect_of(model).name == "onnx"
+    return model.dialect == "onnx"
 
 
 @rejecting()

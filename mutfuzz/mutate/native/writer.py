@@ -24,6 +24,11 @@ class Writer(Draft):
     def opset(self) -> int:
         return self.model.opsets[""]
 
+    def relabel(self, opset: int) -> None:
+        """The same nodes under another opset, where they may mean something else. `finish` runs them again."""
+        self.model = replace(self.model, opsets=self.model.opsets | {"": opset})
+        self.changed.update(self.model.inputs, self.model.constants)
+
     def write(self, operator: str, *operands: str | None, **named: Any) -> str:
         """A `named` argument is an attribute or an input, as this version has it. Numbers become int64 constants."""
         if not onnx.defs.has(operator, self.opset):

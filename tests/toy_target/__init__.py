@@ -1,0 +1,1 @@
+"""A whole target outside mutfuzz: a pretended accelerator whose code generator writes `sin` for `tanh`."""
