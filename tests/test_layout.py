@@ -32,7 +32,9 @@ def test_names_stay_in_their_folders(words, homes):
 
 
 def _code_of(path):
-    """The names and strings in a file, without its comments and docstrings."""
+    """The text of a template, or of a module without its comments and docstrings."""
+    if path.suffix != ".py":
+        return path.read_text()
     tree = ast.parse(path.read_text())
     for node in ast.walk(tree):
         if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
@@ -60,7 +62,9 @@ CUDA_ELSEWHERE = {
 
 def test_only_its_own_folder_asks_about_cuda():
     mentions = {}
-    for path in (path for path in SOURCE.rglob("*.py") if "cuda" in path.read_text().lower()):
+    for path in (
+        path for path in [*SOURCE.rglob("*.py"), *SOURCE.rglob("templates/*")] if "cuda" in path.read_text().lower()
+    ):
         name, code = path.relative_to(SOURCE).as_posix(), _code_of(path)
         for place, allowed in CUDA_ELSEWHERE.items():
             code = re.sub(allowed, "", code) if name.startswith(place) else code

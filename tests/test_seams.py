@@ -27,6 +27,7 @@ from mutfuzz.model.verdict import Device
 from mutfuzz.mutate.mutant import Mutator
 from mutfuzz.runner.sandbox import Sandbox
 from mutfuzz.support.errors import MutfuzzError
+from tests.helpers import write_issue
 
 TOYS = {"MUTFUZZ_TARGETS": "tests.toy_target", "MUTFUZZ_DIALECTS": "tests.toy_dialect"}
 X = torch.linspace(-2, 2, 6).reshape(2, 3)
@@ -77,6 +78,7 @@ def test_a_new_targets_defect_gets_a_finding_whose_script_fails(warm, environmen
     (finding,) = mutfuzz.minimize(model, corpus=tmp_path, route="fx", opt=0, target="toy").findings
     assert (finding.ops, finding.target, finding.device) == (["Tanh"], "toy", "emulated")
     assert "for the toy" in finding.title
+    assert "This was shown by a software device." in write_issue(finding).body
     replayed = environment.replay(finding)
     assert (replayed.change, replayed.device) == ("still fails", "emulated")
 

@@ -16,6 +16,8 @@ class Target:
     is_host = True  # its kernels run in the test process itself, so there is no device to choose
     uses_gpu = False  # a cluster gives its tests to the workers that have one
     has_kernel_source = False  # a finding can quote the source that is generated for a kernel
+    emulator = "a software device"  # as in an issue's "This was shown by a software device"
+    unwatched = ""  # what an issue says about a fault that the software device raises and a real one may not
     emulator_needs = ""  # what `doctor` says when its software device works
     # The share of a campaign's time that it gets unasked, by the device that this machine has for it.
     shares: Mapping[Device, float] = MappingProxyType({})

@@ -136,6 +136,7 @@ def _body(cases: Sequence[Case], shown: int, comment: str) -> str:
         is_exporters=finding.verdict == Verdict.EXPORTER_BUG,
         is_a_form=tracker.form.endswith(".yml"),
         compiler=backend.about.title,
+        target=registry.target_of(finding.config),
         levels=backend.space.LEVELS,
         comment=comment,
         script=scripts[0],

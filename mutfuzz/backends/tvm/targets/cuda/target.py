@@ -41,6 +41,12 @@ class Cuda(TvmTarget):
     uses_gpu = True
     has_kernel_source = True
     fuses_by_default = True
+    emulator = "an emulator that runs the generated CUDA source on a CPU"
+    unwatched = (
+        "A GPU does not watch for this, so the script may succeed there. `compute-sanitizer` may miss it too: it "
+        "checks whole allocations, and the virtual machine rounds those up to 4,096 bytes unless it has "
+        '`memory_cfg="naive"`.'
+    )
     emulator_needs = "needs a C++ compiler, and has one"
     shares = MappingProxyType({Device.GPU: 1 / 3, Device.EMULATED: 1 / 3, Device.NONE: 0.03})
     specs = MappingProxyType({"cuda": {"kind": "cuda"}})
