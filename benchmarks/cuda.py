@@ -20,7 +20,7 @@ from benchmarks.planted import NETWORKS
 from mutfuzz.campaign.coordinator import run_campaign
 from mutfuzz.campaign.pool import LocalPool
 from mutfuzz.campaign.settings import Settings, load_settings
-from mutfuzz.campaign.tasks import Result, Setup, Task, Tested
+from mutfuzz.campaign.tasks import Setup, Task, TaskResult, Tested
 from mutfuzz.inputs import crashfile
 from mutfuzz.model.verdict import Device, Verdict
 from mutfuzz.mutate.recipe import seed_spec
@@ -50,7 +50,7 @@ class RecordingPool(LocalPool):
         super().__init__(setup, jobs=1)
         self.tests = tests
 
-    def collect(self, seconds: float) -> list[tuple[Task, Result | None]]:
+    def collect(self, seconds: float) -> list[tuple[Task, TaskResult | None]]:
         ended = super().collect(seconds)
         self.tests += [test for _, result in ended if result for test in result.tested if test.verdict]
         return ended

@@ -19,12 +19,14 @@ from benchmarks.common import OUT
 from mutfuzz.campaign.coordinator import run_campaign
 from mutfuzz.campaign.pool import LocalPool
 from mutfuzz.campaign.settings import Settings, load_settings
-from mutfuzz.campaign.tasks import Result, Task, Tested
+from mutfuzz.campaign.tasks import Task, TaskResult, Tested
 from mutfuzz.corpus.store import Corpus
 from mutfuzz.inputs.crashfile import Crash
 from mutfuzz.model.config import ROUTES
+from mutfuzz.model.severity import Standing
 from mutfuzz.mutate.mutant import Mutator
 from mutfuzz.runner.sandbox import Sandbox
+from mutfuzz.triage.known.knowledge import Knowledge
 from mutfuzz.triage.minimize import Minimizer
 from mutfuzz.triage.reduce.problem import Prober
 
@@ -38,7 +40,7 @@ def campaign(settings: Settings, resume: bool) -> None:
     masked: list[Tested] = pickle.loads(MASKED.read_bytes()) if resume else []
 
     class Recording(LocalPool):
-        def collect(self, seconds: float) -> list[tuple[Task, Result | None]]:
+        def collect(self, seconds: float) -> list[tuple[Task, TaskResult | None]]:
             ended = super().collect(seconds)
             masked.extend(tested for _, result in ended if result for tested in result.tested if tested.masked)
             return ended
@@ -55,8 +57,9 @@ def check(settings: Settings, count: int) -> None:
         for tested in random.Random(0).sample(masked, min(count, len(masked))):
             model, prober = mutator.make(tested.recipe).model, Prober(sandbox)
             # Told that every id is known, but nothing of any pattern, it reduces each failure and stores none.
-            sizes = {name: 0.0 for finding in corpus.outlines() for name in (finding.id, *finding.merged)}
-            minimizer = Minimizer(prober, lambda _: None, sizes)
+            worst = Standing(is_noticed=False, severity=0, operators=0)
+            standings = {name: worst for finding in corpus.outlines() for name in (finding.id, *finding.aliases)}
+            minimizer = Minimizer(prober, lambda _: None, Knowledge(standings=standings))
             minimizer.run(Crash(model), tested.config)
             outcome = prober.test(model, tested.config)
             reasons = {finding.id for finding in corpus.find_all(minimizer.hits)}

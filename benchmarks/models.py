@@ -25,7 +25,7 @@ from mutfuzz.model.verdict import Verdict
 
 _IDS = torch.tensor([[101, 1996, 4248, 2829, 4419, 14523, 2058, 1996, 13971, 3899, 102, 0, 0]])
 
-# Finding 86f8ea1920: TVM's ONNX importer gives wrong values where the scaled size is not whole, as 40 * 1.03.
+# Finding ef18e80c7a: TVM's ONNX importer gives wrong values where the scaled size is not whole, as 40 * 1.03.
 # The size must also change, or the layer only copies its input.
 _BICUBIC = nn.Upsample(scale_factor=1.03, mode="bicubic")
 

@@ -3,7 +3,7 @@
 import pickle
 import random
 
-from mutfuzz.campaign.tasks import Fuzz, Lost, Plan, Result, Task, Tested
+from mutfuzz.campaign.tasks import Fuzz, Lost, Plan, Task, TaskResult, Tested
 from mutfuzz.model.config import Config
 from mutfuzz.model.verdict import Verdict
 
@@ -20,9 +20,9 @@ class SimulatedPool:
         line = f"line:file.py:{self._rng.randrange(4000)}"
         return Tested(plan.recipe, config, Verdict.PASS, self._rng.getrandbits(63), 0.1, 3, frozenset([line]))
 
-    def result(self, task: Task) -> Result | Lost:
+    def result(self, task: Task) -> TaskResult | Lost:
         plans = task.plans if isinstance(task, Fuzz) else ()
-        return Result(tested=[self.tested(plan, config) for plan in plans for config in plan.configs])
+        return TaskResult(tested=[self.tested(plan, config) for plan in plans for config in plan.configs])
 
     def is_free(self, uses_gpu: bool = False) -> bool:
         return len(self._tasks) < self.size
@@ -31,7 +31,7 @@ class SimulatedPool:
         pickle.dumps(task)
         self._tasks.append(task)
 
-    def collect(self, seconds: float) -> list[tuple[Task, Result | Lost]]:
+    def collect(self, seconds: float) -> list[tuple[Task, TaskResult | Lost]]:
         tasks, self._tasks = self._tasks, []
         return [(task, pickle.loads(pickle.dumps(self.result(task)))) for task in tasks]
 

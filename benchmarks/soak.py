@@ -22,7 +22,7 @@ from benchmarks.common import OUT, table
 from mutfuzz.campaign.coordinator import run_campaign
 from mutfuzz.campaign.pool import LocalPool
 from mutfuzz.campaign.settings import Settings
-from mutfuzz.campaign.tasks import Fuzz, Knowledge, Lost, Plan, Result, Setup, Task
+from mutfuzz.campaign.tasks import Fuzz, Knowledge, Lost, Plan, Setup, Task, TaskResult
 from mutfuzz.campaign.worker import Slot
 from mutfuzz.model.config import Config
 from mutfuzz.mutate.recipe import Recipe
@@ -94,7 +94,7 @@ class Watched(LocalPool):
         self._knowledge = getattr(task, "knowledge", NOTHING)
         super().submit(task)
 
-    def collect(self, seconds: float) -> list[tuple[Task, Result | Lost]]:
+    def collect(self, seconds: float) -> list[tuple[Task, TaskResult | Lost]]:
         ended, now, memory = super().collect(seconds), self._progress(), self._samples[MEMORY]
         if self._lent and self._lent.done():
             self._slots.append(self._lent.result())

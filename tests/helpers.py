@@ -15,7 +15,7 @@ from mutfuzz.dialects.torch.capture import capture
 from mutfuzz.inputs.crashfile import Crash
 from mutfuzz.model.config import Config
 from mutfuzz.model.finding import Entry
-from mutfuzz.report.issue import Case, script_of, write_cases
+from mutfuzz.report.issue import Repro, script_of, write_cases
 from mutfuzz.triage.minimize import Minimizer
 from mutfuzz.triage.reduce.problem import Prober
 
@@ -67,7 +67,7 @@ def wait_for(condition, seconds=240):
 
 
 def write_issue(finding):
-    return write_cases([Case(finding, script_of(finding))])
+    return write_cases([Repro(finding, script_of(finding))])
 
 
 def reduce(sandbox, model, config=None, entries=None, **known):

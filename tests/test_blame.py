@@ -1,7 +1,6 @@
 """Blame, identity and options on real TVM."""
 
 import shlex
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -15,11 +14,13 @@ import mutfuzz
 from mutfuzz.backends import choice
 from mutfuzz.backends.monitor import Probe, Step
 from mutfuzz.backends.script import script
+from mutfuzz.campaign.ledger import knowledge_of
 from mutfuzz.corpus.store import Corpus
 from mutfuzz.dialects.any import adopt
 from mutfuzz.inputs import crashfile
 from mutfuzz.inputs.crashfile import Crash
 from mutfuzz.model.config import Config
+from mutfuzz.model.edit import cast
 from mutfuzz.model.graph import Model, Node, Ref
 from mutfuzz.model.verdict import Outcome, Verdict
 from mutfuzz.runner.remote import jobs
@@ -91,13 +92,32 @@ def test_a_wrong_kernel_has_one_id_after_any_importer(sandbox):
 
 
 @real_defect
-def test_a_kernels_finding_that_was_stored_without_its_kernel_is_not_stored_twice(warm, tmp_path):
-    shipped = Corpus(CASES.parents[1] / "corpus").get("89a7dea6f8")
-    assert shipped.evidence.kernel is None
-    shutil.copytree(shipped.path, tmp_path / shipped.id)
-    mutfuzz.minimize(Path(shipped.path, "minimal.pt"), corpus=tmp_path)
-    (kept,) = Corpus(tmp_path).findings()
-    assert (kept.id, len(set(kept.merged) - set(shipped.merged))) == (shipped.id, 1)
+def test_negative_indices_that_reach_one_operator_are_one_finding(sandbox):
+    index = torch.tensor([-1, 1])
+    by_tensor, on_fx, by_number = ids(
+        sandbox,
+        (graph(lambda x: x[index], shape=(4, 3)), Config("export")),
+        (graph(lambda x: x[:, index], shape=(4, 3)), Config("fx")),
+        (graph(lambda x: x[-1], shape=(4, 3)), Config("export")),
+    )
+    assert by_tensor == on_fx == by_number
+
+
+@real_defect
+def test_a_wrong_dtype_of_a_convolution_is_not_taken_for_a_shipped_crash(sandbox):
+    knowledge = knowledge_of(Corpus(CASES.parents[1] / "corpus").outlines())
+    model = cast(graph(nn.Conv2d(4, 2, 1, bias=False)), torch.float16)
+    (finding,), _ = reduce(sandbox, model, Config("export"), knowledge=knowledge)
+    assert (finding.verdict, finding.severity, "cb80422175" in finding.aliases) == ("wrong-result", "high", False)
+
+
+@real_defect
+def test_check_and_minimize_name_the_same_pass_and_workaround(warm, tmp_path):
+    case, options = CASES / "layout_conv_layernorm.py", {"route": "onnx", "opt": 0, "passes": ("FoldConstant", *LAYOUT)}
+    diagnosis = mutfuzz.check(case, **options).diagnosis
+    (finding,) = mutfuzz.minimize(case, corpus=tmp_path, **options).findings
+    assert (diagnosis.culprit_pass, diagnosis.workaround) == (finding.culprit, finding.workaround)
+    assert finding.culprit == "ConvertLayout"
 
 
 def branch(body, opset=18):

@@ -24,7 +24,7 @@ from mutfuzz.model.memory import copies, layouts, overlap
 from mutfuzz.model.verdict import LATER, Verdict
 from mutfuzz.model.writes import effects as writes_of
 from mutfuzz.mutate.mutant import Mutator
-from mutfuzz.mutate.recipe import Recipe, Step, seed_spec
+from mutfuzz.mutate.recipe import Recipe, RecipeStep, seed_spec
 from mutfuzz.oracle.judge import judge
 from mutfuzz.oracle.promises import Nan
 from mutfuzz.oracle.reference import Reference
@@ -164,7 +164,7 @@ def test_a_write_that_races_with_its_own_reads_has_no_right_result():
 @pytest.mark.parametrize("mutation", inductor.ABOUT.mutations)
 def test_the_mutations_for_effects_give_models_that_eager_mode_passes(mutation):
     mutator = Mutator({"resnet18": seed_spec("resnet18")})
-    mutants = [mutator.make(Recipe("resnet18", i, steps=(Step(mutation, i),))) for i in range(4)]
+    mutants = [mutator.make(Recipe("resnet18", i, steps=(RecipeStep(mutation, i),))) for i in range(4)]
     config = Config("module", 0, backend="inductor", recompile=False)
     verdicts = {Trial(subject_of(mutant.model)).test(config, Monitor()).verdict for mutant in mutants}
     assert any(len(mutant.history) == 2 for mutant in mutants)

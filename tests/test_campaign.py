@@ -18,7 +18,7 @@ from mutfuzz.campaign.coordinator import run_campaign
 from mutfuzz.campaign.search import Search
 from mutfuzz.campaign.settings import Settings
 from mutfuzz.campaign.state import State
-from mutfuzz.campaign.tasks import Minimize, Result, Tested
+from mutfuzz.campaign.tasks import Minimize, TaskResult, Tested
 from mutfuzz.corpus.store import Corpus
 from mutfuzz.model.verdict import Verdict
 from tests.helpers import MUTFUZZ, entry, real_defect, stored_corpus, wait_for
@@ -58,7 +58,7 @@ def test_a_failure_that_was_not_minimized_survives_a_stop(tmp_path):
 
     class Minimizing(SimulatedPool):
         def result(self, task):
-            return Result(entries=[entry()]) if getattr(task, "crash", 0) == b"the model" else super().result(task)
+            return TaskResult(entries=[entry()]) if getattr(task, "crash", 0) == b"the model" else super().result(task)
 
     with pytest.raises(mutfuzz.MutfuzzError, match="stop"):
         simulate(tmp_path, Failing, tests=1)
@@ -80,7 +80,7 @@ def test_wrong_results_of_optimization_go_first_and_other_failures_wait_for_thei
             if not isinstance(task, Minimize):
                 return super().result(task)
             order.append(task.crash.decode())
-            return Result(cpu_seconds=10.0)
+            return TaskResult(cpu_seconds=10.0)
 
     assert simulate(tmp_path, Busy, tests=250).pending == 0
     before = order[: order.index("OPTIMIZATION")]

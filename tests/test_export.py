@@ -20,7 +20,7 @@ from mutfuzz.model.config import Config
 from mutfuzz.model.source import Source
 from mutfuzz.model.verdict import Verdict
 from mutfuzz.report.github import GitHub
-from mutfuzz.report.issue import Case, marker, write_cases
+from mutfuzz.report.issue import Repro, marker, write_cases
 from mutfuzz.report.submit import submit
 from mutfuzz.support.errors import MutfuzzError
 from tests import fake_github
@@ -296,7 +296,7 @@ def test_a_group_is_filed_as_one_issue_without_what_is_filed_or_fixed(cli, corpu
 
 def test_scripts_of_a_group_that_do_not_fit_are_attached(tmp_path):
     finding = Corpus(tmp_path).add(entry())[0]
-    issue = write_cases([Case(finding, "small"), Case(finding.model_copy(update={"id": CHANGED}), "x" * 70_000)])
+    issue = write_cases([Repro(finding, "small"), Repro(finding.model_copy(update={"id": CHANGED}), "x" * 70_000)])
     assert zipfile.ZipFile(io.BytesIO(issue.attachment)).namelist() == [f"repro_{CHANGED}.py"]
     assert ("small" in issue.body, len(issue.body) < 10_000) == (True, True)
 

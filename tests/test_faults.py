@@ -20,12 +20,13 @@ from mutfuzz.campaign.backlog import Failure
 from mutfuzz.campaign.coordinator import run_campaign
 from mutfuzz.campaign.settings import Settings
 from mutfuzz.campaign.state import State
-from mutfuzz.campaign.tasks import Minimize, Result, Tested
+from mutfuzz.campaign.tasks import Minimize, TaskResult, Tested
 from mutfuzz.corpus import replay, store
 from mutfuzz.corpus.store import Corpus
 from mutfuzz.model.verdict import Verdict
 from mutfuzz.runner import channel
-from mutfuzz.triage import confirm, record
+from mutfuzz.triage import confirm
+from mutfuzz.triage.explain import details
 from tests.helpers import FIXTURES, MUTFUZZ, entry, real_defect, stored_corpus
 
 Tested.__test__ = False
@@ -43,13 +44,13 @@ class Finding(SimulatedPool):
         return Tested(plan.recipe, config, Verdict.CRASH, key=plan.recipe.number, failure=Failure(b"the model"))
 
     def result(self, task):
-        return Result(entries=[entry()]) if isinstance(task, Minimize) else super().result(task)
+        return TaskResult(entries=[entry()]) if isinstance(task, Minimize) else super().result(task)
 
 
 @real_defect
 @pytest.mark.parametrize(
     ("module", "step"),
-    [(confirm, "_shows"), (channel, "receive"), (record, "workaround"), (store, "write_file")],
+    [(confirm, "_shows"), (channel, "receive"), (details, "workaround"), (store, "write_file")],
     ids=["confirming", "replacing the process", "localizing", "storing"],
 )
 def test_ctrl_c_at_the_end_of_a_reduction_keeps_the_finding(module, step, warm, tmp_path, monkeypatch):

@@ -52,11 +52,10 @@ CUDA_ELSEWHERE = {
     "support/forking.py": r"torch\.\S+",  # it keeps PyTorch off the GPU
     "cli/campaigns.py": r"or \['cuda'\]",  # the default target of a bundle
     "model/config.py": "cpu, cuda, or|Where CUDA kernels run",  # help texts
-    # Words in stored findings, and in the ids that are made of them.
+    # Words in stored findings.
     "model/finding.py": r"'\^cuda\$.*?'",
     "corpus/outline.py": r"\{'cuda'\}",
     "corpus/upgrade.py": r"\('cpu', 'cuda'\)",
-    "triage/identify/": r"'cuda'|error_of_the_cuda_runtime",
 }
 
 

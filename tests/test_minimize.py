@@ -20,7 +20,7 @@ from mutfuzz.model.edit import cast
 from mutfuzz.model.graph import PICK, Model, Node, Ref
 from mutfuzz.model.verdict import Outcome, Symptom, Verdict
 from mutfuzz.support.raised import Frame, Raised
-from mutfuzz.triage.masking.suspects import Lineup
+from mutfuzz.triage.known.suspects import Lineup
 from mutfuzz.triage.reduce.problem import Prober, same_failure
 from tests.helpers import CASES, FIXTURES, Lambda, entry, graph, real_defect, reduce
 
@@ -49,13 +49,8 @@ def test_every_pytorch_format_gives_the_same_finding(form, cli, warm):
     before = Path("model.bin").read_bytes()
     run = cli("minimize", "model.bin", "--shape", "1,3,12,12", "--route", "export", "--opt", 2, "--json")
     (finding,) = run.json["findings"]
-    assert (run.status, finding["id"], finding["nodes"], finding["opt"], finding["stage"]) == (
-        0,
-        AVG_POOL,
-        1,
-        0,
-        "importer",
-    )
+    assert (run.status, finding["nodes"], finding["opt"], finding["stage"]) == (0, 1, 0, "importer")
+    assert AVG_POOL in finding["aliases"]
     assert re.match(r"(AvgPool2d|avg_pool2d)\(.*divisor_override=2\) gives wrong values", finding["title"])
     assert Path("model.bin").read_bytes() == before
 
@@ -132,7 +127,7 @@ def test_the_source_of_an_overwritten_value_does_not_split_the_finding(sandbox):
 def test_writes_in_place_are_told_apart_by_whose_memory_they_damage(sandbox):
     def overwrites(model, route, *before):
         config = Config(route, passes=(*before, "DataflowUseInplaceCalls"))
-        return reduce(sandbox, model, config)[0][0].evidence.rewrite.overwrites
+        return reduce(sandbox, model, config)[0][0].evidence.cause.spot.overwrites
 
     nodes = (
         Node("halves", "onnx.Split", (Ref("w"),), {"_outputs": 2}),
@@ -169,7 +164,7 @@ def half(layer, shape=(1, 4, 7, 7)):
     "cases",
     [
         lambda: [(graph(lambda x, f=f: f(x, x, alpha=3)), Config()) for f in (torch.add, torch.sub)],
-        lambda: [(half(nn.Conv2d(4, 2, 1)), Config()), (half(nn.Linear(7, 2)), Config("fx"))],
+        lambda: [(half(nn.Conv2d(4, 2, 1)), Config()), (half(nn.Conv1d(4, 2, 1), (1, 4, 7)), Config("fx"))],
         lambda: [(graph(torch.std), config) for config in (Config("fx"), Config(decompose=False))],
         lambda: [
             (graph(nn.Conv1d(4, 2, 3, padding="same"), shape=(1, 4, 7)), Config("fx")),
@@ -220,7 +215,7 @@ def test_one_cause_has_one_id(sandbox, cases):
 def test_an_operator_without_inputs_is_blamed_for_its_own_error(sandbox):
     nodes = Node("eye", "torch.eye", (12,)), Node("y", "operator.mul", (Ref("x"), Ref("eye")))
     (finding,), _ = reduce(sandbox, Model({"x": X}, nodes, ("y",)), Config(decompose=False))
-    assert finding.signature[1].endswith("._eye")
+    assert finding.signature[1].endswith(":_eye")
 
 
 def test_a_shallow_probe_does_not_stand_for_a_full_one(sandbox):
@@ -235,10 +230,11 @@ def test_a_shallow_probe_does_not_stand_for_a_full_one(sandbox):
 
 @real_defect
 def test_a_known_defect_is_not_reduced_again_and_hides_nothing(sandbox):
-    known = {"sizes": {AVG_POOL: 1}, "knowns": list(STORED.knowns)}
-    findings, minimizer = reduce(sandbox, graph(nn.AvgPool2d(3, divisor_override=5), nn.Tanh()), **known)
+    findings, minimizer = reduce(
+        sandbox, graph(nn.AvgPool2d(3, divisor_override=5), nn.Tanh()), knowledge=STORED.copy()
+    )
     assert (findings, minimizer.hits, minimizer.prober.tests) == ([], {AVG_POOL}, 3)
-    findings, _ = reduce(sandbox, graph(nn.AvgPool2d(3, divisor_override=5), nn.SELU()), **known)
+    findings, _ = reduce(sandbox, graph(nn.AvgPool2d(3, divisor_override=5), nn.SELU()), knowledge=STORED.copy())
     assert [f.ops for f in findings] == [["SELU"]]
 
 

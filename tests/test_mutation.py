@@ -12,7 +12,7 @@ from mutfuzz.model.config import Config
 from mutfuzz.model.edit import fingerprint
 from mutfuzz.model.values import snapshot, tensors_in
 from mutfuzz.mutate.mutant import Mutator
-from mutfuzz.mutate.recipe import MUTATIONS, Recipe, SeedSpec, Step, builtin_seeds, seed_spec
+from mutfuzz.mutate.recipe import MUTATIONS, Recipe, RecipeStep, SeedSpec, builtin_seeds, seed_spec
 from mutfuzz.mutate.seeds import build_seed
 from mutfuzz.oracle.reference import Reference
 from tests.helpers import graph
@@ -45,7 +45,7 @@ def test_each_mutation_changes_the_model_and_leaves_it_valid(mutator, mutation):
     changed = 0
     for number in range(12):
         before = mutator.make(Recipe("mobilenet_v3_small", number))
-        after = mutator.make(Recipe("mobilenet_v3_small", number, steps=(Step(mutation, number),)))
+        after = mutator.make(Recipe("mobilenet_v3_small", number, steps=(RecipeStep(mutation, number),)))
         outputs = Reference(subject_of(after.model)).outputs
         assert all(output.double().isfinite().all() for output in outputs)
         changed += fingerprint(before.model, with_values=True) != fingerprint(after.model, with_values=True)
@@ -56,7 +56,7 @@ def test_each_mutation_changes_the_model_and_leaves_it_valid(mutator, mutation):
 def test_stacked_mutants_run_as_their_source_says(mutator):
     rng = random.Random(0)
     for number in range(60):
-        steps = tuple(Step(rng.choice(list(MUTATIONS)), rng.getrandbits(20)) for _ in range(4))
+        steps = tuple(RecipeStep(rng.choice(list(MUTATIONS)), rng.getrandbits(20)) for _ in range(4))
         model = mutator.make(Recipe(rng.choice(list(SMALL)), number, steps=steps)).model
         values = snapshot({**model.inputs, **model.constants})
         for node in model.nodes:
@@ -68,7 +68,7 @@ def test_stacked_mutants_run_as_their_source_says(mutator):
 
 @pytest.mark.slow
 def test_a_whole_mutant_is_repaired_and_reproducible(mutator):
-    steps = tuple(Step(name, 7) for name in ("argument", "insert", "remove", "skip", "argument"))
+    steps = tuple(RecipeStep(name, 7) for name in ("argument", "insert", "remove", "skip", "argument"))
     recipe = Recipe("mobilenet_v3_small", 0, True, steps)
     first, second = mutator.make(recipe), Mutator(SMALL).make(recipe)
     assert fingerprint(first.model, with_values=True) == fingerprint(second.model, with_values=True)
@@ -87,12 +87,12 @@ def test_a_seed_takes_its_input_from_a_folder_of_images(tmp_path):
 
 
 def test_a_created_tensor_is_joined_to_the_signal(mutator):
-    mutant = mutator.make(Recipe("resnet18", 0, steps=(Step("insert", 0, "arange"),)))
+    mutant = mutator.make(Recipe("resnet18", 0, steps=(RecipeStep("insert", 0, "arange"),)))
     (created,) = (node for node in mutant.model.nodes if node.op == "torch.arange")
     assert [len(node.operands) for node in mutant.model.nodes if created.name in node.operands] == [2]
 
 
 def test_removing_an_operator_with_several_results_leaves_no_bare_pick():
     model = graph(lambda x: x.chunk(2, 1)[0])
-    mutant = Mutator({}, {"own": model}).make(Recipe("own", 0, True, tuple(Step("remove", n) for n in range(5))))
+    mutant = Mutator({}, {"own": model}).make(Recipe("own", 0, True, tuple(RecipeStep("remove", n) for n in range(5))))
     assert mutant.model.operators

@@ -22,8 +22,8 @@ from mutfuzz.mutate.recipe import (
     NATIVE_PATTERNS,
     PATTERNS,
     Recipe,
+    RecipeStep,
     SeedSpec,
-    Step,
     seed_spec,
 )
 from mutfuzz.mutate.seeds import build_seed
@@ -43,7 +43,7 @@ def mutant(mutator, number, *steps, seed=SEED, whole=False):
 
 
 def calls_of(mutator, operator, count):
-    models = (mutant(mutator, 0, Step("operator", number, operator)).model for number in range(count))
+    models = (mutant(mutator, 0, RecipeStep("operator", number, operator)).model for number in range(count))
     return [(model, node) for model in models for node in model.nodes if node.label == operator]
 
 
@@ -107,7 +107,7 @@ def test_calls_vary_in_what_exporters_never_do(mutator):
 def test_each_mutation_changes_an_onnx_graph_and_leaves_it_valid(mutator, mutation):
     changed = 0
     for number in range(8):
-        before, after = mutant(mutator, number).model, mutant(mutator, number, Step(mutation, number)).model
+        before, after = mutant(mutator, number).model, mutant(mutator, number, RecipeStep(mutation, number)).model
         assert all(node.op.startswith("onnx.") for node in after.operators)
         onnx.checker.check_model(rebuilt(after)[0], full_check=True)
         assert Reference(subject_of(after)).subject.dissent() is None
@@ -119,13 +119,13 @@ def test_stacked_mutants_of_an_exported_seed_are_reproducible(mutator):
     rng, other = random.Random(0), Mutator({"text_encoder": seed_spec("text_encoder")})
     names = [name for name in MUTATIONS | NATIVE_MUTATIONS if name != "splice"]
     for number in range(10):
-        steps = [Step(rng.choice(names), rng.getrandbits(20)) for _ in range(4)]
+        steps = [RecipeStep(rng.choice(names), rng.getrandbits(20)) for _ in range(4)]
         first, second = (mutant(m, number, *steps, seed="text_encoder").model for m in (mutator, other))
         assert first.opsets and fingerprint(first, with_values=True) == fingerprint(second, with_values=True)
 
 
 def test_a_whole_onnx_mutant_is_repaired(mutator):
-    whole = mutant(mutator, 0, *(Step(name, 3) for name in ("insert", "skip", "remove")), whole=True)
+    whole = mutant(mutator, 0, *(RecipeStep(name, 3) for name in ("insert", "skip", "remove")), whole=True)
     assert len(whole.history) == 4
     assert evaluate(whole.model)[whole.model.outputs[0]].shape == (1, 10)
 
@@ -135,7 +135,7 @@ def test_a_batch_norm_is_measured_again_after_a_mutation():
     norm = Node("y", "onnx.BatchNormalization", tuple(map(Ref, ("x", *weights))))
     seed = Model({"x": torch.randn(2, 3, 4, 4)}, (norm,), ("y",), weights, {"": 15}, dialect="onnx")
     for number in range(4):
-        model = mutant(Mutator({}, {"own": seed}), 0, Step("inputs", number), seed="own", whole=True).model
+        model = mutant(Mutator({}, {"own": seed}), 0, RecipeStep("inputs", number), seed="own", whole=True).model
         mean = model.constants[model.nodes[0].operands[3]]
         torch.testing.assert_close(mean, model.inputs["x"].mean((0, 2, 3)))
 

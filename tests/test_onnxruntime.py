@@ -22,7 +22,7 @@ from mutfuzz.model.config import Config
 from mutfuzz.model.graph import Model, Node, Ref
 from mutfuzz.model.verdict import Verdict
 from mutfuzz.mutate.mutant import Mutator
-from mutfuzz.mutate.recipe import Recipe, Step, seed_spec
+from mutfuzz.mutate.recipe import Recipe, RecipeStep, seed_spec
 from mutfuzz.runner.sandbox import Sandbox
 from mutfuzz.runner.trial import Trial, trial_of
 from tests.helpers import Lambda, graph, reduce
@@ -110,7 +110,7 @@ def test_each_pattern_makes_its_optimizers_fire(fired, pattern, optimizers):
     passes = tuple(" ".join(space.FEEDS[pattern].passes).split())
     for number in range(150):
         if missing:
-            mutant = mutator.make(Recipe("head", number, steps=(Step(pattern, number),), native=True))
+            mutant = mutator.make(Recipe("head", number, steps=(RecipeStep(pattern, number),), native=True))
             missing -= fired(mutant.model, DEFAULT.but(opt=0, passes=passes) if passes else DEFAULT)
     assert missing == set()
 

@@ -22,11 +22,11 @@ from mutfuzz.model.verdict import Symptom
 from mutfuzz.mutate import patterns
 from mutfuzz.mutate.families import BY_PATTERN
 from mutfuzz.mutate.mutant import Mutator
-from mutfuzz.mutate.recipe import PATTERNS, Recipe, Step, seed_spec
+from mutfuzz.mutate.recipe import PATTERNS, Recipe, RecipeStep, seed_spec
 from mutfuzz.oracle.reference import Reference
 from mutfuzz.runner.channel import Slate
-from mutfuzz.triage.masking.lessons import Lessons
-from mutfuzz.triage.masking.suspects import Lineup
+from mutfuzz.triage.known.lessons import Lessons
+from mutfuzz.triage.known.suspects import Lineup
 from mutfuzz.triage.reduce.problem import Prober
 from tests.helpers import entry, graph, real_defect, reduce
 
@@ -39,7 +39,7 @@ def mutator():
 
 
 def grown(mutator, pattern, number, family=None):
-    return mutator.make(Recipe(SEED, number, steps=(Step(pattern, number, family),)))
+    return mutator.make(Recipe(SEED, number, steps=(RecipeStep(pattern, number, family),)))
 
 
 def function(forward, *shapes):
@@ -67,7 +67,7 @@ def test_a_pattern_brings_in_the_family_that_the_search_asks_for(mutator):
 
 
 def test_a_pattern_leaves_a_whole_network_whole(mutator):
-    whole = mutator.make(Recipe(SEED, 0, True, (Step("parallel_products", 1),))).model
+    whole = mutator.make(Recipe(SEED, 0, True, (RecipeStep("parallel_products", 1),))).model
     assert whole.outputs[0] == mutator.seed(SEED).model.outputs[0]
 
 
@@ -105,7 +105,7 @@ def test_who_names_a_level_gets_no_other_pipeline_for_a_pattern():
 @real_defect
 def test_a_pattern_takes_the_first_way_in_that_accepts_it(sandbox):
     worker = Worker(Setup({SEED: seed_spec(SEED)}, sandbox.limits, ()), sandbox, Pulse(Slate()))
-    recipe = Recipe(SEED, 3, steps=(Step("heavy", 3, "amax"),))
+    recipe = Recipe(SEED, 3, steps=(RecipeStep("heavy", 3, "amax"),))
     configs = tuple(quick(Config(route, opt)) for route in ("fx", "onnx", "export") for opt in (0, 2))
     result = worker.run(Fuzz((Plan(recipe, configs, False, True),), pickle.dumps(Knowledge())))
     assert [(t.config.route, t.config.opt) for t in result.tested] == [("fx", 0), ("onnx", 0), ("onnx", 2)]

@@ -92,7 +92,7 @@ def test_a_version_from_before_the_fix_is_no_regression(tmp_path):
     assert knowledge_of(corpus.outlines()).knowns
     assert not corpus.add(entry(environment=here))[1]
     corpus.update(ID, versions={})
-    assert not knowledge_of(corpus.outlines()).sizes
+    assert not knowledge_of(corpus.outlines()).standings
     finding, is_news = corpus.add(entry(environment=here, nodes=9))
     assert (is_news, finding.status, finding.reopened, finding.nodes) == (True, "open", here["tvm"], 1)
 

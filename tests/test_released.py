@@ -13,14 +13,14 @@ from mutfuzz.corpus.store import Corpus
 from mutfuzz.corpus.upgrade import upgrade
 from mutfuzz.inputs import crashfile
 from mutfuzz.triage.identify import rules
-from mutfuzz.triage.masking.lessons import Lessons
-from mutfuzz.triage.masking.suspects import Lineup
+from mutfuzz.triage.identify.aliases import former_ids
+from mutfuzz.triage.known.lessons import Lessons
+from mutfuzz.triage.known.suspects import Lineup
 from tests import interface
 from tests.helpers import FIXTURES, real_defect, stored_corpus
 
 RELEASED = json.loads((FIXTURES / "v1" / "interface.json").read_text())
 SHIPPED = Corpus(Path(__file__).parents[1] / "corpus", pytest.fail)
-SHARED_IDS = {"7738aef84b": "fb0fa529e1"}  # a former id that stood for several causes stays with the first
 
 
 def test_every_flag_and_name_is_still_there(warm, tmp_path):
@@ -42,21 +42,27 @@ def test_every_shipped_id_resolves():
     assert len(RELEASED["ids"]) == 44
     for name in RELEASED["ids"]:
         finding = SHIPPED.get(name)
-        assert name in (finding.id, *finding.merged)
+        assert name in (finding.id, *finding.aliases)
 
 
 def test_stored_evidence_gives_the_stored_ids():
     """No compiler takes part, so this outlives the defects."""
     for finding in SHIPPED.findings():
         assert rules.id_of(finding.evidence) == finding.id
-        for name in rules.former_ids(finding.evidence):
-            assert SHIPPED.get(name).id == SHARED_IDS.get(name, finding.id)
 
 
-def test_a_low_level_error_is_told_apart_by_the_operator_that_led_there():
-    evidence = SHIPPED.get("04ca9a9cc3").evidence
-    other = evidence.model_copy(update={"trigger": evidence.trigger.model_copy(update={"operator": "another"})})
-    assert rules.id_of(other) != rules.id_of(evidence)
+def test_the_table_of_aliases_has_every_former_id_of_the_shipped_findings():
+    for finding in SHIPPED.findings():
+        assert set(finding.aliases) <= set(former_ids(finding.id))
+        assert {SHIPPED.get(name).id for name in finding.aliases} <= {finding.id}
+
+
+@real_defect
+def test_a_defect_that_an_earlier_release_stored_is_not_stored_twice(warm, tmp_path):
+    corpus = Corpus(shutil.copytree(FIXTURES / "v2" / "corpus", tmp_path / "corpus"))
+    (old,) = corpus.findings()
+    (found,) = mutfuzz.minimize(Path(shutil.copy(Path(old.path, "minimal.pt"), tmp_path)), corpus=corpus.root).findings
+    assert ([finding.id for finding in corpus.findings()], found.id, len(found.aliases)) == ([old.id], old.id, 1)
 
 
 def test_upgrading_renames_a_finding_from_its_evidence_alone(tmp_path):

@@ -1,6 +1,5 @@
 """What is below the graph: stock pipelines, lowering options, later calls, guarded memory and documented domains."""
 
-import itertools
 import random
 
 import pytest
@@ -27,8 +26,8 @@ from mutfuzz.routes.exporters import export
 from mutfuzz.runner.remote import jobs
 from mutfuzz.runner.trial import Trial
 from mutfuzz.support.errors import MutfuzzError
-from mutfuzz.triage.reduce import below, passes, tensors
-from mutfuzz.triage.reduce.problem import Prober, Problem
+from mutfuzz.triage.reduce import below, order, tensors
+from mutfuzz.triage.reduce.problem import Prober, Problem, complexity
 from tests.helpers import graph, real_defect, reduce
 
 QUICK = choice.quick(Config("onnx"))
@@ -105,7 +104,7 @@ def test_scripts_pass_where_nothing_is_wrong(sandbox, options, symptom):
 def test_needless_options_are_reduced_away(sandbox):
     config = choice.quick(Config(lowering=("unroll",), guard=True, reload=True, schedule="random:1", target="native"))
     (finding,), _ = reduce(sandbox, graph(nn.AvgPool2d(2, divisor_override=3)), config)
-    assert (finding.id, finding.config) == ("42c7579b29", Config())
+    assert ("42c7579b29" in finding.aliases, finding.config) == (True, Config())
 
 
 def run_script(model, config, outcome):
@@ -205,7 +204,7 @@ class ViewOfAWeight(nn.Module):
 def test_an_overwritten_weight_goes_the_whole_way(sandbox):
     (finding,), _ = reduce(sandbox, capture(ViewOfAWeight(), (torch.randn(2, 4),)), IN_PLACE)
     assert finding.symptom in (Symptom.EARLIER, Symptom.STATE)
-    assert finding.signature == ["DataflowUseInplaceCalls", "overwrites a constant"]
+    assert finding.signature == ["tvm", "DataflowUseInplaceCalls", "overwrites a constant"]
 
 
 def test_an_ill_formed_module_is_a_failure_of_its_pass(monkeypatch):
@@ -274,8 +273,23 @@ def test_a_failure_of_the_first_call_is_not_reduced_to_one_of_a_later_call(sandb
     assert (problem.outcome.verdict, problem.outcome.stage) == (Verdict.WRONG_RESULT, RUNTIME)
 
 
-def test_reductions_that_undo_each_other_come_to_an_end(sandbox):
-    model, outcome = small(), Outcome(Verdict.CRASH)
-    problem = Problem(Prober(sandbox), model, QUICK, outcome)
-    there_and_back = [lambda p: p.restore(model, IN_PLACE, outcome), lambda p: p.restore(model, QUICK, outcome)]
-    assert len(list(itertools.islice(passes.steps(problem, there_and_back), 100))) == 2
+def test_no_reduction_of_a_round_can_adopt_a_case_that_is_not_simpler():
+    """So the rounds cannot go in a circle. Here every candidate fails, and so each reduction takes what it can."""
+
+    class AlwaysFails:
+        report = staticmethod(lambda _: None)
+
+        def test(self, *_, **__):
+            return outcome
+
+    outcome = Outcome(Verdict.WRONG_RESULT, RUNTIME, Symptom.VALUES, excess=100, metrics={"max_abs": 1, "rmse": 1})
+    model = graph(nn.Conv2d(4, 4, 3, padding=1), nn.ReLU(inplace=True), lambda x: x.sum(-1, keepdim=True))
+    changed = 0
+    for reduction in order.ROUND:
+        problem = Problem(AlwaysFails(), model, IN_PLACE.but(route="torchscript", opt=2), outcome)
+        before = problem.model, problem.config
+        reduction(problem)
+        if (problem.model, problem.config) != before:
+            changed += 1
+            assert complexity(problem.model, problem.config) < complexity(*before), reduction.__name__
+    assert changed >= 8

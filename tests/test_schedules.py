@@ -171,7 +171,7 @@ def test_a_trace_is_reduced_and_needs_no_database_afterwards(sandbox, tmp_path, 
     (finding,), _ = reduce(sandbox, network(), FUSED.but(schedule=folder), entries)
     assert (finding.component, finding.culprit, finding.nodes) == ("schedule", "MetaSchedule", 1)
     assert finding.summary()["schedule"] == "database"  # its path is the user's
-    assert finding.signature == ["miscompiled", "MetaSchedule", "UnsafeSetDType"]
+    assert finding.signature == ["tvm", "MetaSchedule", "UnsafeSetDType"]
     assert schedules.length(finding.config[settings.SCHEDULE]) == 1
     assert folder not in entries[0].files["repro.py"].decode()
 

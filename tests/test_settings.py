@@ -63,6 +63,8 @@ def test_a_value_means_what_it_does_as_a_flag(text, value, file):
         ("fail-on-new: true\nfail_on_new: false", "given twice"),
         ("target: {kind: llvm, kind: cuda}", "line 1: key 'kind' is given twice"),
         ("%YAML 1.1\n---\ntime: 1:30", "time: 1:30 is ambiguous"),
+        ("%YAML 1.3\n---\nseed: 1", "names a version other than"),
+        ("[[a]]: 1", "line 1: a key must be a word"),
         ("seed: 0x_", "cannot read a number"),
     ],
 )

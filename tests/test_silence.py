@@ -17,10 +17,10 @@ from benchmarks.simulated import SimulatedPool
 from mutfuzz.campaign import seeds, watchdog
 from mutfuzz.campaign.backlog import Failure
 from mutfuzz.campaign.pool import LocalPool
-from mutfuzz.campaign.tasks import Lost, Minimize, Prepare, Result, Setup, Tested
+from mutfuzz.campaign.tasks import Lost, Minimize, Prepare, Setup, TaskResult, Tested
 from mutfuzz.diagnose.meter import Meter
 from mutfuzz.diagnose.results import Diagnosis, exit_status
-from mutfuzz.diagnose.results import Result as Row
+from mutfuzz.diagnose.results import TaskResult as Row
 from mutfuzz.dialects.any import adopt, runs
 from mutfuzz.model.config import Config
 from mutfuzz.model.verdict import Outcome, Verdict
@@ -142,7 +142,7 @@ def test_a_worker_that_is_stopped_is_replaced_even_if_it_reads_nothing(pool):
     assert outcome_of(pool) == Lost("was stopped by a signal while starting", is_stall=True)
     assert not process.is_running()
     pool.submit(Prepare((), ()))
-    assert isinstance(outcome_of(pool), Result)
+    assert isinstance(outcome_of(pool), TaskResult)
 
 
 class Spin:

@@ -14,15 +14,15 @@ from mutfuzz.backends.choice import quick
 from mutfuzz.backends.tvm import ABOUT
 from mutfuzz.backends.tvm.sources import frames
 from mutfuzz.corpus.store import Corpus
-from mutfuzz.corpus.upgrade import add_pointers
+from mutfuzz.corpus.upgrade import upgrade
 from mutfuzz.dialects.torch.capture import capture
 from mutfuzz.model.config import Config
 from mutfuzz.model.evidence import Blame
 from mutfuzz.model.verdict import Outcome, Verdict
 from mutfuzz.support import builds
 from mutfuzz.support.raised import Frame
-from mutfuzz.triage.localize.title import _wrong_values
-from mutfuzz.triage.localize.workaround import workaround
+from mutfuzz.triage.explain.details import details
+from mutfuzz.triage.record.title import _wrong_values
 from mutfuzz.triage.reduce.problem import Prober, Problem
 from tests.helpers import CASES, FIXTURES, Lambda, graph, real_defect, reduce
 
@@ -80,7 +80,7 @@ def test_another_spelling_is_a_workaround_only_if_it_computes_the_same(sandbox):
         model, config, prober = graph(function), Config("fx"), Prober(sandbox)
         problem = Problem(prober, model, config, prober.test(model, config))
         assert problem.outcome.verdict.is_finding
-        return workaround(problem, Blame(stage="importer", component="importer"))
+        return details(problem, Blame(stage="importer", component="importer"), ()).workaround
 
     by_position = "Write `F.conv2d(x, x, None, [1, 1], 1)` for `F.conv2d(x, x, padding=1)`"
     assert offered(lambda x: F.conv2d(x, x, padding=1)) == by_position
@@ -101,7 +101,7 @@ def test_findings_stored_earlier_get_the_new_fields(sandbox, tmp_path):
     (old,) = corpus.findings()
     assert old.workaround == "Use `--route export`"
     corpus.update(old.id, status="fixed")
-    list(add_pointers(corpus, sandbox))
+    list(upgrade(corpus, sandbox))
     new = corpus.get(old.id)
     assert (old.source, new.source.function, new.culprit, new.status) == (None, "_linear", "_linear", "fixed")
     assert new.title.startswith("linear(bias=tensor) gives wrong values")

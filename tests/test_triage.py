@@ -15,15 +15,15 @@ from mutfuzz.campaign.tasks import Plan
 from mutfuzz.campaign.tester import Tester
 from mutfuzz.inputs import crashfile
 from mutfuzz.model.config import Config
-from mutfuzz.model.finding import ANY_OPERATOR, Pattern
+from mutfuzz.model.finding import ANY_OPERATOR, DefectPattern
 from mutfuzz.model.graph import Model, Node, Ref
 from mutfuzz.model.verdict import Outcome, Symptom, Verdict
 from mutfuzz.mutate.mutant import Mutant
 from mutfuzz.mutate.recipe import Recipe
 from mutfuzz.runner.sandbox import Sandbox
 from mutfuzz.triage import confirm
-from mutfuzz.triage.masking.lessons import Lessons, Sighting
-from mutfuzz.triage.masking.suspects import Suspect
+from mutfuzz.triage.known.lessons import Lessons, Sighting
+from mutfuzz.triage.known.suspects import Suspect
 from mutfuzz.triage.reduce import passes
 from mutfuzz.triage.reduce.problem import Prober, Problem
 from tests.helpers import graph, reduce
@@ -176,7 +176,9 @@ def test_the_whole_way(toy, cli):
 
 def test_a_defect_of_any_operator_is_never_taken_for_granted():
     def is_certain(operator):
-        pattern = Pattern(finding="0" * 10, verdict="crash", frontend="fx", needs=[], operator=operator, traits=[])
+        pattern = DefectPattern(
+            finding="0" * 10, verdict="crash", frontend="fx", needs=[], operator=operator, traits=[]
+        )
         lessons, facts = Lessons(), frozenset({"rank 4"})
         for _ in range(5):
             lessons.learn(Sighting(pattern.key, facts, True))

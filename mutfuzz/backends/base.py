@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 from mutfuzz.backends.monitor import Monitor
 from mutfuzz.backends.target import Target
 from mutfuzz.model.config import Config
-from mutfuzz.model.evidence import Blame, Kernel, Rewrite, Trigger
+from mutfuzz.model.evidence import Blame, Spot
 from mutfuzz.model.finding import Finding
 from mutfuzz.model.options import Option
 from mutfuzz.model.source import Location
@@ -26,7 +26,7 @@ from mutfuzz.support.raised import Raised
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from mutfuzz.backends.draft import Draft
+    from mutfuzz.backends.draft import ScriptDraft
     from mutfuzz.model.calls import Callee
     from mutfuzz.routes.exported import Exported
 
@@ -288,14 +288,8 @@ class Examiner(Protocol):
     def examine(self, exported: "Exported", config: Config, witness: Witness) -> Blame | None:
         """Which of the steps that cannot be left out is at fault, if its modules show that."""
 
-    def trigger(self, exported: "Exported", config: Config, stage: str) -> Trigger | None:
-        """The compiler's own operator at which `stage` raises or dies."""
-
-    def rewrite(self, exported: "Exported", config: Config, step: str) -> Rewrite | None:
-        """Where the results with the optional `step` first differ from those without it."""
-
-    def wrong_kernel(self, exported: "Exported", config: Config) -> Kernel | None:
-        """For a graph that is right, and compiles to a wrong result."""
+    def spot(self, exported: "Exported", config: Config, blame: Blame, outcome: Outcome) -> Spot | None:
+        """The compiler's own operator at which the step at fault first goes wrong."""
 
     def examine_kernels(self, exported: "Exported", config: Config, witness: Witness) -> Blame | None:
         """`examine`, for a CUDA configuration whose graph is right on the CPU."""
@@ -328,7 +322,7 @@ class Scripts(Protocol):
 
     IMPORTS: Mapping[str, str]  # each import, with a pattern for the text that calls for it
 
-    def compile_and_run(self, draft: "Draft") -> list[list[str]]:
+    def compile_and_run(self, draft: "ScriptDraft") -> list[list[str]]:
         """Paragraphs that take the exported graph through the compiler, and leave its result in `actual`."""
 
 
@@ -336,5 +330,5 @@ class Scripts(Protocol):
 class ModuleScripts(Protocol):
     """`script`, if the backend promises writes."""
 
-    def compile_module(self, draft: "Draft") -> list[str]:
+    def compile_module(self, draft: "ScriptDraft") -> list[str]:
         """The body of a function that takes `model`, and returns what to call instead."""

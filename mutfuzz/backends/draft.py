@@ -11,7 +11,7 @@ from mutfuzz.routes import script as route_script
 
 
 @dataclass(frozen=True)
-class Draft:
+class ScriptDraft:
     model: Model
     config: Config
     outcome: Outcome

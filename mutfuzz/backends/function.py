@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from torch import Tensor
 
-from mutfuzz.backends.draft import Draft
+from mutfuzz.backends.draft import ScriptDraft
 from mutfuzz.backends.monitor import Monitor, Step
 from mutfuzz.model.calls import Callee
 from mutfuzz.model.verdict import LATER, RUNTIME, Component, Symptom
@@ -32,7 +32,7 @@ class Function:
         return self.fresh().run(inputs)
 
 
-def calls(draft: Draft, call: Callable[[list[str] | None], str]) -> list[str]:
+def calls(draft: ScriptDraft, call: Callable[[list[str] | None], str]) -> list[str]:
     """Lines that leave the result to compare in `actual`.
 
     `call` writes one call: of the model's own inputs, or else of the tensors that it is given expressions for.

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import torch
 
-from mutfuzz.backends.draft import Draft
+from mutfuzz.backends.draft import ScriptDraft
 from mutfuzz.backends.registry import backend_of
 from mutfuzz.dialects.any import dialect_of, evaluate, subject_of
 from mutfuzz.model.config import Config
@@ -55,7 +55,9 @@ def script(model: Model, config: Config, outcome: Outcome, used: tuple[int, ...]
         later = later_inputs(subject, subject.run(subject.inputs), resized)
         if outcome.needs_other_inputs and any(part.call == OTHER for part in outcome.parts):
             second_case = prologue_of(replace(model, inputs=dict(zip(model.inputs, later, strict=True)))).paragraphs[-1]
-    draft = Draft(model, config, outcome, prologue, axes, used, list(map(tensor_source, later or ())), second_case)
+    draft = ScriptDraft(
+        model, config, outcome, prologue, axes, used, list(map(tensor_source, later or ())), second_case
+    )
     export = route_script.export(model, prologue, config, axes)
     if outcome.verdict == Verdict.EXPORTER_BUG:
         work = [*prologue.paragraphs, export, route_script.run_exported(model, prologue, config, used)]

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from mutfuzz.backends import registry
 from mutfuzz.backends.versions import environment
 from mutfuzz.campaign import watchdog
-from mutfuzz.campaign.tasks import Lost, Result, Setup, Task
+from mutfuzz.campaign.tasks import Lost, Setup, Task, TaskResult
 from mutfuzz.campaign.worker import Slot
 from mutfuzz.support.errors import MutfuzzError, brief
 from mutfuzz.support.log import dropping
@@ -32,7 +32,7 @@ def _join(campaign: str, setup: Setup) -> None:
     _setups[campaign] = setup
 
 
-def _execute(campaign: str, task: Task) -> Result | Lost:
+def _execute(campaign: str, task: Task) -> TaskResult | Lost:
     with _lock:
         idle = _idle.setdefault(campaign, [])
         if not idle:
@@ -153,7 +153,7 @@ class DaskPool:
         self._load[address] += 1
         future.add_done_callback(self._done.put)
 
-    def collect(self, seconds: float) -> list[tuple[Task, Result | Lost]]:
+    def collect(self, seconds: float) -> list[tuple[Task, TaskResult | Lost]]:
         ended = []
         with contextlib.suppress(queue.Empty):
             ended.append(self._done.get(timeout=seconds))
@@ -174,7 +174,7 @@ class DaskPool:
                 results.append((task, self._result(future, address)))
         return results
 
-    def _result(self, future: Any, address: str) -> Result | Lost:
+    def _result(self, future: Any, address: str) -> TaskResult | Lost:
         try:
             if future.done():
                 return future.result(timeout=5)  # type: ignore[no-any-return]
@@ -201,5 +201,5 @@ class _Call:
     def __init__(self, campaign: str, task: Task) -> None:
         self.campaign, self.task = campaign, task
 
-    def __call__(self) -> Result | Lost:
+    def __call__(self) -> TaskResult | Lost:
         return _execute(self.campaign, self.task)

@@ -23,7 +23,7 @@ from mutfuzz.campaign.seeds import is_built_in, opened
 from mutfuzz.campaign.settings import Settings
 from mutfuzz.campaign.shares import target_shares
 from mutfuzz.campaign.state import State, Status
-from mutfuzz.campaign.tasks import Fuzz, Lost, Minimize, Prepare, Result, Setup, Task
+from mutfuzz.campaign.tasks import Fuzz, Lost, Minimize, Prepare, Setup, Task, TaskResult
 from mutfuzz.corpus.store import Corpus
 from mutfuzz.model.config import ROUTES, Config
 from mutfuzz.model.finding import Finding
@@ -170,9 +170,9 @@ class Coordinator:
     def _spend(self, kind: str, seconds: float) -> None:
         self.ledger.search.spent[kind] = self.ledger.search.spent.get(kind, 0.0) + seconds
 
-    def _finish(self, task: Task, ended: Result | Lost) -> None:
+    def _finish(self, task: Task, ended: TaskResult | Lost) -> None:
         before, search = self.ledger.status.tests, self.ledger.search
-        result = ended if isinstance(ended, Result) else None
+        result = ended if isinstance(ended, TaskResult) else None
         if isinstance(task, Minimize) and result:
             origin, seconds = self.ledger.pending[task.pending], search.minimizing_cost(result.cpu_seconds)
             self._backlog.spend(seconds, origin)

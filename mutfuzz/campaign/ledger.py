@@ -11,13 +11,15 @@ from mutfuzz.backends.versions import environment
 from mutfuzz.campaign.mix import MixedSearch
 from mutfuzz.campaign.search import dump_recipe, load_recipe
 from mutfuzz.campaign.state import Headline, State
-from mutfuzz.campaign.tasks import Fuzz, Knowledge, Lost, Minimize, Result, Task, Tested
+from mutfuzz.campaign.tasks import Fuzz, Lost, Minimize, Task, TaskResult, Tested
 from mutfuzz.corpus.ranking import ranked
 from mutfuzz.corpus.store import Corpus
 from mutfuzz.model.config import NATIVE_ROUTE, Config
-from mutfuzz.model.finding import PRIVATE_NOTICE, Finding, Outline, Pattern
+from mutfuzz.model.finding import PRIVATE_NOTICE, DefectPattern, Finding, Outline
+from mutfuzz.model.severity import Standing
 from mutfuzz.model.verdict import Verdict
-from mutfuzz.triage.masking.lessons import Known, Lessons, Sighting
+from mutfuzz.triage.known.knowledge import Knowledge
+from mutfuzz.triage.known.lessons import Known, Lessons, Sighting
 
 _MOST_ATTEMPTS = 8  # at minimizing a failure that takes its worker down
 _MOST_STALLS = 2  # if the last of them ran into a deadline
@@ -27,24 +29,29 @@ _HEADLINES = 5
 _SEARCH_SAVE_SECONDS = 5.0
 
 
-def _patterns(findings: list[Outline], learnt: list[Pattern]) -> list[Pattern]:
+def _patterns(findings: list[Outline], learnt: list[DefectPattern]) -> list[DefectPattern]:
     """A defect that does not show on this build is not steered around."""
-    versions, patterns, open_ids = environment(), list[Pattern](), set[str]()
+    versions, patterns, open_ids = environment(), list[DefectPattern](), set[str]()
     for finding in findings:
         version = versions.get(finding.backend)
         if version not in finding.passes_on:
             patterns += finding.patterns
-            open_ids.update((finding.id, *finding.merged))
+            open_ids.update((finding.id, *finding.aliases))
     patterns += [pattern for pattern in learnt if pattern.finding in open_ids and pattern.failure]
     return list({pattern.key: pattern for pattern in reversed(patterns)}.values())
 
 
-def knowledge_of(findings: list[Outline], learnt: Sequence[Pattern] = (), lessons: Lessons | None = None) -> Knowledge:
+def knowledge_of(
+    findings: list[Outline], learnt: Sequence[DefectPattern] = (), lessons: Lessons | None = None
+) -> Knowledge:
     """A fixed finding counts as unknown, so that its return is minimized and reopens it."""
     versions = environment()
     findings = [finding for finding in findings if not finding.is_fixed_on(versions.get(finding.backend, ""))]
-    sizes = {name: finding.nodes for finding in findings for name in (finding.id, *finding.merged)}
-    return Knowledge(tuple(map((lessons or Lessons()).about, _patterns(findings, list(learnt)))), sizes)
+    knowledge = Knowledge(standings={name: f.standing for f in findings if f.standing for name in (f.id, *f.aliases)})
+    for pattern in _patterns(findings, list(learnt)):
+        if knowledge.is_known(pattern.finding, pattern.verdict):  # else it would hide a worse symptom
+            knowledge.knowns.append((lessons or Lessons()).about(pattern))
+    return knowledge
 
 
 class Ledger:
@@ -72,10 +79,10 @@ class Ledger:
             self.pending = state.pending()
             for origin in self.pending.values():  # so that damage shows now
                 origin.get("fixed") or load_recipe(origin["recipe"]), Config.read(origin["config"])
-            self._learnt = [Pattern.model_validate_json(text) for text in state.patterns()]
+            self._learnt = [DefectPattern.model_validate_json(text) for text in state.patterns()]
             self._lessons = Lessons.restore(state.lessons())
         self._known: dict[str, Known] = {}  # by the key of its pattern
-        self._sizes: dict[str, float] = {}
+        self._standings: dict[str, Standing] = {}
         self._stamp: int | None = None
         self._knowledge = b""
         self._saved = self._marked = -math.inf
@@ -94,9 +101,9 @@ class Ledger:
         stamp = self.corpus.root.stat().st_mtime_ns
         if stamp != self._stamp:
             knowledge = knowledge_of(self.corpus.outlines(), self._learnt, self._lessons)
-            self._known, self._sizes = {known.key: known for known in knowledge.knowns}, knowledge.sizes
+            self._known, self._standings = {known.key: known for known in knowledge.knowns}, knowledge.standings
             self._stamp, self._knowledge = stamp, b""
-        self._knowledge = self._knowledge or pickle.dumps(Knowledge(tuple(self._known.values()), self._sizes))
+        self._knowledge = self._knowledge or pickle.dumps(Knowledge(list(self._known.values()), self._standings))
         return self._knowledge
 
     def _learn(self, sighting: Sighting) -> None:
@@ -105,10 +112,10 @@ class Ledger:
             if (before := self._known.get(sighting.key)) and (now := self._lessons.about(before.pattern)) != before:
                 self._known[sighting.key], self._knowledge = now, b""
 
-    def book(self, task: Task, result: Result | Lost) -> None:
+    def book(self, task: Task, result: TaskResult | Lost) -> None:
         """The caller commits. That waits for the disk, so it does it once for all the tasks that have ended."""
         status = self.status
-        if isinstance(task, Minimize) and isinstance(result, Result):
+        if isinstance(task, Minimize) and isinstance(result, TaskResult):
             self._store(task, result)
         with self.state.changing():
             if isinstance(result, Lost):
@@ -129,7 +136,7 @@ class Ledger:
                         self._count(tested)
             if isinstance(task, Minimize):
                 most = _MOST_STALLS if isinstance(result, Lost) and result.is_stall else _MOST_ATTEMPTS
-                if isinstance(result, Result) and not result.error:
+                if isinstance(result, TaskResult) and not result.error:
                     self._conclude(task, result)
                 elif self.state.count_attempt(task.pending) >= most:
                     status.unconfirmed += 1
@@ -172,7 +179,7 @@ class Ledger:
         for finding in tested.known:
             status.known_findings += state.meet(finding, False, status.seconds)
 
-    def _store(self, task: Minimize, result: Result) -> None:
+    def _store(self, task: Minimize, result: TaskResult) -> None:
         """The corpus comes first: if this process dies in between, the failure is only minimized twice."""
         for entry in result.entries:
             finding, is_new = self.corpus.add(entry)
@@ -194,7 +201,7 @@ class Ledger:
         rivals = self.corpus.find_all(other.id for other in status.worst if other.id != finding.id)
         status.worst = [Headline(**other.summary()) for other in ranked([finding, *rivals])[:_HEADLINES]]
 
-    def _conclude(self, task: Minimize, result: Result) -> None:
+    def _conclude(self, task: Minimize, result: TaskResult) -> None:
         origin: dict[str, Any] = self.pending[task.pending]
         new = [entry.finding for entry in result.entries if entry.finding.id in self.new[-len(result.entries) :]]
         if "recipe" in origin:

@@ -8,7 +8,15 @@ from mutfuzz.backends.registry import Backend
 from mutfuzz.campaign.search import Search, Way, pattern_priors
 from mutfuzz.dialects.onnx import catalog
 from mutfuzz.model.config import Config
-from mutfuzz.mutate.recipe import MUTATIONS, NATIVE_MUTATIONS, NATIVE_PATTERNS, PATTERNS, TAKE_FAMILY, Recipe, Step
+from mutfuzz.mutate.recipe import (
+    MUTATIONS,
+    NATIVE_MUTATIONS,
+    NATIVE_PATTERNS,
+    PATTERNS,
+    TAKE_FAMILY,
+    Recipe,
+    RecipeStep,
+)
 
 WAY: Way = ("onnx", True)
 _OPERATORS = list(catalog.VERSIONS)
@@ -46,13 +54,15 @@ class NativeSearch(Search):
         steps += [self._mutation(rng, backend) for _ in range(depth)]
         return Recipe(rng.choice(self.seeds), rng.getrandbits(31), kind == "whole", tuple(steps), native=True)
 
-    def _mutation(self, rng: random.Random, backend: Backend) -> Step:
+    def _mutation(self, rng: random.Random, backend: Backend) -> RecipeStep:
         return self._step(rng, _MUTATIONS)
 
-    def _step(self, rng: random.Random, mutations: dict[str, float]) -> Step:
+    def _step(self, rng: random.Random, mutations: dict[str, float]) -> RecipeStep:
         mutation = self._pick(rng, "mutation", mutations)
         names = rng.choices(_OPERATORS, _OPERATOR_PRIORS, k=6) if mutation in TAKE_FAMILY else []
-        return Step(mutation, rng.getrandbits(31), self._pick(rng, "family", dict(Counter(names))) if names else None)
+        return RecipeStep(
+            mutation, rng.getrandbits(31), self._pick(rng, "family", dict(Counter(names))) if names else None
+        )
 
     def _ways(self, backend: Backend, recipe: Recipe, shares: Mapping[Way, float]) -> dict[Way, float]:
         return {WAY: 1.0}

@@ -3,7 +3,7 @@
 from multiprocessing.connection import wait
 from typing import Protocol
 
-from mutfuzz.campaign.tasks import Lost, Result, Setup, Task
+from mutfuzz.campaign.tasks import Lost, Setup, Task, TaskResult
 from mutfuzz.campaign.worker import Slot
 from mutfuzz.runner.machine import visible_gpus
 
@@ -17,7 +17,7 @@ class Pool(Protocol):
 
     def submit(self, task: Task) -> None: ...
 
-    def collect(self, seconds: float) -> list[tuple[Task, Result | Lost]]:
+    def collect(self, seconds: float) -> list[tuple[Task, TaskResult | Lost]]:
         """The tasks that ended within `seconds`, also by missing their deadline."""
 
     def close(self) -> None: ...
@@ -40,7 +40,7 @@ class LocalPool:
         self._busy[slot] = task
         slot.submit(task)
 
-    def collect(self, seconds: float) -> list[tuple[Task, Result | Lost]]:
+    def collect(self, seconds: float) -> list[tuple[Task, TaskResult | Lost]]:
         wait([slot.connection for slot in self._busy], seconds)
         return [(self._busy.pop(slot), result) for slot in list(self._busy) if (result := slot.poll())]
 

@@ -15,11 +15,12 @@ from mutfuzz.backends.target import HOST, Target
 from mutfuzz.campaign.tasks import Plan, Tested
 from mutfuzz.dialects.torch.catalog import FAMILIES
 from mutfuzz.model.config import Config
-from mutfuzz.model.finding import Finding, Severity
+from mutfuzz.model.finding import Finding
+from mutfuzz.model.severity import Severity
 from mutfuzz.model.verdict import Verdict
 from mutfuzz.mutate.aims import aimed
 from mutfuzz.mutate.families import BY_PATTERN
-from mutfuzz.mutate.recipe import MUTATIONS, PATTERNS, TAKE_FAMILY, TORCH_MUTATIONS, Recipe, Step
+from mutfuzz.mutate.recipe import MUTATIONS, PATTERNS, TAKE_FAMILY, TORCH_MUTATIONS, Recipe, RecipeStep
 from mutfuzz.support.errors import MutfuzzError
 
 Way = tuple[str, bool]  # a route, and whether its graph is decomposed
@@ -67,7 +68,7 @@ class Search:
     def _pick(self, rng: random.Random, kind: str, priors: dict[Any, float]) -> Any:
         return rng.choices(list(priors), [prior * self._worth(f"{kind}:{key}") for key, prior in priors.items()])[0]
 
-    def _step(self, rng: random.Random, mutations: dict[str, float]) -> Step:
+    def _step(self, rng: random.Random, mutations: dict[str, float]) -> RecipeStep:
         mutation = self._pick(rng, "mutation", mutations)
         names = []  # the family is the best of a few draws, which is cheaper than weighing them all
         if mutation in TAKE_FAMILY:
@@ -75,7 +76,7 @@ class Search:
         elif mutation in BY_PATTERN:
             names = rng.choices(BY_PATTERN[mutation], k=3)
         family = self._pick(rng, "family", dict(Counter(names))) if names else None
-        return Step(mutation, rng.getrandbits(31), family)
+        return RecipeStep(mutation, rng.getrandbits(31), family)
 
     def plan(self, rng: random.Random, kind: str, most: int) -> Plan:
         """A mutant and up to `most` configurations. `kind` is one of `HOST_KINDS`, or the name of another target."""
@@ -100,7 +101,7 @@ class Search:
             configs.append(self._config(rng, Config(route, backend=backend.name, decompose=decompose), kind))
         return configs
 
-    def _mutation(self, rng: random.Random, backend: Backend) -> Step:
+    def _mutation(self, rng: random.Random, backend: Backend) -> RecipeStep:
         return self._step(rng, {**MUTATIONS, **TORCH_MUTATIONS, **backend.about.mutations})
 
     def _recipe(self, rng: random.Random, kind: str, backend: Backend) -> Recipe:
@@ -277,4 +278,4 @@ def dump_recipe(recipe: Recipe) -> list[Any]:
 
 
 def load_recipe(saved: Sequence[Any]) -> Recipe:
-    return Recipe(saved[0], saved[1], saved[2], tuple(Step(*step) for step in saved[3]), *saved[4:])
+    return Recipe(saved[0], saved[1], saved[2], tuple(RecipeStep(*step) for step in saved[3]), *saved[4:])

@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 
 from mutfuzz.campaign.backlog import Failure
 from mutfuzz.model.config import Config
-from mutfuzz.model.finding import Entry, Pattern
+from mutfuzz.model.finding import DefectPattern, Entry
 from mutfuzz.model.verdict import Device, Verdict
 from mutfuzz.mutate.recipe import Recipe, SeedSpec
 from mutfuzz.runner.sandbox import Limits
-from mutfuzz.triage.masking.lessons import Known, Sighting
+from mutfuzz.triage.known.lessons import Sighting
 
 
 @dataclass(frozen=True)
@@ -18,12 +18,6 @@ class Setup:
     routes: tuple[str, ...]
     built: dict[str, bytes] = field(default_factory=dict)  # seeds whose files a remote worker cannot read
     backends: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class Knowledge:
-    knowns: tuple[Known, ...] = ()
-    sizes: dict[str, float] = field(default_factory=dict)  # operators in each known finding's repro
 
 
 @dataclass(frozen=True)
@@ -85,7 +79,7 @@ class Tested:
 
 
 @dataclass
-class Result:
+class TaskResult:
     cpu_seconds: float = 0.0
     restarts: int = 0
     stages: dict[str, float] = field(default_factory=dict)  # CPU seconds in the exporters and the compiler
@@ -93,7 +87,7 @@ class Result:
     onnx_seeds: tuple[str, ...] = ()  # of the user's
     tested: list[Tested] = field(default_factory=list)
     entries: list[Entry] = field(default_factory=list)
-    patterns: list[Pattern] = field(default_factory=list)  # each defect as the mutant had it
+    patterns: list[DefectPattern] = field(default_factory=list)  # each defect as the mutant had it
     known: set[str] = field(default_factory=set)
     unconfirmed: int = 0
     error: str = ""  # a bug in mutfuzz, which costs the task and no more

@@ -17,8 +17,8 @@ from mutfuzz.model.verdict import Hint, Outcome, Symptom, Verdict
 from mutfuzz.mutate.mutant import Mutant, contains
 from mutfuzz.runner.sandbox import Sandbox
 from mutfuzz.support.errors import Rejected
-from mutfuzz.triage.masking.lessons import Known, Sighting
-from mutfuzz.triage.masking.suspects import Lineup, Suspect
+from mutfuzz.triage.known.lessons import Known, Sighting
+from mutfuzz.triage.known.suspects import Lineup, Suspect
 from mutfuzz.triage.minimize import is_clear
 from mutfuzz.triage.reduce.problem import Prober
 

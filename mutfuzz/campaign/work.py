@@ -11,7 +11,7 @@ from dataclasses import replace
 from mutfuzz.backends.registry import backend_of, target_of
 from mutfuzz.campaign.backlog import Urgency
 from mutfuzz.campaign.seeds import seed_of
-from mutfuzz.campaign.tasks import Fuzz, Knowledge, Minimize, Plan, Prepare, Result, Setup, Task, Tested
+from mutfuzz.campaign.tasks import Fuzz, Minimize, Plan, Prepare, Setup, Task, TaskResult, Tested
 from mutfuzz.campaign.tester import Tester
 from mutfuzz.campaign.watchdog import Pulse, seconds_to_minimize
 from mutfuzz.inputs import crashfile
@@ -23,6 +23,7 @@ from mutfuzz.mutate.recipe import SeedSpec
 from mutfuzz.runner.remote import jobs
 from mutfuzz.runner.sandbox import Sandbox
 from mutfuzz.support.errors import MutfuzzError, Rejected
+from mutfuzz.triage.known.knowledge import Knowledge
 from mutfuzz.triage.minimize import LEAST_EXCESS, Minimizer
 from mutfuzz.triage.reduce.problem import Prober
 
@@ -51,8 +52,8 @@ class Worker:
     def _clock(self) -> float:
         return time.process_time() + self.sandbox.cpu_seconds()
 
-    def run(self, task: Task) -> Result:
-        result, restarts = Result(), self.sandbox.restarts
+    def run(self, task: Task) -> TaskResult:
+        result, restarts = TaskResult(), self.sandbox.restarts
         try:
             if isinstance(task, Prepare):
                 self._prepare(task, result)
@@ -70,7 +71,7 @@ class Worker:
         result.restarts = self.sandbox.restarts - restarts
         return result
 
-    def _prepare(self, task: Prepare, result: Result) -> None:
+    def _prepare(self, task: Prepare, result: TaskResult) -> None:
         self._pulse.beat("checking the settings")
         result.onnx_seeds = self.mutator.native_among(task.seeds)
         self.sandbox.call(jobs.validate, task.configs)
@@ -93,7 +94,7 @@ class Worker:
             raise refusals[0]
         return devices
 
-    def _fuzz(self, plan: Plan, knowledge: Knowledge, result: Result) -> None:
+    def _fuzz(self, plan: Plan, knowledge: Knowledge, result: TaskResult) -> None:
         self._pulse.beat(f"testing a mutant of {plan.recipe.seed}")
         try:
             mutant = self.mutator.make(plan.recipe)
@@ -106,7 +107,9 @@ class Worker:
                 mutant, plan, [config for config in plan.configs if config.backend == backend], knowledge, result
             )
 
-    def _test(self, mutant: Mutant, plan: Plan, configs: list[Config], knowledge: Knowledge, result: Result) -> None:
+    def _test(
+        self, mutant: Mutant, plan: Plan, configs: list[Config], knowledge: Knowledge, result: TaskResult
+    ) -> None:
         closed: set[tuple[str, bool]] = set()  # the ways in that are not worth another test
         ways = {(config.route, config.decompose) for config in configs}
         for config in configs:
@@ -125,7 +128,7 @@ class Worker:
                 is_refused = outcome is None or outcome.stage in (EXPORTER, IMPORTER) or is_wrong_anyway
                 closed |= {way} if is_refused else ways - {way}
 
-    def _minimize(self, task: Minimize, result: Result) -> None:
+    def _minimize(self, task: Minimize, result: TaskResult) -> None:
         self._pulse.beat("minimizing a failure")
         crash, knowledge = crashfile.loads(task.crash), _knowledge(task.knowledge)
         assert crash.config
@@ -133,13 +136,7 @@ class Worker:
             self.sandbox, time.monotonic() + seconds_to_minimize(len(crash.model.operators), self.sandbox.limits)
         )
         minimizer = Minimizer(
-            prober,
-            result.entries.append,
-            knowledge.sizes,
-            list(knowledge.knowns),
-            LEAST_EXCESS,
-            is_brief=True,
-            is_public=task.is_public,
+            prober, result.entries.append, knowledge.copy(), LEAST_EXCESS, is_brief=True, is_public=task.is_public
         )
         minimizer.run(crash, crash.config.but(device=task.device))
         result.patterns = minimizer.met

@@ -12,7 +12,7 @@ from typing import Any
 import psutil
 
 from mutfuzz.campaign import watchdog
-from mutfuzz.campaign.tasks import Lost, Result, Setup, Task
+from mutfuzz.campaign.tasks import Lost, Setup, Task, TaskResult
 from mutfuzz.model.config import ROUTES
 from mutfuzz.runner import channel
 from mutfuzz.runner.sandbox import START_SECONDS, Limits, Sandbox
@@ -61,7 +61,7 @@ class Slot:
     def activity(self) -> str:
         return self._pulse.read()[1]
 
-    def poll(self) -> Result | Lost | None:
+    def poll(self) -> TaskResult | Lost | None:
         """None while the task is under way. A worker that will not finish it is ended."""
         if self.connection.poll():
             return self._reply()
@@ -76,13 +76,13 @@ class Slot:
         self.close()
         return Lost(f"{cause} while {activity}", is_stall=True)
 
-    def result(self) -> Result | Lost:
+    def result(self) -> TaskResult | Lost:
         """Waits."""
         while (result := self.poll()) is None:
             self.connection.poll(_POLL_SECONDS)
         return result
 
-    def _reply(self) -> Result | Lost:
+    def _reply(self) -> TaskResult | Lost:
         try:
             reply = channel.receive(self.connection)
         except (EOFError, OSError):

@@ -19,7 +19,7 @@ from mutfuzz.cli.findings import print_findings
 from mutfuzz.cli.output import err, is_unread, out, print_json, progress, say
 from mutfuzz.corpus.ranking import ranked
 from mutfuzz.corpus.store import Corpus
-from mutfuzz.model.finding import Severity
+from mutfuzz.model.severity import Severity
 from mutfuzz.support.files import write_file
 from mutfuzz.support.units import duration, parse_size
 

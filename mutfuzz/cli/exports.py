@@ -20,7 +20,7 @@ from mutfuzz.support.errors import MutfuzzError, unknown
 if TYPE_CHECKING:
     from mutfuzz.corpus.replay import Environment, Replayed
     from mutfuzz.report.github import GitHub, Hit
-    from mutfuzz.report.issue import Case, Issue
+    from mutfuzz.report.issue import Issue, Repro
 
 _FORMATS = ("issue", "pytest")
 _PRIVATE = "it is private, since it holds values or names from your model; --include-private exports it with them"
@@ -165,9 +165,9 @@ def _without_filed(
 
 def _reproducing(
     batch: list[Finding], environment: "Environment", kind: str, reports: list[dict[str, Any]]
-) -> list["Case"]:
+) -> list["Repro"]:
     from mutfuzz.report import pytorch
-    from mutfuzz.report.issue import Case, script_of, tracker_of
+    from mutfuzz.report.issue import Repro, script_of, tracker_of
 
     cases = []
     for finding in batch:
@@ -179,7 +179,7 @@ def _reproducing(
         script, is_pytorchs = script_of(finding), pytorch.rules_apply(tracker_of(finding))
         strict = pytorch.strict_script(finding, script) if is_pytorchs and kind == "issue" else None
         is_strict = strict is not None and environment.replay_instead(finding, strict).change == "still fails"
-        cases.append(Case(finding, strict if strict and is_strict else script, is_strict))
+        cases.append(Repro(finding, strict if strict and is_strict else script, is_strict))
     return cases
 
 
@@ -191,7 +191,7 @@ def _refusal(finding: Finding, replayed: "Replayed") -> str:
     return f"its script no longer reproduces on version {replayed.tvm} ({replayed.change})"
 
 
-def _write(cases: list["Case"], home: Path, kind: str, comment: str, report: dict[str, Any]) -> "Issue | None":
+def _write(cases: list["Repro"], home: Path, kind: str, comment: str, report: dict[str, Any]) -> "Issue | None":
     """Gives the issue as its file has it, which may be as the user has edited it."""
     from mutfuzz.report.drafts import as_edited, write_draft
     from mutfuzz.report.issue import ATTACHMENT, as_pytest, write_cases

@@ -16,7 +16,8 @@ from mutfuzz.corpus.ranking import Filters, group_key, groups, ranked
 from mutfuzz.corpus.status import after_replay
 from mutfuzz.corpus.store import Corpus
 from mutfuzz.model.config import ROUTES, Config
-from mutfuzz.model.finding import PRIVATE_NOTICE, Finding, Severity, Status
+from mutfuzz.model.finding import PRIVATE_NOTICE, Finding, Status
+from mutfuzz.model.severity import Severity
 from mutfuzz.model.verdict import Component, Device
 from mutfuzz.support.errors import MutfuzzError, unknown
 from mutfuzz.support.files import write_file
@@ -261,8 +262,8 @@ def upgrade(
 ) -> None:
     """Bring stored findings up to date: anonymize yours, withdraw false alarms, and apply the present rules."""
     from mutfuzz.corpus.screening import screen
-    from mutfuzz.corpus.upgrade import add_pointers, withdraw_false_alarms
     from mutfuzz.corpus.upgrade import upgrade as upgraded
+    from mutfuzz.corpus.upgrade import withdraw_false_alarms
     from mutfuzz.report.index import NAMES, is_index
     from mutfuzz.runner.sandbox import Sandbox
 
@@ -280,8 +281,6 @@ def upgrade(
         for old, new in upgraded(store, sandbox):
             ids[old] = new
             update(f"upgraded {len(ids)} findings", 0, None)
-        for finding in add_pointers(store, sandbox):
-            update(f"looked for the source of {finding.id}", 0, None)
     if any(is_index(corpus / name) for name in NAMES):  # its titles may quote what is private now
         _write_index(store)
     if as_json:

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import get_args
 
 from mutfuzz.backends import registry
-from mutfuzz.model.finding import Finding, Severity, Status
+from mutfuzz.model.finding import Finding, Status
 from mutfuzz.model.graph import family
+from mutfuzz.model.severity import Severity
 from mutfuzz.model.verdict import Component, Verdict
 from mutfuzz.support.errors import MutfuzzError, unknown
 

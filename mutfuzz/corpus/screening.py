@@ -45,9 +45,7 @@ def screen(corpus: Corpus, sandbox: Sandbox, *, everything: bool) -> Iterator[Fi
         if not old.screened and (old.private or everything):
             hidden = corpus.make_private(old.id)
             entry = screened(old, sandbox)
-            yield (
-                corpus.put(Entry(entry.finding.model_copy(update={"merged": []}), entry.files))[0] if entry else hidden
-            )
+            yield corpus.put(entry)[0] if entry else hidden
 
 
 def for_export(finding: Finding, scratch: Path) -> Finding:

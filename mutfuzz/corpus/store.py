@@ -16,27 +16,49 @@ from pydantic import ValidationError
 from mutfuzz.corpus import privacy
 from mutfuzz.corpus.outline import outline
 from mutfuzz.corpus.status import reopening
-from mutfuzz.model.finding import VERSION, Entry, Finding, Outline, Pattern
-from mutfuzz.model.graph import family
+from mutfuzz.model.finding import VERSION, DefectPattern, Entry, Finding, Outline
 from mutfuzz.support.errors import MutfuzzError, brief, unknown
 from mutfuzz.support.files import write_file
 
 FILES = ("finding.json", "crash.pt", "minimal.pt", "repro.py")
-_DERIVED = ("backend", "aliases")
 _SCRATCH = ".mutfuzz-scratch"  # the lock, and findings on their way in or out; nothing outside it is ever deleted
 _ORIGINAL = "private-original"  # inside a finding: the private one that it replaced
 
 
-def _has_less_evidence(old: Finding, new: Finding) -> bool:
-    """Whether `old` was stored without what gives `new` its id."""
-    if not old.evidence:
-        return True
-    return bool(new.evidence and new.evidence.kernel) and not old.evidence.kernel and old.culprit == new.culprit
+def _is_outdated(finding: Finding) -> bool:
+    """Whether an earlier release gave it its id."""
+    return not (finding.evidence and (finding.evidence.cause or finding.evidence.unreduced))
 
 
-def _patterns_for(heir: Finding, other: Finding) -> list[Pattern]:
+def _patterns_for(heir: Finding, other: Finding) -> list[DefectPattern]:
     """A pattern quotes an error, and that may quote a private model."""
     return [] if other.private and not heir.private else other.patterns
+
+
+def _description(pattern: DefectPattern) -> tuple[object, ...]:
+    """What two patterns of one defect have in common, whichever finding they name."""
+    setting = pattern.backend, pattern.frontend, pattern.needs
+    return *setting, pattern.operator, pattern.traits, pattern.beside, pattern.failure
+
+
+def _shared(kept: Finding, other: Finding) -> dict[str, Any]:
+    """The changes with which `kept` stands for `other` too."""
+    patterns = [pattern.model_copy(update={"finding": kept.id}) for pattern in _patterns_for(kept, other)]
+    changes: dict[str, Any] = {
+        "aliases": [name for name in dict.fromkeys([*kept.aliases, other.id, *other.aliases]) if name != kept.id],
+        "patterns": [*dict.fromkeys(kept.patterns + patterns)],
+    }
+    if other.severity.rank < kept.model_copy(update=changes).severity.rank and not other.withdrawn:
+        changes["worst_seen"] = other.severity
+    return changes
+
+
+def _succeeding(old: Finding, new: Finding) -> Finding:
+    """`new` in the place of `old`: with its id, and with all that its users have added."""
+    patterns = [pattern.model_copy(update={"finding": old.id}) for pattern in new.patterns]
+    aliases = [name for name in dict.fromkeys([*old.aliases, new.id]) if name != old.id]
+    heir = new.model_copy(update=old.users_own | {"id": old.id, "patterns": patterns, "aliases": aliases})
+    return heir.model_copy(update=_shared(heir, old))
 
 
 def _subfolders(folder: Path) -> list[str]:
@@ -44,7 +66,7 @@ def _subfolders(folder: Path) -> list[str]:
 
 
 def _serialized(finding: Finding) -> bytes:
-    document = finding.model_dump(mode="json", exclude={"path", "evidence", *_DERIVED}) | {"version": VERSION}
+    document = finding.model_dump(mode="json", exclude={"path", "evidence"}) | {"version": VERSION}
     if finding.evidence:
         document["evidence"] = finding.evidence.model_dump(mode="json", exclude_defaults=True)
     lines = [f" {json.dumps(key)}: {json.dumps(value)}" for key, value in document.items()]
@@ -123,7 +145,7 @@ class Corpus:
         folders = self._folders()
         if finding_id in folders:
             return self._read(folders[finding_id])
-        owner = next((other.id for other in self.outlines() if finding_id in other.merged), "")
+        owner = next((other.id for other in self.outlines() if finding_id in other.aliases), "")
         return self._read(folders[owner]) if owner in folders else None
 
     def get(self, prefix: str) -> Finding:
@@ -131,7 +153,7 @@ class Corpus:
         folders = self._folders()
         matches = [name for name in folders if prefix and name.startswith(prefix)]
         if prefix and not matches:
-            matches = [other.id for other in self.outlines() if any(name.startswith(prefix) for name in other.merged)]
+            matches = [other.id for other in self.outlines() if any(name.startswith(prefix) for name in other.aliases)]
         if len(matches) > 1:
             raise MutfuzzError(f"{self.root}: {prefix!r} starts several ids: {', '.join(matches[:5])}")
         finding = self.find(matches[0] if matches else prefix)
@@ -165,10 +187,13 @@ class Corpus:
             pass
 
     def add(self, entry: Entry) -> tuple[Finding, bool]:
-        """Store a failure that was just seen. Gives what is stored, and whether it is news: new, or fixed and back."""
-        finding, is_new = self.put(entry)
-        if is_new or finding.status != "fixed":
-            return finding, is_new
+        """Store a failure that was just seen. Gives what is stored, and whether it is news.
+
+        It is news if it is new, worse than what was known of it, or fixed and back.
+        """
+        finding, is_news = self.put(entry)
+        if finding.status != "fixed":
+            return finding, is_news
         with self._writing():
             finding, build = self.get(finding.id), entry.finding.build
             if finding.status == "fixed" and finding.regresses_on(build):
@@ -176,22 +201,24 @@ class Corpus:
             return finding, False
 
     def put(self, entry: Entry) -> tuple[Finding, bool]:
-        """Store a finding, or its repro if that is the smaller. Gives what is stored, and whether it is new."""
+        """Store a finding, or its repro if that is the worse or the smaller one.
+
+        Gives what is stored, and whether that is new or has become worse.
+        """
         with self._writing():
-            finding, old = entry.finding, self.find(entry.finding.id)
-            if not old and (predecessor := self._predecessor(finding)):
-                return self._absorb(predecessor, finding), False
-            if old and (old.id != finding.id or (old.size <= finding.size and not old.withdrawn)):
+            seen = entry.finding
+            old = self.find(seen.id) or self._predecessor(seen)
+            if old is None:
+                free = [name for name in seen.aliases if not self.find(name)]  # one id may have stood for two causes
+                return self._replace(None, Entry(seen.model_copy(update={"aliases": free}), entry.files)), True
+            is_worse = seen.standing.is_worse_than(old.standing)
+            is_another_id = old.id != seen.id  # the user has merged it, or an earlier release stored it
+            if old.withdrawn or (seen.precedence < old.precedence and (is_worse or not is_another_id)):
+                return self._replace(old, Entry(_succeeding(old, seen), entry.files)), is_worse or bool(old.withdrawn)
+            if seen.id in (old.id, *old.aliases) and not is_worse:
                 return old, False
-            # An earlier id that stood for two causes stays with the first.
-            changes: dict[str, Any] = {"merged": [name for name in finding.merged if not self.find(name)]}
-            if old:
-                changes = old.users_own | {
-                    "merged": [*old.merged, *changes["merged"]],
-                    "patterns": [*dict.fromkeys(finding.patterns + _patterns_for(finding, old))],
-                }
-            finding = finding.model_copy(update=changes)
-            return self._replace(old, Entry(finding, entry.files)), old is None or bool(old.withdrawn)
+            kept = self._absorb(old, seen)
+            return kept, kept.severity != old.severity
 
     def _replace(self, old: Finding | None, entry: Entry) -> Finding:
         finding, scratch = entry.finding, self.root / _SCRATCH
@@ -218,18 +245,17 @@ class Corpus:
         return finding.model_copy(update={"path": str(home)})
 
     def _predecessor(self, finding: Finding) -> Finding | None:
-        """The same defect, stored under the id that earlier rules gave it. That id may have stood for others too."""
-        families = set(map(family, finding.ops))
-        earlier = (
-            old for old in self.find_all(finding.merged) if _has_less_evidence(old, finding) and not old.withdrawn
-        )
-        return next((old for old in earlier if families & set(map(family, old.ops))), None)
+        """The same defect, stored under the id that an earlier release gave it."""
+        descriptions = set(map(_description, finding.patterns))
+        ids = [
+            other.id
+            for other in self.outlines()
+            if other.id in finding.aliases or not descriptions.isdisjoint(map(_description, other.patterns))
+        ]
+        return next((old for old in self.find_all(ids) if _is_outdated(old) and not old.withdrawn), None)
 
     def _absorb(self, kept: Finding, other: Finding) -> Finding:
-        patterns = [pattern.model_copy(update={"finding": kept.id}) for pattern in _patterns_for(kept, other)]
-        changes = {
-            "merged": [name for name in dict.fromkeys([*kept.merged, other.id, *other.merged]) if name != kept.id],
-            "patterns": [*dict.fromkeys(kept.patterns + patterns)],
+        changes = _shared(kept, other) | {
             "url": kept.url or other.url,
             "reopened": kept.reopened or other.reopened,
             "status": other.status if kept.status == "open" else kept.status,
@@ -260,12 +286,29 @@ class Corpus:
             os.utime(self.root)  # running campaigns read the corpus again when this changes
         return finding
 
+    def supersede(self, finding_id: str, entry: Entry) -> Finding:
+        """Put a finding that was triaged again in the place of the stored one, whose id keeps working."""
+        with self._writing():
+            old, new = self.get(finding_id), entry.finding
+            if new.id == old.id:
+                return self._replace(old, Entry(_succeeding(old, new), entry.files))
+            rival = self.find(new.id)
+            if rival is None or rival.id == old.id:
+                aliases = [name for name in new.aliases if not self.find(name)]
+                rival = self._replace(None, Entry(new.model_copy(update={"aliases": aliases}), entry.files))
+            elif new.precedence < rival.precedence or rival.withdrawn:
+                rival = self._replace(rival, Entry(_succeeding(rival, new), entry.files))
+            return self._merge(rival, old)
+
     def merge(self, keep: str, duplicate: str) -> Finding:
         """Make two findings one. The duplicate's folder moves inside the other's, and its id keeps working."""
         with self._writing():
             kept, other = self.get(keep), self.get(duplicate)
             if kept.id == other.id:
                 raise MutfuzzError(f"{self.root}: {keep} and {duplicate} are one finding already")
-            kept = self._absorb(kept, other)
-            Path(other.path).rename(Path(kept.path, f"merged-{other.id}"))
-            return kept
+            return self._merge(kept, other)
+
+    def _merge(self, kept: Finding, other: Finding) -> Finding:
+        kept = self._absorb(kept, other)
+        Path(other.path).rename(Path(kept.path, f"merged-{other.id}"))
+        return kept

@@ -1,16 +1,18 @@
 """From a table of results to one plain diagnosis."""
 
-import bisect
 import shlex
 
 from mutfuzz.backends import choice
 from mutfuzz.backends.registry import backend_of
+from mutfuzz.diagnose.failing import FailingModel
 from mutfuzz.diagnose.results import INVALID_MODEL, SATURATION, Diagnosis, Result
 from mutfuzz.diagnose.session import Session
-from mutfuzz.diagnose.workaround import workaround
 from mutfuzz.model.config import Config
-from mutfuzz.model.verdict import Hint, Layer, Verdict, first_divergence, overall
+from mutfuzz.model.verdict import Component, Hint, Layer, Verdict, first_divergence, overall
+from mutfuzz.triage.explain.bisection import bisection
+from mutfuzz.triage.explain.workaround import workaround
 
+_MOST_WORKAROUND_TESTS = 4  # each compiles the whole model, and runs all of the data
 _FAR_ABOVE_ULPS = 10.0  # an error of this many times the least tolerance came through a step function
 
 
@@ -35,7 +37,9 @@ def explain(session: Session, results: list[Result], layers: list[Layer], saved:
     own = [result for result in results if result.backend == worst.backend]
     diagnosis = _diagnosis(session, own, layers, saved)
     if worst.verdict.is_finding:
-        diagnosis.workaround = workaround(session, worst, own, diagnosis.culprit_pass)
+        diagnosis.workaround = workaround(
+            FailingModel(session, worst, own, None), diagnosis.culprit_pass, _MOST_WORKAROUND_TESTS
+        )
     if worst.verdict != Verdict.INVALID:
         diagnosis.text += _about_others([result for result in results if result.backend != worst.backend])
     if any(result.accuracy and result.accuracy.labels_from_one for result in results):
@@ -131,36 +135,24 @@ def _agreement(session: Session, result: Result) -> Diagnosis:
     return Diagnosis(kind="agrees", text=f"{compiler} agrees with the reference within rounding.")
 
 
-def _first_level(session: Session, failed: Result, results: list[Result]) -> tuple[Result | None, Config]:
-    """The result of the level below, if there is one, and the lowest level from which it has this verdict."""
-    bad, known = failed.config, {result.config: result for result in results}
-
-    def at(config: Config) -> Result:
-        if config not in known:
-            known[config] = session.check(config, failed.worst_sample)
-        return known[config]
-
-    if not bad.opt or at(bad.but(opt=0)).verdict == failed.verdict:
-        return None, bad.but(opt=0)
-    while bad.opt > 1 and (lower := at(bad.but(opt=bad.opt - 1))).verdict == failed.verdict:
-        bad = lower.config
-    return at(bad.but(opt=bad.opt - 1)), bad
+def _first_level(failing: FailingModel) -> tuple[Verdict | None, int]:
+    """The lowest level from which the model has this verdict, after the verdict of the level below if there is one."""
+    config, verdict, level = failing.config, failing.outcome.verdict, failing.config.opt
+    if not level or failing.test(config.but(opt=0)).verdict == verdict:
+        return None, 0
+    while level > 1 and failing.test(config.but(opt=level - 1)).verdict == verdict:
+        level -= 1
+    return failing.test(config.but(opt=level - 1)).verdict, level
 
 
-def _is_right_untuned(session: Session, failed: Result) -> bool:
-    untuned = next(c for c in choice.simpler(failed.config) if not c.is_tuned)
-    return session.check(untuned, failed.worst_sample).verdict == Verdict.PASS
+def _is_right_untuned(failing: FailingModel) -> bool:
+    untuned = next(config for config in choice.simpler(failing.config) if not config.is_tuned)
+    return failing.test(untuned).verdict == Verdict.PASS
 
 
-def _culprit(session: Session, failed: Result, good: Config, bad: Config) -> str | None:
-    """Of the steps that `bad` has and `good` lacks, the first with which the model fails."""
-    space = backend_of(bad).space
-    added = [name for name in dict.fromkeys(space.optimizations(bad)) if name not in space.optimizations(good)]
-
-    def fails(kept: int) -> bool:
-        return session.check(bad, failed.worst_sample, skipped=added[kept:]).verdict.is_finding
-
-    return added[bisect.bisect_left(range(1, len(added)), True, key=fails)] if added else None
+def _culprit_pass(failing: FailingModel) -> str | None:
+    blame = bisection(failing).blame
+    return blame.stage if blame and blame.component == Component.PASS else None
 
 
 def _next_command(session: Session, config: Config, saved: str | None) -> str:
@@ -185,21 +177,19 @@ def _about_axes(session: Session, failed: Result, results: list[Result]) -> str:
     return f" It fails with {fails}; with {other} the verdict is {twin.verdict}."
 
 
-def _place_among_levels(diagnosis: Diagnosis, session: Session, failed: Result, results: list[Result]) -> None:
-    below, bad = _first_level(session, failed, results)
-    diagnosis.first_failing_opt = bad.opt
+def _place_among_levels(diagnosis: Diagnosis, failing: FailingModel) -> None:
+    """Bisection compiles the whole model several times, so it runs only if the failure needs some optimization."""
+    below, level = _first_level(failing)
+    diagnosis.first_failing_opt = level
     if below is None:
-        without_passes = failed.config.but(passes=())
-        if failed.passes and session.check(without_passes, failed.worst_sample).verdict == Verdict.PASS:
-            diagnosis.culprit_pass = _culprit(session, failed, without_passes, failed.config)
+        if failing.config.passes and failing.test(failing.config.but(passes=())).verdict == Verdict.PASS:
+            diagnosis.culprit_pass = _culprit_pass(failing)
         diagnosis.text += " It fails from level 0"
-    elif below.verdict == Verdict.PASS:
-        diagnosis.culprit_pass = _culprit(session, failed, below.config, bad)
-        diagnosis.text += f" It is right up to level {below.opt} and first fails at level {bad.opt}"
+    elif below == Verdict.PASS:
+        diagnosis.culprit_pass = _culprit_pass(failing)
+        diagnosis.text += f" It is right up to level {level - 1} and first fails at level {level}"
     else:
-        diagnosis.text += (
-            f" At level {below.opt} the verdict is {below.verdict}; it first fails in this way at level {bad.opt}"
-        )
+        diagnosis.text += f" At level {level - 1} the verdict is {below}; it first fails in this way at level {level}"
 
 
 def _failure(
@@ -224,10 +214,11 @@ def _failure(
         diagnosis = Diagnosis(
             kind="divergence", text=f"{compiler} really diverges on the {config.route} route: {cause}."
         )
-    if config.is_tuned and _is_right_untuned(session, result):
+    failing = FailingModel(session, result, results, result.worst_sample)
+    if config.is_tuned and _is_right_untuned(failing):
         diagnosis.text += " It is right with the default schedule, so the schedule is at fault"
     else:
-        _place_among_levels(diagnosis, session, result, results)
+        _place_among_levels(diagnosis, failing)
     diagnosis.text += f", because of the pass {diagnosis.culprit_pass}." if diagnosis.culprit_pass else "."
     diagnosis.text += f" The error starts at {layer}." if layer else ""
     diagnosis.text += _about_axes(session, result, results)

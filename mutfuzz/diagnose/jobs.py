@@ -33,7 +33,7 @@ from mutfuzz.support.log import dropping
 _RUNS_FOR_TIES = 6
 _ALIKE = 1e-6  # relative
 
-Case = tuple[ModelSource, DataSource | None]
+UserFiles = tuple[ModelSource, DataSource | None]
 
 
 @dataclass
@@ -44,7 +44,7 @@ class _Opened:
 
 
 @functools.lru_cache(maxsize=1)
-def _open(case: Case) -> _Opened:
+def _open(case: UserFiles) -> _Opened:
     model, data = case
     feeds: list[Feed] = []
 
@@ -56,7 +56,7 @@ def _open(case: Case) -> _Opened:
     return _Opened(Trial(load(model, first_batch if data else None)), feeds[0] if feeds else None)
 
 
-def describe(monitor: Monitor, case: Case) -> dict[str, Any]:
+def describe(monitor: Monitor, case: UserFiles) -> dict[str, Any]:
     """Facts about the model; and if it is at fault itself, the layer and the reason."""
     opened, source = _open(case), case[0]
     subject = opened.trial.subject
@@ -92,9 +92,9 @@ def _impossible(epsilon: object) -> str | None:
 
 
 @torch.no_grad()
-def check(monitor: Monitor, case: Case, config: Config, sample: int | None, skipped: frozenset[str]) -> Result:
+def check(monitor: Monitor, case: UserFiles, config: Config, sample: int | None, probe: Probe) -> Result:
     """Compile once, and run the model's inputs, all of the data, or the batch that holds `sample`."""
-    opened, monitor.probe = _open(case), Probe(skipped=skipped, firing=True)
+    opened, monitor.probe = _open(case), replace(probe, firing=True)
     trial = opened.trial.under(config)
     try:
         executable = trial.compile(config, monitor)
@@ -201,7 +201,7 @@ def _limits(reference: Reference, precision: float) -> Tensor:
     return tolerance.limits.reshape(len(tolerance.limits), -1)
 
 
-def layers(monitor: Monitor, case: Case, config: Config, sample: int | None) -> list[Layer]:
+def layers(monitor: Monitor, case: UserFiles, config: Config, sample: int | None) -> list[Layer]:
     opened = _open(case)
     executable = opened.last[1] if opened.last and opened.last[0] == config else None
     trial = opened.trial.under(config)
@@ -211,7 +211,9 @@ def layers(monitor: Monitor, case: Case, config: Config, sample: int | None) -> 
 
 
 @torch.no_grad()
-def as_crash(monitor: Monitor, case: Case, config: Config | None, sample: int | None, exported: bool = False) -> bytes:
+def as_crash(
+    monitor: Monitor, case: UserFiles, config: Config | None, sample: int | None, exported: bool = False
+) -> bytes:
     """The model as a `crash.pt`, with `sample` as its input: alone if the model takes any batch size.
 
     It is the graph that `config` exports if that is asked for, or if the module itself cannot be captured.

@@ -1,10 +1,10 @@
 """One user's model in the sandbox, and the questions that can be put to it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
-from mutfuzz.backends.monitor import Monitor
+from mutfuzz.backends.monitor import IllFormed, Monitor, Probe, Step
 from mutfuzz.diagnose.meter import Meter, Progress
 from mutfuzz.diagnose.remote import jobs
 from mutfuzz.diagnose.results import Result
@@ -36,7 +36,21 @@ class Session:
         self.meter.begin(f"loading {self.model.path}")
         return self._call(jobs.describe, self._case)
 
-    def check(self, config: Config, sample: int | None = None, skipped: Iterable[str] = ()) -> Result:
+    def check(
+        self,
+        config: Config,
+        sample: int | None = None,
+        probe: Probe | None = None,
+        on_event: Callable[[Step | IllFormed], None] = lambda _: None,
+    ) -> Result:
+        """Judge the model on all of its data, or on the batch that holds `sample`. A traced test has events."""
+
+        def on_progress(news: int | Step | IllFormed) -> None:
+            if isinstance(news, int):
+                self.meter.at_sample(news)
+            else:
+                on_event(news)
+
         if self.facts["invalid"]:
             return Result.of(config, Outcome(Verdict.INVALID, REFERENCE, message=self.facts["invalid"]))
         total = self.facts["samples"] if sample is None else None
@@ -47,9 +61,9 @@ class Session:
                 self._case,
                 config,
                 sample,
-                frozenset(skipped),
+                probe or Probe(),
                 seconds=self._seconds,
-                progress=self.meter.at_sample,
+                progress=on_progress,
                 config=config,
             )
         self.meter.end()

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -171,6 +171,12 @@ class Subject(ABC):
         return torch.float32
 
 
+class SimplerCall(NamedTuple):
+    node: Node
+    text: str  # such as "without its last input"
+    part: str  # the kind of thing that it lacks, such as "input 3"
+
+
 class Dialect(ABC):
     """Running, editing and rendering the graphs of one language."""
 
@@ -204,8 +210,8 @@ class Dialect(ABC):
     def stand_ins(self, name: str, sources: list[Ref], in_place: bool) -> Iterator[Node]:
         """The plainest operators that read one of `sources`, and last of all one that reads two."""
 
-    def simpler_calls(self, node: Node) -> Iterator[tuple[Node, str]]:
-        """Simplifications that only this dialect has, each with words such as "without its last input"."""
+    def simpler_calls(self, node: Node) -> Iterator[SimplerCall]:
+        """Simplifications that only this dialect has."""
         return iter(())
 
     def read(self, path: Path) -> Subject | None:

@@ -1,8 +1,8 @@
 """Finding a dialect by its name. Each is a folder whose `dialect.py` sets `DIALECT`."""
 
 from mutfuzz.dialects.base import Dialect
-from mutfuzz.model.plugins import Plugins
 from mutfuzz.support.errors import MutfuzzError, unknown
+from mutfuzz.support.plugins import Plugins
 
 _PLUGINS = Plugins[Dialect]("mutfuzz.dialects", "MUTFUZZ_DIALECTS", "dialect", Dialect)
 

@@ -41,7 +41,7 @@ Observer = Callable[[Callee, Sequence[Tensor]], list[Tensor]]  # makes calls wit
 
 
 @dataclass
-class Record:
+class Observation:
     values: dict[Part, Tensor] = field(default_factory=dict)
     shared: set[tuple[Part, Part]] = field(default_factory=set)  # the pairs that overlap in memory
 
@@ -63,7 +63,7 @@ COTANGENT_SOURCE = "(torch.arange(y.numel()).reshape(y.shape) % 7 - 2).to(y.dtyp
 class Caller:
     def __init__(self, callee: Callee, differentiable: Differentiable = None) -> None:
         self.callee, self.differentiable = callee, differentiable
-        self.record, self.calls = Record(), 0
+        self.record, self.calls = Observation(), 0
         self._first_outputs: list[Tensor] = []
 
     def call(self, inputs: Sequence[Tensor]) -> list[Tensor]:

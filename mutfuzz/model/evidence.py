@@ -1,54 +1,59 @@
 """What triage measured about a failure. It is stored with the finding, whose id is a pure function of it."""
 
-from typing import Annotated
-
-from pydantic import PlainSerializer
+from enum import StrEnum
 
 from mutfuzz.model.record import Record, Words
 from mutfuzz.model.verdict import Component, Hint, Symptom, Verdict
 
-Hints = Annotated[frozenset[Hint], PlainSerializer(sorted, when_used="json")]
-
 
 class Blame(Record):
-    stage: str  # the name of a step
+    """The step of a compilation that is at fault."""
+
+    stage: str  # the name of that step
     component: Component
     culprit: str | None = None  # the pass, rule, converter or operator
     reason: str = ""  # what showed that
 
 
-class Trigger(Record):
-    """The compiler's own operator at which a step first fails."""
+class Spot(Record):
+    """The compiler's own operator at which the step at fault first goes wrong."""
 
     operator: str
     is_elementwise: bool = False
-    is_product: bool = False
-    breaks_readers: bool = False  # it passes itself, and then ordinary operators fail on its result
-    # The error that the step raises if the graph ends there, where that is not the last operator:
-    site: str = ""
-    wording: str = ""
-    hints: Hints = frozenset()
-
-
-class Rewrite(Record):
-    """The compiler's own operator whose result is the first that a graph pass gets wrong."""
-
-    step: str
-    operator: str
-    operands: int  # how many tensors it takes
-    is_elementwise: bool = False
-    is_product: bool = False
+    is_out_of_bounds: bool = False  # the importer hands it an index for which its result is undefined
+    has_own_rule: bool = False  # the pass has a function for this operator alone
+    breaks_readers: bool = False  # the step takes it, and then fails on ordinary operators that read its result
+    switches: Words = frozenset()  # its attributes without which its kernel is right, such as `method=cubic`
+    reads: Words = frozenset()  # the operators before it, where a pass matches those too
     overwrites: str = ""  # whose memory, if the pass makes kernels write in place; then the operator is a victim
-    reads: Words = frozenset()  # the operators before it, but for elementwise ones
-    others: Words = frozenset()  # the passes that were asked for besides, and that it takes
 
 
-class Kernel(Record):
-    """The compiler's own operator whose kernel is the first to go wrong in a graph that is right."""
+class Aspect(StrEnum):
+    """What a condition is about."""
 
-    operator: str
-    step: str = ""  # of code generation, if the kernel is right as it is written
-    switches: Words = frozenset()  # its attributes that choose what it computes, such as `method=cubic`
+    ARGUMENT = "argument"
+    SPELLING = "spelling"
+    DTYPE = "dtype"
+    VALUES = "values"
+    SHAPE = "shape"
+    SYMBOLIC = "symbolic"
+
+
+class Condition(Record):
+    """Something without which the failure goes away, as a test has shown."""
+
+    aspect: Aspect
+    name: str  # such as `ceil_mode`, `mode=cubic`, `float16` or `negative`
+
+
+class Cause(Record):
+    """Where a failure comes from, and what it takes."""
+
+    blame: Blame
+    routine: str = ""  # the function at fault, as `file:function`
+    spot: Spot | None = None
+    conditions: tuple[Condition, ...] = ()  # in the importer's terms
+    primitives: Words = frozenset()  # of the reduced schedule
 
 
 class Call(Record):
@@ -57,18 +62,11 @@ class Call(Record):
     family: str
     is_stand_in: bool = False  # any operator would do
     is_elementwise: bool = False
-    is_layer: bool = False
     in_place: bool = False
-    has_operands: bool = True
-    mixes_dtypes: bool = False
-    has_fraction: bool = False  # among its scalar arguments
     keywords: Words = frozenset()  # all that it is given
-    essential: Words = frozenset()  # arguments without which it does not fail
-    parameters: Words = frozenset()  # of an operator whose required arguments cannot be left out: their names
-    switched_on: Words = frozenset()  # those of them that are True
+    essential: Words = frozenset()  # the arguments that reduction could not take away
     selectors: Words = frozenset()  # such as `mode=cubic`
     conditions: Words = frozenset()  # of its input: a dtype other than float32, and `large`
-    nested: tuple[str, ...] = ()  # the families in its subgraphs
 
 
 class Form(Record):
@@ -79,12 +77,10 @@ class Form(Record):
     surfaced: str  # the stage in which it shows
     site: str = ""
     wording: str = ""
-    hints: Hints = frozenset()
+    hints: Words = frozenset()  # each a `Hint`, of this release or of another
     lacks: str = ""
-    rule: str = ""
     needs: Words = frozenset()  # of the configuration
     calls: tuple[Call, ...]
-    has_float_inputs: bool = True
 
     @property
     def is_worded(self) -> bool:
@@ -99,16 +95,8 @@ class Form(Record):
 class Evidence(Record):
     backend: str
     frontend: str
-    has_passes: bool = False
-    passes: Words = frozenset()  # those that were asked for by name
-    is_plain_cpu: bool = True
-    is_opaque: bool = False  # where it surfaces says nothing, since the compiler runs its steps in one call
+    is_opaque: bool = False  # the compiler runs its steps in one call, and cannot be looked into
     written: Form  # as the user would write it
-    lowered: Form | None = None  # as the importer meets it, reduced again; only where a rule asks for it
-    trigger: Trigger | None = None
-    kernels_blame: Blame | None = None  # only if CUDA kernels fail as they run
-    rewrite: Rewrite | None = None  # only for a wrong result of a graph pass
-    kernel: Kernel | None = None  # only for a wrong result of an operator's kernel
-    deep_blame: Blame | None = None  # only for damaged memory, tuning, `--lowering` and an opaque compiler
-    primitives: Words = frozenset()  # of the reduced schedule
+    lowered: Form | None = None  # as the importer meets it, if that is in other operators
+    cause: Cause | None = None  # none if reduction did not finish, or if an earlier release stored the finding
     unreduced: str = ""  # the graph's fingerprint, if reduction did not finish

@@ -3,7 +3,6 @@
 import hashlib
 import re
 from dataclasses import dataclass
-from enum import StrEnum
 from typing import Annotated, Any, Literal, Self
 
 from packaging.version import Version
@@ -11,15 +10,13 @@ from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidat
 
 from mutfuzz.model.config import DEFAULT_BACKEND, Config
 from mutfuzz.model.evidence import Evidence
-from mutfuzz.model.graph import family
-from mutfuzz.model.kinds import EXTENTS, GEOMETRY, STAPLES
 from mutfuzz.model.record import Words
+from mutfuzz.model.severity import Severity, Standing, severity_of
 from mutfuzz.model.source import Source
 from mutfuzz.model.verdict import RUNTIME, Component, Device, Symptom, Verdict
 from mutfuzz.support.versions import version_of
 
 VERSION = 3
-_OTHER_DTYPE = re.compile(r"bool|(b?float|u?int)\d+\w*")  # a pattern names every dtype but float32
 _SHOWN_LAYERS = 6
 PRIVATE_NOTICE = "It holds values or names of yours, so it is private: git ignores it, and `export` refuses it."
 ANY_OPERATOR = ANY_FRONTEND = "*"
@@ -28,16 +25,8 @@ StoredConfig = Annotated[Config, PlainValidator(Config.read, dict), PlainSeriali
 Status = Literal["open", "reported", "fixed", "wont-fix"]
 
 
-class Severity(StrEnum):
-    """The worst first."""
-
-    HIGH = "high"
-    MEDIUM = "medium"
-    LOW = "low"
-
-
-class Pattern(BaseModel):
-    """Where a known defect may be in a graph. `triage.masking` decides from examples whether it is."""
+class DefectPattern(BaseModel):
+    """Where a known defect may be in a graph. `triage.known` decides from examples whether it is."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -76,9 +65,6 @@ class Finding(BaseModel):
     title: str
     verdict: Verdict
     routes: list[str]  # all that fail
-    opt: int
-    passes: list[str]
-    target: str
     nodes: int
     ops: list[str]
     path: str = ""  # the folder; not stored
@@ -100,7 +86,7 @@ class Finding(BaseModel):
     metrics: dict[str, Any] = {}
     signature: list[str]  # what the id is the hash of
     evidence: Evidence | None = None  # what the signature follows from; none in a finding of format 1
-    patterns: list[Pattern] = []
+    patterns: list[DefectPattern] = []
     matrix: list[Cell] = []
     cuda_only: bool = False
     kernel: str | None = None  # the faulty CUDA source, if it is short
@@ -123,17 +109,24 @@ class Finding(BaseModel):
     reopened: str | None = None  # the build on which it came back after a fix, until someone sets its status
     url: str | None = None
     submitting: str | None = None  # the repository that a request went to whose reply never came
-    merged: list[str] = []  # ids that now mean this finding
+    aliases: list[str] = []  # other ids that mean this finding
+    worst_seen: Severity | None = None  # of the failures of this mistake whose repros were not kept
     versions: dict[str, str] = {}  # replay's verdict by the compiler's build
     gpus: dict[str, str] = {}  # the verdict of each GPU that has run an emulator's finding, by its name
 
     @model_validator(mode="before")
     @classmethod
-    def _from_format_1(cls, document: Any) -> Any:
-        if isinstance(document, dict) and "component" not in document:
-            stage = document.get("stage")
-            document = {**document, "component": stage if stage in list(Component) else Component.PASS}
-        return document
+    def _as_stored(cls, document: Any) -> Any:
+        """Leave out what is stored only for other readers of the file, and take in the fields of earlier formats."""
+        if not isinstance(document, dict):
+            return document
+        fields = {key: value for key, value in document.items() if key not in cls.model_computed_fields}
+        if "merged" in fields:
+            fields["aliases"] = fields.pop("merged")
+        if "component" not in fields:
+            stage = fields.get("stage")
+            fields["component"] = stage if stage in list(Component) else Component.PASS
+        return fields
 
     @model_validator(mode="after")
     def _with_a_device(self) -> Self:
@@ -187,17 +180,26 @@ class Finding(BaseModel):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def severity(self) -> Severity:
-        traits = frozenset().union(*(pattern.traits for pattern in self.patterns)) - {"mode=default", "bias", "groups"}
-        is_wrong = self.verdict != Verdict.TIMEOUT and self.symptom in (Symptom.VALUES, Symptom.SHAPE, Symptom.DTYPE)
-        is_wrong = is_wrong or self.symptom.is_damage or self.symptom.is_effect
-        is_damage = self.symptom == Symptom.DIED or bool(self.evidence and self.evidence.written.shows_damage)
-        is_ordinary = {family(op) for op in self.ops} <= STAPLES and traits <= EXTENTS | GEOMETRY
-        is_unfused_for_a_device = self.device != Device.CPU and self.config.opt == 0  # users get it fused unasked
-        if is_unfused_for_a_device or not self.config.is_stock:
-            return Severity.MEDIUM if is_wrong else Severity.LOW
-        if is_wrong or is_damage or is_ordinary:
-            return Severity.HIGH
-        return Severity.LOW if any(map(_OTHER_DTYPE.fullmatch, traits)) else Severity.MEDIUM
+        """That of its repro, or of a worse failure that was seen of the same mistake."""
+        traits = frozenset().union(*(pattern.traits for pattern in self.patterns))
+        shows_damage = bool(self.evidence and self.evidence.written.shows_damage)
+        own = severity_of(self.symptom, self.config, self.device, self.ops, traits, shows_damage)
+        return min(own, self.worst_seen or own, key=lambda severity: severity.rank)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def opt(self) -> int:
+        return self.config.opt
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def passes(self) -> list[str]:
+        return list(self.config.passes)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def target(self) -> str:
+        return self.config.target
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -209,20 +211,20 @@ class Finding(BaseModel):
     def schedule(self) -> str:
         return self.config.schedule_origin
 
-    @computed_field  # type: ignore[prop-decorator]
     @property
-    def aliases(self) -> list[str]:
-        return self.merged
+    def standing(self) -> Standing:
+        return Standing.of(self.verdict, self.severity, self.nodes)
 
     @property
-    def size(self) -> tuple[bool, bool, int, bool, int]:
-        """A smaller repro replaces a larger one, and any that can be shared replaces a private one."""
-        return self.private, not self.minimized, self.nodes, self.evidence is None, self.elements
+    def precedence(self) -> tuple[object, ...]:
+        """Of two repros of one finding, the lesser is kept. Any that can be shared goes before a private one."""
+        is_explained = bool(self.evidence and self.evidence.cause)
+        return self.private, not self.minimized, self.standing, not is_explained, self.elements
 
     @property
     def users_own(self) -> dict[str, Any]:
         """The fields that outlive a replaced repro."""
-        keys = ("status", "reopened", "url", "submitting", "merged", "versions", "gpus", "found")
+        keys = ("status", "reopened", "url", "submitting", "aliases", "versions", "gpus", "found")
         return {key: getattr(self, key) for key in keys}
 
     def shareable(self) -> "Finding":
@@ -268,9 +270,9 @@ class Outline:
     """What a campaign needs of a finding. It holds one for each, for weeks, and a whole finding is far bigger."""
 
     id: str
-    merged: tuple[str, ...]
-    nodes: float  # infinite until it is minimized
-    patterns: tuple[Pattern, ...]
+    aliases: tuple[str, ...]
+    standing: Standing | None  # none until it is minimized
+    patterns: tuple[DefectPattern, ...]
     backend: str
     fixed_since: Version | None  # only while its status is `fixed`
     passes_on: tuple[str, ...]

@@ -1,11 +1,10 @@
 """Families of operators, and names of arguments, that mean the same in every dialect."""
 
 PRODUCTS = frozenset({"addmm", "baddbmm", "conv", "convolution", "convtranspose", "linear", "matmul"})
-REDUCTIONS = frozenset(
-    "averagepool avgpool groupnorm instancenorm layernorm maxpool mean reducemean reducesum rmsnorm sum".split()
+# Those that only reach memory or gather it.
+ACCESSES = frozenset(
+    "alias copy expand getitem narrow permute repeat reshape select slice squeeze sum transpose unsqueeze view".split()
 )
-SCANS = frozenset({"cumprod", "cumsum"})
-SORTS = frozenset({"argsort", "kthvalue", "median", "sort", "topk"})
 # What the seed networks are made of.
 STAPLES = frozenset(
     "adaptiveavgpool add avgpool batchnorm cat conv dropout flatten gelu hardsigmoid hardswish layernorm linear matmul "
@@ -20,3 +19,10 @@ EXTENTS = frozenset(
 )
 # Arguments that matter to a defect only if no other one does: `padding_mode` needs some `padding`.
 GEOMETRY = frozenset({"dilation", "dilations", "keepdim", "keepdims", "padding", "pads"})
+MIXED = "mixed dtypes"  # the trait of a call whose operands have several
+NEGATIVE = "negative"  # the trait of a call that has a negative axis or index
+
+
+def telling(arguments: frozenset[str]) -> frozenset[str]:
+    """The arguments that describe a defect: never sizes, and padding or dilation only if no other does."""
+    return arguments - EXTENTS - GEOMETRY or arguments - EXTENTS

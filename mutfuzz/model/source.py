@@ -24,6 +24,13 @@ class Source(Record):
 class Location(Record):
     source: Source
     code: str = ""  # that line
+    builder: Source | None = None  # the function to which that one leaves building its result, if it does
+
+    @property
+    def routine(self) -> str:
+        """The function by which a mistake here is known, whichever caller or spelling has led to it."""
+        source = self.builder or self.source
+        return f"{source.file}:{source.function}"
 
 
 def python_location(file: str, line: int, package: Path) -> Location:

@@ -118,13 +118,11 @@ class Hint(StrEnum):
     """What a backend reads in an error, for those who cannot read its errors."""
 
     CORRUPTION = "corruption"  # an absurd allocation, say: memory is damaged
-    MIXED_DTYPES = "mixed dtypes"
-    SYMBOL_AS_NUMBER = "symbol as number"
     NO_KERNEL = "no kernel"  # an operator was left without code
     VAGUE = "vague"  # many unrelated mistakes end in these words
     SILENT = "silent"  # it has no text, so its line of code stands in
     OWN_SITE = "own site"  # raised by a converter, pass or code generator itself, not by a routine that they share
-    MACHINE_CODE = "machine code"  # raised while that was written, when no graph is left
+    OWN_LINE = "own line"  # raised by a line of a converter itself, not by anything that the line calls
     ILL_FORMED = "ill-formed"  # a pass left an invalid module, and nothing went wrong afterwards
     OF_A_WHOLE_PASS = "of a whole pass"  # raised by a check of what a pass has returned, at no operator
     SATURATES = "saturates"  # accuracy is lost on this CPU, in a way that is documented and so no finding
@@ -143,7 +141,6 @@ class Outcome:
     wording: str = ""  # the start of an error's message, without what varies between models
     hints: frozenset[Hint] = frozenset()
     lacks: str = ""  # what a code generator says that it cannot emit
-    rule: str = ""  # the schedule rule that was at work
     device: Device = Device.CPU
     advice: str = ""  # what to try, if it is inconclusive
     metrics: dict[str, Any] = field(default_factory=dict)

@@ -8,7 +8,7 @@ from mutfuzz.dialects.onnx.catalog import VERSIONS
 from mutfuzz.dialects.onnx.catalog.kin import KIN
 from mutfuzz.dialects.torch.catalog import FAMILIES, SPECS
 from mutfuzz.model.graph import family
-from mutfuzz.mutate.recipe import NATIVE_PATTERNS, PATTERNS, Recipe, Step
+from mutfuzz.mutate.recipe import NATIVE_PATTERNS, PATTERNS, Recipe, RecipeStep
 from mutfuzz.support.errors import MutfuzzError
 
 _PATTERN_SHARE = 0.35
@@ -71,7 +71,7 @@ def aimed(recipe: Recipe, op: str, rng: random.Random) -> Recipe:
     before = [head] if head.mutation in PATTERNS and rng.random() < _PATTERN_SHARE else []
     after = rest if is_call or head.mutation in PATTERNS else rest[:1] + [head] * rng.randint(0, 1)
     how = "operator" if is_call else rng.choice(["insert", "insert", "replace", "replace", "branch"])
-    return replace(recipe, steps=(*before, Step(how, rng.getrandbits(31), op), *after), aim=op)
+    return replace(recipe, steps=(*before, RecipeStep(how, rng.getrandbits(31), op), *after), aim=op)
 
 
 def _suggestions(label: str) -> str:

@@ -19,7 +19,7 @@ from mutfuzz.mutate.mutations import ON_WHOLE_MODEL
 from mutfuzz.mutate.native import mutations as native
 from mutfuzz.mutate.native.draft import OnnxDraft
 from mutfuzz.mutate.native.seeds import is_native
-from mutfuzz.mutate.recipe import NATIVE_PATTERNS, Recipe, SeedSpec, Step
+from mutfuzz.mutate.recipe import NATIVE_PATTERNS, Recipe, RecipeStep, SeedSpec
 from mutfuzz.mutate.seeds import build_seed
 from mutfuzz.mutate.site import Site
 from mutfuzz.mutate.torch_draft import TorchDraft
@@ -85,7 +85,7 @@ class Mutator:
         history = [f"seed {recipe.seed.rsplit('/', 1)[-1]}, {part}"]
         fresh: set[str] = set()
         last_resorts = [
-            Step("insert", recipe.number + i, recipe.aim) for i in range(_LAST_RESORTS if recipe.aim else 0)
+            RecipeStep("insert", recipe.number + i, recipe.aim) for i in range(_LAST_RESORTS if recipe.aim else 0)
         ]
         for position, step in enumerate((*recipe.steps, *last_resorts)):
             kept = recipe.aim if contains(model, recipe.aim) else None
@@ -107,7 +107,7 @@ class Mutator:
         return seed.part(rng.getrandbits(31), False, as_onnx)[0]
 
     def _mutate(
-        self, model: Model, values: Values, step: Step, fresh: set[str], kept: str | None
+        self, model: Model, values: Values, step: RecipeStep, fresh: set[str], kept: str | None
     ) -> tuple[Model, Values, str] | None:
         rng = random.Random(step.number)
         torch.default_generator.manual_seed(step.number)

@@ -104,7 +104,7 @@ class SeedSpec(BaseModel):
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class RecipeStep:
     mutation: str
     number: int
     family: str | None = None  # of the operator to bring in; drawn from `number` if not given
@@ -115,7 +115,7 @@ class Recipe:
     seed: str
     number: int  # picks the window
     whole: bool = False
-    steps: tuple[Step, ...] = ()
+    steps: tuple[RecipeStep, ...] = ()
     native: bool = False  # the seed is an ONNX graph, or is exported to one before it is mutated
     aim: str | None = None  # the operator that the mutant has to contain, as in `Node.op`
 

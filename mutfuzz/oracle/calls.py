@@ -13,7 +13,7 @@ from torch import Tensor
 
 from mutfuzz.dialects.axes import Axes, grown
 from mutfuzz.dialects.base import Subject
-from mutfuzz.model.calls import Callee, Caller, Differentiable, Record
+from mutfuzz.model.calls import Callee, Caller, Differentiable, Observation
 from mutfuzz.model.memory import are_identical, copies
 from mutfuzz.model.verdict import LATER, RUNTIME, Kind, Outcome, Part, Symptom, Verdict
 from mutfuzz.oracle.judge import judge
@@ -70,7 +70,7 @@ class Expected:
     def __init__(self, reference: Reference, later: Inputs | None, differentiable: Differentiable) -> None:
         self.reference, self.subject = reference, reference.subject
         self.later, self.differentiable = later, differentiable
-        self.record, self.calls = Record(), 0
+        self.record, self.calls = Observation(), 0
 
         def note(callee: Callee, inputs: Sequence[Tensor]) -> list[Tensor]:
             caller = Caller(callee, differentiable)
@@ -144,7 +144,7 @@ class Comparison:
     def __init__(
         self,
         expected: Expected,
-        actual: Record,
+        actual: Observation,
         promises: Promises,
         epsilon: float,
         judge_outputs: Callable[[Reference, list[Tensor]], Outcome],

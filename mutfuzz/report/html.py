@@ -11,7 +11,8 @@ import jinja2
 from mutfuzz.campaign.state import State
 from mutfuzz.corpus import ranking
 from mutfuzz.corpus.store import Corpus
-from mutfuzz.model.finding import Finding, Severity, Status
+from mutfuzz.model.finding import Finding, Status
+from mutfuzz.model.severity import Severity
 from mutfuzz.model.verdict import Component
 from mutfuzz.report.issue import source_url
 from mutfuzz.report.plots import over_time

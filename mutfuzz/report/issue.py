@@ -94,7 +94,7 @@ def script_of(finding: Finding) -> str:
 
 
 @dataclass(frozen=True)
-class Case:
+class Repro:
     """A finding, with the script that goes into an issue."""
 
     finding: Finding
@@ -102,7 +102,7 @@ class Case:
     is_strict: bool = False  # the script follows PyTorch's rules, and was seen to fail
 
 
-def write_cases(cases: Sequence[Case], comment: str = "") -> Issue:
+def write_cases(cases: Sequence[Repro], comment: str = "") -> Issue:
     """One issue for findings with a common culprit. The first is told in full."""
     finding, tracker = cases[0].finding, tracker_of(cases[0].finding)
     subject = finding.title if len(cases) == 1 else f"{len(cases)} failures in {finding.culprit}, as: {finding.title}"
@@ -123,7 +123,7 @@ def write_cases(cases: Sequence[Case], comment: str = "") -> Issue:
     return Issue(tracker.repository, title, body, attachment, tracker.form, tuple(unmet))
 
 
-def _body(cases: Sequence[Case], shown: int, comment: str) -> str:
+def _body(cases: Sequence[Repro], shown: int, comment: str) -> str:
     """With the scripts of so many cases."""
     finding, tracker = cases[0].finding, tracker_of(cases[0].finding)
     backend = registry.named(finding.backend)

@@ -15,7 +15,7 @@ Submission = tuple[str, str | None]  # what happened, and the issue's address
 
 
 def _already_filed(finding: Finding, github: GitHub) -> Hit | None:
-    markers = [marker(name) for name in (finding.id, *finding.merged)]
+    markers = [marker(name) for name in (finding.id, *finding.aliases)]
     hits, is_complete = github.search(f"in:body {' OR '.join(markers[:5])}", _PAGES)
     in_doubt = finding.submitting or not is_complete
     for source in (hits, github.newest(_PAGES if in_doubt else 1)):

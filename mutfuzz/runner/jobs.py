@@ -14,7 +14,7 @@ from mutfuzz.backends.base import Accusation, Executable, Payload, Savable, Witn
 from mutfuzz.backends.monitor import Monitor, Probe
 from mutfuzz.backends.registry import backend_of, target_of
 from mutfuzz.model.config import Config
-from mutfuzz.model.evidence import Blame, Kernel, Rewrite, Trigger
+from mutfuzz.model.evidence import Blame, Spot
 from mutfuzz.model.graph import Model, Node, Ref
 from mutfuzz.model.literals import to_array
 from mutfuzz.model.source import Location
@@ -116,18 +116,10 @@ def faulty_kernel(monitor: Monitor, model: Model, config: Config, message: str) 
 
 
 @torch.no_grad()
-def trigger(monitor: Monitor, model: Model, config: Config, stage: str) -> Trigger | None:
-    return backend_of(config).examiner.trigger(_exported(monitor, model, config), config, stage)
-
-
-@torch.no_grad()
-def rewrite(monitor: Monitor, model: Model, config: Config, step: str) -> Rewrite | None:
-    return backend_of(config).examiner.rewrite(_exported(monitor, model, config), config, step)
-
-
-@torch.no_grad()
-def wrong_kernel(monitor: Monitor, model: Model, config: Config) -> Kernel | None:
-    return backend_of(config).examiner.wrong_kernel(_exported(monitor, model, config).own_copy(), config)
+def spot(monitor: Monitor, model: Model, config: Config, blame: Blame, outcome: Outcome) -> Spot | None:
+    with dropping("no operator can be named", Stopped, Rejected), rejecting():
+        return backend_of(config).examiner.spot(_exported(monitor, model, config).own_copy(), config, blame, outcome)
+    return None
 
 
 @torch.no_grad()

@@ -20,6 +20,7 @@ class Invocation:
     name: str
     arguments: dict[str, Any]
     caller: str = ""
+    caller_line: int = 0
     context: dict[str, Any] = field(default_factory=dict)  # the caller's variables at the time
     result: Any = None
     inner: list["Invocation"] = field(default_factory=list)
@@ -28,6 +29,15 @@ class Invocation:
         yield self
         for call in self.inner:
             yield from call.walk()
+
+    @property
+    def tail(self) -> "Invocation | None":
+        """The call whose result this one has returned as it is, in a statement such as `return other(x)`."""
+        last = self.inner[-1] if self.inner else None
+        if last is None or last.caller != self.name:
+            return None
+        statement = linecache.getline(self.file, last.caller_line).strip()
+        return last if re.match(rf"return ([\w.()]+\.)?{re.escape(last.name)}\(", statement) else None
 
     def delegates_to(self, name: str) -> bool:
         """Whether all that the function does is to return the result of one call, of a function with this name."""
@@ -60,7 +70,8 @@ def invocations(files: str) -> Iterator[Invocation]:
             return None
         call = Invocation(code.co_filename, code.co_firstlineno, code.co_name, dict(frame.f_locals))
         if frame.f_back:
-            call.caller, call.context = frame.f_back.f_code.co_name, dict(frame.f_back.f_locals)
+            call.caller, call.caller_line = frame.f_back.f_code.co_name, frame.f_back.f_lineno
+            call.context = dict(frame.f_back.f_locals)
         running[-1].inner.append(call)
         running.append(call)
         frame.f_trace_lines = False
@@ -72,3 +83,11 @@ def invocations(files: str) -> Iterator[Invocation]:
         yield running[0]
     finally:
         sys.settrace(previous)
+
+
+def parameters_around(file: str, line: int) -> set[str]:
+    """The names of the parameters of the functions that enclose a line."""
+    nodes = ast.walk(ast.parse("".join(linecache.getlines(file))))
+    functions = (node for node in nodes if isinstance(node, ast.FunctionDef))
+    enclosing = (function for function in functions if function.lineno <= line <= (function.end_lineno or line))
+    return {parameter.arg for function in enclosing for parameter in function.args.args}

@@ -45,6 +45,8 @@ class _Constructor(SafeConstructor):
         """Refuse a key that is given twice, even if it is spelled once with `-` and once with `_`."""
         seen = set()
         for key, _ in node.value:
+            if not isinstance(key, ScalarNode):
+                raise MarkedYAMLError(problem="a key must be a word", problem_mark=key.start_mark)
             if _spelling(key.value) in seen:
                 raise MarkedYAMLError(problem=f"key {key.value!r} is given twice", problem_mark=key.start_mark)
             seen.add(_spelling(key.value))
@@ -57,7 +59,7 @@ def _spelling(key: object) -> str:
 
 def _expand_paths(root: MappingNode, keys: Collection[str]) -> None:
     """A path stays text even if it looks like a number, and `~` and `$NAME` mean what they do in a shell."""
-    for value in (value for key, value in root.value if key.value in keys):
+    for value in (value for key, value in root.value if isinstance(key, ScalarNode) and key.value in keys):
         for node in value.value if isinstance(value, SequenceNode) else [value]:
             if isinstance(node, ScalarNode) and node.tag != _TAG + "null":
                 node.tag = _TAG + "str"
@@ -71,7 +73,10 @@ def _load(data: bytes, paths: Collection[str]) -> Any:
     text = _PASTED_SPACES.sub(lambda found: found[0].replace("\xa0", " "), text)
     yaml = YAML(typ="safe", pure=True)
     yaml.Resolver, yaml.Constructor = _Resolver, _Constructor
-    root = yaml.compose(text)
+    try:
+        root = yaml.compose(text)
+    except AssertionError:  # the reader asserts that it knows the version
+        raise MarkedYAMLError(problem="its %YAML line names a version other than 1.1 or 1.2") from None
     if isinstance(root, MappingNode):
         _expand_paths(root, paths)
     return None if root is None else yaml.constructor.construct_document(root)

@@ -1,29 +1,31 @@
-"""From a model to all of its findings: isolate one defect, reduce it, take it out, and look again."""
+"""From a model to all of its findings: isolate one defect, triage it, take it out, and look again."""
 
-import math
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
 from mutfuzz.backends import choice
-from mutfuzz.backends.registry import backend_of
-from mutfuzz.dialects.any import dialect_of, evaluate, runs
+from mutfuzz.backends.registry import backend_of, target_of
+from mutfuzz.dialects.any import dialect_of, runs
 from mutfuzz.inputs.crashfile import Crash
 from mutfuzz.model.config import Config
-from mutfuzz.model.finding import ANY_FRONTEND, ANY_OPERATOR, Entry, Pattern
+from mutfuzz.model.finding import DefectPattern, Entry
 from mutfuzz.model.graph import Model, Node
+from mutfuzz.model.severity import Severity, severity_of
 from mutfuzz.model.verdict import Outcome, Verdict
 from mutfuzz.runner import interrupts
 from mutfuzz.runner.sandbox import OutOfTime
-from mutfuzz.triage import confirm, record
+from mutfuzz.triage import confirm
 from mutfuzz.triage.anonymize.search import Anonymized, anonymize
-from mutfuzz.triage.identify.gather import Identity, identify
-from mutfuzz.triage.localize.neighbours import nearest_pass
-from mutfuzz.triage.masking.facts import facts, operator_key
-from mutfuzz.triage.masking.lessons import Known, Lessons
-from mutfuzz.triage.masking.suspects import Lineup, Suspect, without
-from mutfuzz.triage.reduce import passes
+from mutfuzz.triage.explain.cause import Explanation, explain, unexplained
+from mutfuzz.triage.explain.details import details
+from mutfuzz.triage.explain.neighbours import nearest_pass
+from mutfuzz.triage.known import patterns
+from mutfuzz.triage.known.knowledge import Knowledge
+from mutfuzz.triage.known.suspects import Lineup, Suspect, without
+from mutfuzz.triage.record.entry import Triaged, write_up
+from mutfuzz.triage.reduce import order
 from mutfuzz.triage.reduce.pieces import pieces
 from mutfuzz.triage.reduce.problem import SMALL, Prober, Problem
 from mutfuzz.triage.reduce.refusals import refused
@@ -38,17 +40,17 @@ class Fate(Enum):
     """What becomes of one failure."""
 
     STORED = auto()
-    KNOWN = auto()  # the corpus has it, with a repro that is no larger
+    KNOWN = auto()
     NEAR_NOISE = auto()
     UNCONFIRMED = auto()  # it did not repeat, or its script does not show it
 
 
 @dataclass(frozen=True)
-class _Reduced:
+class _Remains:
     """What is left of one failure, by the names of the model that it came from."""
 
     fate: Fate
-    pattern: Pattern
+    pattern: DefectPattern
     culprit: Node  # the operator to take out
     operators: frozenset[str]
 
@@ -62,20 +64,18 @@ class Minimizer:
 
     prober: Prober
     emit: Callable[[Entry], None]
-    sizes: Mapping[str, float] = field(default_factory=dict)  # operators in each known finding's repro
-    knowns: list[Known] = field(default_factory=list)
+    knowledge: Knowledge = field(default_factory=Knowledge)  # what is found is added to it
     least_excess: float = 1.0  # an error nearer to the tolerance than this is let go
     is_brief: bool = False  # spare the tests that seldom add anything to a write-up
     is_public: bool = False  # the models hold nothing of a user's, so they are stored as they are
 
     hits: set[str] = field(default_factory=set, init=False)  # the known findings that it met
-    met: list[Pattern] = field(default_factory=list, init=False)  # each defect as the model had it
+    met: list[DefectPattern] = field(default_factory=list, init=False)  # each defect as the model had it
     unconfirmed: list[Outcome] = field(default_factory=list, init=False)
     _culprits: set[str] = field(default_factory=set, init=False)  # names of nodes
-    _emitted: set[str] = field(default_factory=set, init=False)
 
     def run(self, crash: Crash, config: Config) -> None:
-        """Reduce a failure that a campaign saw."""
+        """Triage a failure that a campaign saw."""
         try:
             self._drain(crash, crash.model, config)
         except OutOfTime:
@@ -99,17 +99,16 @@ class Minimizer:
         return True
 
     def _drain(self, crash: Crash, model: Model | None, config: Config) -> None:
+        """Take one defect after another out of the model, until what is left succeeds."""
         is_rest = False
         while model is not None and runs(model):
             problem = self._isolate(model, config, is_rest)
             if problem is None:
                 unsupported = refused(self.prober, model, config)
-                model, is_rest = without(model, unsupported) if unsupported else None, True
-                continue
-            lineup = Lineup(model, problem.config, self.knowns)
-            if guilty := lineup.guilty(problem.outcome, self.prober):
+                model = without(model, unsupported) if unsupported else None
+            elif guilty := self._recognized(model, problem):
                 self.hits.update(suspect.known.pattern.finding for suspect in guilty)
-                model = lineup.without(guilty)
+                model = Lineup(model, problem.config, [suspect.known for suspect in guilty]).without(guilty)
             else:
                 model = self._resolve(problem, replace(crash, config=config), model)
             is_rest = True
@@ -117,7 +116,7 @@ class Minimizer:
     def _isolate(self, model: Model, config: Config, is_rest: bool) -> Problem | None:
         """Compile time grows with size, so small pieces go first; if none fails, the whole model is tested.
 
-        What is left after a defect was taken out most likely passes, and one test of it all settles that.
+        What is left after a defect was taken out most likely succeeds, and one test of it all settles that.
         """
 
         def whole() -> Outcome:
@@ -134,24 +133,29 @@ class Minimizer:
         outcome = whole()
         return Problem(self.prober, model, config, outcome) if outcome.verdict.is_finding else None
 
+    def _recognized(self, model: Model, problem: Problem) -> list[Suspect]:
+        """The operators of `model` that fail as the problem does, each for a reason that is known."""
+        knowns = self.knowledge.explaining(problem.outcome.verdict, len(model.operators))
+        return Lineup(model, problem.config, knowns).guilty(problem.outcome, self.prober)
+
     def _resolve(self, problem: Problem, crash: Crash, whole: Model) -> Model | None:
-        """Reduce and record one failure. Gives what is left of `whole` without it."""
+        """Triage one failure. Gives what is left of `whole` without it."""
         model, config, outcome = problem.model, problem.config, problem.outcome
         problem.attempts = 2 if outcome.is_corruption else 1
-        reduced = self._reduce(problem, crash)
-        if reduced.fate == Fate.UNCONFIRMED and (again := self._carefully(model, config)):
-            reduced = self._reduce(again, crash)
-        pattern, culprit = reduced.pattern, reduced.culprit
-        if reduced.fate in (Fate.UNCONFIRMED, Fate.NEAR_NOISE):
+        remains = self._triage(problem, crash)
+        if remains.fate == Fate.UNCONFIRMED and (again := self._carefully(model, config)):
+            remains = self._triage(again, crash)
+        pattern, culprit = remains.pattern, remains.culprit
+        if remains.fate in (Fate.UNCONFIRMED, Fate.NEAR_NOISE):
             self.unconfirmed.append(outcome)
-            return without(whole, set(reduced.operators))
-        if reduced.fate == Fate.KNOWN:
+            return without(whole, set(remains.operators))
+        if remains.fate == Fate.KNOWN:
             self.hits.add(pattern.finding)
         names = {culprit.name} & {node.name for node in whole.operators} or _holders(model, culprit)
         self._culprits |= names
-        self.met.append(_as_met(reduced, whole, config, outcome))
-        self.knowns += map(Lessons().about, (pattern, self.met[-1]))
-        lineup = Lineup(whole, config, self.knowns[-1:])
+        self.met.append(patterns.as_met(pattern, culprit.name, remains.operators, whole, config, outcome))
+        self.knowledge.learn(pattern)
+        lineup = Lineup(whole, config, [self.knowledge.learn(self.met[-1])])
         guilty = lineup.guilty(outcome, self.prober)
         return lineup.without(guilty) if guilty else without(whole, names)
 
@@ -164,74 +168,72 @@ class Minimizer:
                     return Problem(careful, model, tried, outcome, _FLAKY_ATTEMPTS)
         return None
 
-    def _reduce(self, problem: Problem, crash: Crash) -> _Reduced:
-        case, identity = None, None
+    def _triage(self, problem: Problem, crash: Crash) -> _Remains:
+        """Reduce, explain, identify and record. A failure leaves as soon as it turns out to be known."""
+        case, explanation = None, None
         try:
-            for _ in passes.steps(problem, passes.ESSENCE):
-                if suspect := self._recognized(problem):
+            for _ in order.steps(problem):
+                if guilty := self._recognized(problem.model, problem):
                     operators = frozenset(node.name for node in problem.model.operators)
-                    return _Reduced(Fate.KNOWN, suspect.known.pattern, suspect.node, operators)
+                    return _Remains(Fate.KNOWN, guilty[0].known.pattern, guilty[0].node, operators)
             case = self._anonymized(problem, self.prober.deadline)
-            identity = identify(case.problem)
-            if self._is_news(identity, case.problem):
-                identity = _polish(case.problem, identity)
-            fate = self._settle(case, identity, crash)
+            explanation = explain(order.with_lowered(case.problem))
+            pattern = patterns.pattern_of(case.problem, explanation)
+            fate = self._record(case, explanation, pattern, crash)
         except (OutOfTime, KeyboardInterrupt):
-            if not (identity and identity.id in self._emitted):
-                case = case or self._anonymized(problem, time.monotonic())
-                if confirmed := confirm.in_haste(case.problem):
-                    self._emit(case, identity or identify(case.problem, settled=False), confirmed, crash)
+            self._record_in_haste(case or self._anonymized(problem, time.monotonic()), explanation, crash)
             raise
-        culprit = replace(identity.culprit, name=case.own_name(identity.culprit))
-        return _Reduced(fate, identity.pattern, culprit, frozenset(map(case.own_name, case.problem.model.operators)))
+        culprit = replace(explanation.culprit, name=case.own_name(explanation.culprit))
+        return _Remains(fate, pattern, culprit, frozenset(map(case.own_name, case.problem.model.operators)))
 
     def _anonymized(self, problem: Problem, deadline: float) -> Anonymized:
         return Anonymized(problem, {}, is_private=False) if self.is_public else anonymize(problem, deadline)
 
-    def _recognized(self, problem: Problem) -> Suspect | None:
-        """A failure that has turned into a known one needs no further reduction, unless its repro would be smaller."""
-        size = len(problem.model.operators)
-        knowns = [known for known in self.knowns if self.sizes.get(known.pattern.finding) == size]
-        return next(iter(Lineup(problem.model, problem.config, knowns).guilty(problem.outcome, self.prober)), None)
+    def _is_known(self, problem: Problem, explanation: Explanation, pattern: DefectPattern) -> bool:
+        operators, severity = len(problem.model.operators), _severity(problem, explanation, pattern)
+        return self.knowledge.is_known(pattern.finding, problem.outcome.verdict, operators, severity)
 
-    def _settle(self, case: Anonymized, identity: Identity, crash: Crash) -> Fate:
-        problem = case.problem
-        if not self._is_news(identity, problem):
+    def _record(self, case: Anonymized, explanation: Explanation, pattern: DefectPattern, crash: Crash) -> Fate:
+        if self._is_known(case.problem, explanation, pattern):
             return Fate.KNOWN
+        problem = _polished(case.problem, pattern)
         if problem.outcome.symptom.is_measured and problem.outcome.excess < self.least_excess:
             return Fate.NEAR_NOISE
-        place = record.localize(problem, identity, is_brief=self.is_brief)  # first, while the exports are at hand
+        found = details(problem, explanation.blame, pattern.traits, is_brief=self.is_brief)  # while exports are cached
         self.prober.report("confirming in a fresh process")
         if not (confirmed := confirm.confirm(problem)):
             return Fate.UNCONFIRMED
-        self._emit(case, identity, confirmed, crash, place)
+        self._emit(case, Triaged(problem, explanation, pattern, confirmed, found), crash)
         return Fate.STORED
 
-    def _emit(
-        self,
-        case: Anonymized,
-        identity: Identity,
-        confirmed: confirm.Confirmed,
-        crash: Crash,
-        place: record.Place | None = None,
-    ) -> None:
-        original = crash if self.is_public else None
-        entry = record.write_up(case.problem, identity, confirmed, original, place, is_private=case.is_private)
-        if not self.is_public:
-            telling = [node for node in case.problem.model.operators if not node.stand_in] or [identity.culprit]
-            entry = replace(entry, layers=tuple(f"{case.own_name(node)} ({node.label})" for node in telling))
-        with interrupts.deferred():
-            self._emitted.add(identity.id)
-            self.emit(entry)
+    def _record_in_haste(self, case: Anonymized, explanation: Explanation | None, crash: Crash) -> None:
+        explanation = explanation or unexplained(case.problem)
+        pattern = patterns.pattern_of(case.problem, explanation)
+        if not self._is_known(case.problem, explanation, pattern) and (confirmed := confirm.in_haste(case.problem)):
+            self._emit(case, Triaged(case.problem, explanation, pattern, confirmed, None), crash)
 
-    def _is_news(self, identity: Identity, problem: Problem) -> bool:
-        is_smaller = len(problem.model.operators) < self.sizes.get(identity.id, math.inf)
-        return is_smaller and identity.id not in self._emitted
+    def _emit(self, case: Anonymized, triaged: Triaged, crash: Crash) -> None:
+        entry = write_up(triaged, crash if self.is_public else None, is_private=case.is_private)
+        if not self.is_public:
+            special = [node for node in triaged.problem.model.operators if not node.stand_in]
+            shown = special or [triaged.explanation.culprit]
+            entry = replace(entry, layers=tuple(f"{case.own_name(node)} ({node.label})" for node in shown))
+        with interrupts.deferred():
+            self.knowledge.standings[entry.finding.id] = entry.finding.standing
+            self.emit(entry)
 
 
 def is_clear(outcome: Outcome) -> bool:
     """Whether a failure is far enough from the noise to be worth reducing."""
     return outcome.verdict.is_finding and (not outcome.symptom.is_measured or outcome.excess >= LEAST_EXCESS)
+
+
+def _severity(problem: Problem, explanation: Explanation, pattern: DefectPattern) -> Severity:
+    """That which the finding would have. It is stored as users compile it."""
+    outcome, labels = problem.outcome, [node.label for node in problem.model.operators]
+    config = target_of(problem.config).as_shipped(choice.as_users_do(problem.config))
+    shows_damage = explanation.evidence.written.shows_damage
+    return severity_of(outcome.symptom, config, outcome.device, labels, pattern.traits, shows_damage)
 
 
 def _holders(model: Model, culprit: Node) -> set[str]:
@@ -240,33 +242,8 @@ def _holders(model: Model, culprit: Node) -> set[str]:
     return {node.name for node in holders or model.operators}
 
 
-def _polish(problem: Problem, identity: Identity) -> Identity:
-    """Shrink sizes and values. If the model that passed no longer does, that slid into another defect."""
-    before = problem.model, problem.config, problem.outcome
-    passed = nearest_pass(problem, identity)
-    for polish in passes.POLISH:
-        polish(problem)
-    if len(problem.model.operators) > 1:  # smaller sizes can make an operator needless
-        passes.run(problem, [passes.bypass, passes.cut, passes.arguments, passes.plain_operators])
-    polished = identify(problem) if len(problem.model.operators) < len(before[0].operators) else identity
-    if passed and not nearest_pass(problem, polished):
-        problem.restore(*before)
-        return identity
-    return polished
-
-
-def _as_met(reduced: _Reduced, model: Model, config: Config, outcome: Outcome) -> Pattern:
-    """The defect's pattern for the importer, the spelling and the symptom that it was met with."""
-    pattern, name = reduced.pattern, reduced.culprit.name
-    nodes = {node.name: node for node in model.operators}
-    frontend = ANY_FRONTEND if pattern.frontend == ANY_FRONTEND else config.frontend
-    changes: dict[str, object] = {"frontend": frontend, "failure": outcome.failure, "examples": ()}
-    changes["needs"] = pattern.needs & choice.needs(config)
-    if culprit := nodes.get(name):
-        changes["examples"] = (facts(model, culprit, evaluate(model)),)
-    if culprit and pattern.operator != ANY_OPERATOR:
-        changes["operator"] = operator_key(culprit, frontend)
-    if pattern.beside:
-        others = (nodes[other] for other in reduced.operators - {name} if other in nodes)
-        changes["beside"] = frozenset(operator_key(node, frontend) for node in others)
-    return pattern.model_copy(update=changes)
+def _polished(problem: Problem, pattern: DefectPattern) -> Problem:
+    """With fewer and plainer values, unless the nearest model that succeeded then fails: that is another defect."""
+    polished = order.polished(problem)
+    has_slid = nearest_pass(problem, pattern.traits) and not nearest_pass(polished, pattern.traits)
+    return problem if has_slid else polished

@@ -7,7 +7,7 @@ import pytest
 import mutfuzz
 from mutfuzz.corpus.replay import Environment
 from mutfuzz.model.config import Config
-from mutfuzz.triage.localize.blame import blame
+from mutfuzz.triage.explain.blame import blame
 from mutfuzz.triage.reduce.problem import Prober, Problem
 from tests.cuda import models
 from tests.helpers import CASES, real_defect, write_issue

@@ -1,4 +1,4 @@
-from mutfuzz.model.evidence import Blame, Trigger
+from mutfuzz.model.evidence import Blame, Spot
 from mutfuzz.model.values import tensors_in
 from mutfuzz.model.verdict import Component
 from tests.toy import machine
@@ -11,14 +11,6 @@ def examine(exported, config, witness):
     return None
 
 
-def trigger(exported, config, stage):
+def spot(exported, config, blame, outcome):
     *_, last, _ = exported.graph.graph.nodes
-    return Trigger(operator=machine.name_of(exported.graph, last))
-
-
-def rewrite(exported, config, step):
-    return None
-
-
-def wrong_kernel(exported, config):
-    return None
+    return Spot(operator=machine.name_of(exported.graph, last)) if blame.component != Component.IMPORTER else None

@@ -1,6 +1,6 @@
 """The part of a repro script that runs the graph in ONNX Runtime, as `compiler` does."""
 
-from mutfuzz.backends.draft import Draft
+from mutfuzz.backends.draft import ScriptDraft
 from mutfuzz.backends.function import calls
 from mutfuzz.backends.onnxruntime import space
 from mutfuzz.dialects.any import evaluate
@@ -11,7 +11,7 @@ IMPORTS: dict[str, str] = {}
 LEVEL_NAMES = ("ORT_DISABLE_ALL", "ORT_ENABLE_BASIC", "ORT_ENABLE_EXTENDED", "ORT_ENABLE_ALL")
 
 
-def compile_and_run(draft: Draft) -> list[list[str]]:
+def compile_and_run(draft: ScriptDraft) -> list[list[str]]:
     config = draft.config
     lines, arguments = [], [f"{draft.graph}.SerializeToString()"]
     if LEVEL_NAMES[space.level(config)] != "ORT_ENABLE_ALL":
@@ -24,7 +24,7 @@ def compile_and_run(draft: Draft) -> list[list[str]]:
     return [[*lines, *calls(draft, lambda tensors: _call(draft, tensors))]]
 
 
-def _call(draft: Draft, tensors: list[str] | None) -> str:
+def _call(draft: ScriptDraft, tensors: list[str] | None) -> str:
     model = draft.model
     arrays = draft.prologue.arrays if tensors is None else [f"{tensor}.numpy()" for tensor in tensors]
     given = ", ".join(arrays[i] for i in draft.used)

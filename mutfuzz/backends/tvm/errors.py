@@ -29,8 +29,6 @@ _VERDICTS = (
 )
 _HINTS = {
     Hint.CORRUPTION: "bad_alloc|length_error|basic_string|UnicodeDecode",
-    Hint.MIXED_DTYPES: "same datatype|same dtype|mismatched types|to have float dtype",
-    Hint.SYMBOL_AS_NUMBER: "'Var' object",
     Hint.NO_KERNEL: "CodeGenVM",
     Hint.VAGUE: "CodeGenVM",
     Hint.OF_A_WHOLE_PASS: "Pass should not (rewrite|delete)",
@@ -71,21 +69,15 @@ def read(raised: Raised) -> Outcome:
     wording = _wording(message)
     if is_own:
         hints.add(Hint.OWN_SITE)
-    if site.startswith("codegen_llvm"):
-        hints.add(Hint.MACHINE_CODE)
+    if is_own and re.search(_CONVERTERS, raised.frames[-1].file):
+        hints.add(Hint.OWN_LINE)
     if not text:
         hints.add(Hint.SILENT)
         code = raised.frames[-1].code if raised.frames else ""
         message, wording = f"{message}{code}", " ".join([wording, *re.findall(r"\w+", code)])
     lacking = re.search(r"(?:Unresolved|[Uu]nknown) (?:call|intrinsic)\W+([\w.]+)", message)
     lacks = lacking[1] if lacking else ""
-    return Outcome(verdict, None, Symptom.RAISED, message, site, wording, frozenset(hints), lacks, _rule(raised.frames))
-
-
-def _rule(frames: tuple[Frame, ...]) -> str:
-    """Each of dlight's rules has a file. A frame that has crossed C++ no longer knows its class."""
-    files = (match[1] for frame in frames if (match := re.search(r"/dlight/gpu/(\w+)\.py$", frame.file)))
-    return next(files, "")
+    return Outcome(verdict, None, Symptom.RAISED, message, site, wording, frozenset(hints), lacks)
 
 
 def _wording(message: str) -> str:

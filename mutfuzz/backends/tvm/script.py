@@ -2,7 +2,7 @@
 
 import torch
 
-from mutfuzz.backends.draft import Draft
+from mutfuzz.backends.draft import ScriptDraft
 from mutfuzz.backends.tvm import guards, schedules, settings, space, steps, targets, traces
 from mutfuzz.dialects.any import evaluate
 from mutfuzz.model.config import Config
@@ -21,21 +21,21 @@ IMPORTS = {
 }
 
 
-def compile_and_run(draft: Draft) -> list[list[str]]:
+def compile_and_run(draft: ScriptDraft) -> list[list[str]]:
     importer = {"onnx": _from_proto, "fx": _from_trace, "export": _from_program}[draft.config.frontend]
     return [importer(draft), _compile(draft.config, draft.outcome), _run(draft)]
 
 
-def _from_proto(draft: Draft) -> list[str]:
+def _from_proto(draft: ScriptDraft) -> list[str]:
     return [f"mod = from_onnx({draft.graph})"]
 
 
-def _from_program(draft: Draft) -> list[str]:
+def _from_program(draft: ScriptDraft) -> list[str]:
     options = "" if draft.config.decompose else ", run_ep_decomposition=False"
     return [f"mod = from_exported_program({draft.graph}{options})"]
 
 
-def _from_trace(draft: Draft) -> list[str]:
+def _from_trace(draft: ScriptDraft) -> list[str]:
     symbols = sorted({name for free in draft.axes for name in free.values()})
     info = []
     for x, free in zip(draft.model.inputs.values(), draft.axes, strict=True):
@@ -110,7 +110,7 @@ def _device(config: Config) -> str:
     return f"tvm.{targets.of(config).device_name}()"
 
 
-def _arguments(draft: Draft, is_later: bool = False) -> str:
+def _arguments(draft: ScriptDraft, is_later: bool = False) -> str:
     config, arguments = draft.config, []
     device = _device(config)
     for i in draft.used:
@@ -127,7 +127,7 @@ def _arguments(draft: Draft, is_later: bool = False) -> str:
     return ", ".join(arguments)
 
 
-def _calls(draft: Draft) -> list[str]:
+def _calls(draft: ScriptDraft) -> list[str]:
     """Lines that leave in `result` what is to be compared."""
     symptom, arguments = draft.outcome.symptom, _arguments(draft)
     main = f"relax.VirtualMachine(executable, {_device(draft.config)})['main']"
@@ -155,7 +155,7 @@ def _calls(draft: Draft) -> list[str]:
     return lines if symptom == Symptom.EARLIER else [*lines, f"result = main({arguments})"]
 
 
-def _run(draft: Draft) -> list[str]:
+def _run(draft: ScriptDraft) -> list[str]:
     model, config = draft.model, draft.config
     lines = []
     if space.is_guarded(config):

@@ -27,9 +27,11 @@ from mutfuzz.runner.remote import jobs
 from mutfuzz.runner.sandbox import Sandbox, blaming_the_machine
 from mutfuzz.support.errors import MutfuzzError, brief, without_paths
 from mutfuzz.support.raised import Raised
-from mutfuzz.triage import confirm, record
-from mutfuzz.triage.identify.gather import identify
+from mutfuzz.triage import confirm
+from mutfuzz.triage.explain.cause import unexplained
+from mutfuzz.triage.known.patterns import pattern_of
 from mutfuzz.triage.minimize import LEAST_EXCESS, Minimizer, is_clear
+from mutfuzz.triage.record.entry import Triaged, write_up
 from mutfuzz.triage.reduce.problem import Prober, Problem, same_failure
 
 
@@ -81,8 +83,9 @@ def _triage(minimizer: Minimizer, crash: Crash, outcome: Outcome, runs: int, dev
             return
     there = replace(outcome, device=Device.GPU if target_of(crash.config).uses_gpu else Device.CPU)
     problem = Problem(minimizer.prober, crash.model, crash.config, there)
-    identity, confirmed = identify(problem, settled=False), confirm.elsewhere(problem, runs)
-    entry = record.write_up(problem, identity, confirmed, crash, is_private=not minimizer.is_public)
+    explanation = unexplained(problem)
+    triaged = Triaged(problem, explanation, pattern_of(problem, explanation), confirm.elsewhere(problem, runs), None)
+    entry = write_up(triaged, crash, is_private=not minimizer.is_public)
     entry.finding.environment = {**entry.finding.environment, "device": device}
     minimizer.emit(entry)
 
@@ -103,8 +106,7 @@ def judge(bundle_path: Path, results_path: Path, corpus: Corpus, say: Callable[[
             say(f"  {PRIVATE_NOTICE}")
 
     with Sandbox() as sandbox:
-        knowledge = knowledge_of(corpus.outlines())
-        minimizer = Minimizer(Prober(sandbox), keep, knowledge.sizes, list(knowledge.knowns), LEAST_EXCESS)
+        minimizer = Minimizer(Prober(sandbox), keep, knowledge_of(corpus.outlines()), LEAST_EXCESS)
         minimizer.is_public = manifest.get("public", False)
         for case, runs in report["cases"].items():
             crash = crashfile.loads(bundle.read(f"{case}/crash.pt"))

@@ -9,7 +9,7 @@ import onnx
 import torch
 
 from mutfuzz.dialects.axes import Axes
-from mutfuzz.dialects.base import Dialect, Prologue, Subject
+from mutfuzz.dialects.base import Dialect, Prologue, SimplerCall, Subject
 from mutfuzz.dialects.onnx import contents, file, fit, graph, render, subgraphs, witnesses
 from mutfuzz.dialects.onnx.containers import with_tensor_inputs
 from mutfuzz.dialects.onnx.kernels import LATE_OPERATOR, LATE_OPSET
@@ -80,9 +80,9 @@ class Onnx(Dialect):
         yield from (Node(name, "onnx.Neg", (source,), stand_in=True) for source in sources)
         yield Node(name, "onnx.Add", (sources[0], sources[-1]), stand_in=True)
 
-    def simpler_calls(self, node: Node) -> Iterator[tuple[Node, str]]:
+    def simpler_calls(self, node: Node) -> Iterator[SimplerCall]:
         if len(node.args) > 1:
-            yield replace(node, args=node.args[:-1]), "without its last input"
+            yield SimplerCall(replace(node, args=node.args[:-1]), "without its last input", f"input {len(node.args)}")
 
     def nested(self, node: Node) -> list[str]:
         return sorted(set().union(*map(subgraphs.families_in, subgraphs.subgraphs(node).values())))

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from mutfuzz.dialects.base import Dialect, Prologue, Subject
+from mutfuzz.dialects.base import Dialect, Prologue, SimplerCall, Subject
 from mutfuzz.dialects.torch import branches, execute, fit, ops
 from mutfuzz.dialects.torch.catalog import ELEMENTWISE
 from mutfuzz.dialects.torch.positional import with_plain_inputs
@@ -67,7 +67,7 @@ class Torch(Dialect):
             yield Node(name, "torch.neg", (source,), stand_in=True)
         yield Node(name, "operator.add", (sources[0], sources[-1]), stand_in=True)
 
-    def simpler_calls(self, node: Node) -> Iterator[tuple[Node, str]]:
+    def simpler_calls(self, node: Node) -> Iterator[SimplerCall]:
         if node.op != "operator.getitem":
             return
         items = node.args[1] if isinstance(node.args[1], tuple) else (node.args[1],)
@@ -78,7 +78,8 @@ class Torch(Dialect):
                 simpler += [(slice(None, stop, step),), (slice(start, None, step),), (slice(start, stop),)]
             for new in simpler:
                 if new != (item,) and (index := (*items[:i], *new, *items[i + 1 :])):
-                    yield replace(node, args=(node.args[0], index)), f"without the index {literal(item)}"
+                    text, part = f"without the index {literal(item)}", f"{type(item).__name__} index"
+                    yield SimplerCall(replace(node, args=(node.args[0], index)), text, part)
 
     def spellings(self, node: Node) -> Iterator[Node]:
         return spellings(node)

@@ -8,14 +8,14 @@ from mutfuzz.mutate.patterns import dataflow, fusions, kernels, products
 from mutfuzz.mutate.patterns.grower import Grower
 from mutfuzz.mutate.site import Site
 
-Pattern = Callable[[Grower], list[str]]  # gives its results, the main one first
+GraphPattern = Callable[[Grower], list[str]]  # gives its results, the main one first
 
 
-def _grow(pattern: Pattern, site: Site[Draft]) -> str:
+def _grow(pattern: GraphPattern, site: Site[Draft]) -> str:
     grower = Grower(site)
     grower.attach(pattern(grower))
     return f"grow {pattern.__name__.replace('_', ' ')}: {', '.join(node.label for node in grower.grown)}"
 
 
-_PATTERNS: tuple[Pattern, ...] = (*products.PATTERNS, *dataflow.PATTERNS, *kernels.PATTERNS, *fusions.PATTERNS)
+_PATTERNS: tuple[GraphPattern, ...] = (*products.PATTERNS, *dataflow.PATTERNS, *kernels.PATTERNS, *fusions.PATTERNS)
 BY_NAME: dict[str, Callable[[Site[Draft]], str]] = {pattern.__name__: partial(_grow, pattern) for pattern in _PATTERNS}

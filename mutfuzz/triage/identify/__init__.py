@@ -1,1 +1,1 @@
-"""A finding's identity: evidence is gathered, and a table of rules turns it into an id."""
+"""Turning the evidence about a failure into its id. No test is run here."""

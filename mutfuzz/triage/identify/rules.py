@@ -1,234 +1,117 @@
-"""From evidence to an id. No test is run here, so a better rule can be applied to findings that were stored long ago.
+"""From evidence to an id, which names the place of a mistake.
 
-A signature names what one fix would mend, and nothing that varies between the models that show it. It is taken from
-the graph that the importer meets wherever that says more: there all spellings of an operator are one, and a
-composite layer is only the part of it that fails.
+A signature is the backend, then the place, then the trigger, since one place can hold several mistakes. The id is
+its hash. Spellings, routes, symptoms and sizes vary between the models that show one mistake, so they are left out.
+`benchmarks/slips` scores these rules on mistakes whose places are known by construction.
 """
 
 import hashlib
-from collections.abc import Callable
 
-from mutfuzz import routes
-from mutfuzz.model.config import DEFAULT_BACKEND
-from mutfuzz.model.evidence import Call, Evidence
-from mutfuzz.model.finding import ANY_OPERATOR
-from mutfuzz.model.kinds import PRODUCTS
-from mutfuzz.model.verdict import IMPORTER, Component, Hint, Symptom, Verdict
-from mutfuzz.triage.identify import deep
-from mutfuzz.triage.identify.case import Case, Parts, any_rank
-from mutfuzz.triage.identify.terms import kind_of, spelled, types_of
+from mutfuzz.model.evidence import Aspect, Cause, Evidence
+from mutfuzz.model.kinds import NEGATIVE
+from mutfuzz.model.verdict import Component, Hint, Verdict
+from mutfuzz.triage.identify import terms
 
-EDITION = 5  # of the rules; the ids that earlier ones give become aliases
-# Where a write comes too early or too late, it is chance which of these reach the memory, and what is written.
-_PLAIN_ACCESSES = frozenset(
-    "alias copy expand getitem narrow permute repeat reshape select slice squeeze sum transpose unsqueeze view".split()
-)
-_BELOW_THE_GRAPH = ("tuned", "lowering", "reloaded")  # how the needs of such options begin
+Parts = list[str]
 
 
-def wants_lowered(evidence: Evidence) -> bool:
-    """Whether any rule looks at the importer's own graph, which takes tests to reduce."""
-    case = Case(evidence, evidence.written)
-    if evidence.is_opaque:
-        return not case.form.is_worded
-    if case.mixes_in_a_fraction or _ill_formed_module(case) or deep.is_below_the_graph(evidence):
-        return False
-    return not case.names_its_cause or case.form.surfaced == IMPORTER or bool(case.producers)
+def _in_a_converter(evidence: Evidence, cause: Cause) -> Parts:
+    """A converter of an importer or exporter goes by its function, and by what a call must have for it to fail."""
+    has_negative_index = any(condition.name == NEGATIVE for condition in cause.conditions)
+    if cause.spot and cause.spot.is_out_of_bounds and has_negative_index:
+        return [cause.spot.operator, "negative index"]  # every converter hands the model's own indices on alike
+    trigger = [*terms.arguments(cause), *terms.data(cause)]
+    if len((evidence.lowered or evidence.written).calls) > 1:
+        trigger.append("beside another operator")
+    if cause.routine:
+        return _in_a_function(cause.routine, trigger)
+    if cause.spot and terms.named(cause, Aspect.SYMBOLIC):  # it gets no kernel, whatever made its sizes symbolic
+        return [cause.blame.stage, terms.kind_of(cause.spot), *terms.data(cause)]
+    return [cause.blame.stage, evidence.frontend, *terms.operators(evidence), *trigger, *_error(evidence)]
 
 
-def wants_deep_blame(evidence: Evidence) -> bool:
+def _in_a_kernel(evidence: Evidence, cause: Cause) -> Parts:
+    """An operator goes by the function that defines its kernel, and by the attributes and data that it fails with."""
+    trigger = [*sorted(cause.spot.switches if cause.spot else ()), *terms.data(cause)]
+    is_behind_a_shared_wrapper = cause.spot and cause.spot.is_elementwise
+    if cause.routine and not is_behind_a_shared_wrapper:
+        return _in_a_function(cause.routine, trigger)
+    if cause.spot:
+        return [terms.any_rank(cause.spot.operator), *trigger]
+    place = [cause.blame.stage, *terms.operators(evidence)]
+    return [*place, *terms.arguments(cause), *trigger, *_error(evidence)]
+
+
+def _in_a_schedule(evidence: Evidence, cause: Cause) -> Parts:
+    """A schedule sees loops and no operators. A rule goes by its function, and a trace by its primitives."""
+    if cause.primitives:
+        return [cause.blame.stage, *sorted(cause.primitives)]
     form = evidence.written
-    needs_a_low_option = any(need.partition(" ")[0] in _BELOW_THE_GRAPH for need in form.needs)
-    return evidence.is_opaque or form.symptom.is_damage or needs_a_low_option
+    seen_in_the_loops = [form.wording] if Hint.WATCHED in form.hints else []  # such as a write out of bounds
+    return [cause.routine, *seen_in_the_loops] if cause.routine else [cause.blame.stage, *_error(evidence)]
 
 
-def _case(evidence: Evidence) -> Case:
-    """In the terms, the user's or the importer's, that say best what is wrong."""
-    written = Case(evidence, evidence.written)
-    if evidence.lowered is None or not wants_lowered(evidence):
-        return written
-    if (
-        not evidence.is_opaque
-        and written.names_its_cause
-        and not written.producers
-        and evidence.lowered.symptom == Symptom.RAISED
-    ):
-        return written
-    return Case(evidence, evidence.lowered)
+def _in_another_step(evidence: Evidence, cause: Cause) -> Parts:
+    """A pass or a code generator goes by its name, and by its own check that failed or else by what it got wrong."""
+    blame, spot, form = cause.blame, cause.spot, evidence.written
+    step = blame.culprit or blame.stage
+    if spot and spot.overwrites:
+        return [step, f"overwrites {spot.overwrites}"]
+    if spot and spot.breaks_readers:
+        return [blame.stage, f"breaks the readers of {spot.operator}"]
+    if spot and spot.has_own_rule:
+        return [step, terms.kind_of(spot)]
+    if _names_its_check(evidence):
+        return [blame.stage, *_error(evidence)]
+    if spot and blame.component == Component.PASS:
+        if ".py:" in cause.routine:  # a pass in Python is short, and its function says all
+            return [cause.routine]
+        raised_in = [form.site] if form.is_worded else []  # in compiled code, that is the finest place known
+        return [step, terms.kind_of(spot), *sorted(spot.reads), *raised_in]
+    if spot:
+        return [step, terms.any_rank(spot.operator)]
+    if form.symptom.is_damage or (blame.component == Component.LOWERING and not evidence.is_opaque):
+        return [step]
+    return [step, *terms.operators(evidence), *_error(evidence)]
 
 
-def _unreduced(case: Case) -> Parts | None:
-    """Nothing is known to be essential, so the id is only that of this very model."""
-    graph = case.evidence.unreduced
-    return [case.form.verdict, *case.setting, "unreduced", graph] if graph else None
+_RULES = {
+    Component.EXPORTER: _in_a_converter,
+    Component.IMPORTER: _in_a_converter,
+    Component.OPERATOR: _in_a_kernel,
+    Component.SCHEDULE: _in_a_schedule,
+}
 
 
-def _in_an_opaque_compiler(case: Case) -> Parts | None:
-    """An error goes by its step and its words. Else a pass goes by what it matches, and a kernel by its call."""
-    blamed, form = case.evidence.deep_blame, case.form
-    if not (case.evidence.is_opaque and blamed):
-        return None
-    step = blamed.stage if blamed.component != Component.PASS else blamed.culprit or blamed.stage
-    if case.form.is_worded:
-        return [form.verdict, step, form.site, any_rank(form.wording)]
-    writes = any(call.in_place for call in case.evidence.written.calls)
-    is_about_memory = writes or form.symptom == Symptom.ALIAS
-    if is_about_memory and blamed.component == Component.PASS and blamed.culprit:
-        return ["memory", step]  # a wrong alias shows as itself, or in any value that a later write reaches
-    if is_about_memory and form.symptom.is_effect:
-        unusual = {call.family for call in case.special if not call.is_elementwise} - _PLAIN_ACCESSES
-        return [form.symptom, step, *sorted(unusual)]
-    if blamed.component == Component.PASS:
-        return ["miscompiled", step, *sorted({call.family for call in case.special})]
-    calls = case.special or list(form.calls)
-    return [form.verdict, step, *sorted(types_of(calls)), *sorted({spelled(case, call) for call in calls})]
+def _in_a_function(routine: str, trigger: Parts) -> Parts:
+    """The 1-d to 3-d forms of a function are copies, and so is a mistake about one argument or dtype in them."""
+    return [terms.any_rank(routine), *trigger] if trigger else [routine]
 
 
-def _ill_formed_module(case: Case) -> Parts | None:
-    form = case.evidence.written
-    return [form.verdict, form.surfaced, "ill-formed", form.wording] if Hint.ILL_FORMED in form.hints else None
+def _names_its_check(evidence: Evidence) -> bool:
+    """Whether the error's words are the finest place that is known: compiled code names no function at fault."""
+    form = evidence.written
+    is_compiled = form.site.endswith((".cc", ".h"))
+    is_the_steps_own = is_compiled and Hint.OWN_SITE in form.hints
+    is_of_a_whole_module = bool(form.hints & {Hint.ILL_FORMED, Hint.OF_A_WHOLE_PASS})
+    return form.is_worded and (evidence.is_opaque or is_the_steps_own or is_of_a_whole_module)
 
 
-def _earlier_error(case: Case) -> Parts | None:
-    """A pass already fails if the graph is cut off before its end. What it raises further on follows from that."""
-    trigger = case.evidence.trigger
-    if not (trigger and trigger.wording and case.evidence.has_passes):
-        return None
-    earlier = Case(case.evidence, case.form.model_copy(update=trigger.model_dump(include={"site", "wording", "hints"})))
-    return _error_of_a_shared_routine(earlier) or _error_that_names_its_cause(earlier)
+def _error(evidence: Evidence) -> Parts:
+    """The place and the words of an error. Any other symptom has none."""
+    form = evidence.written
+    words = [form.site, form.wording, form.lacks] if form.is_worded else []
+    return [terms.any_rank(part) for part in words if part]
 
 
-def _rounded_scalar(case: Case) -> Parts | None:
-    """Integers and a fractional scalar: rounding the scalar is a mistake about types, whatever comes of it."""
-    return _dtype_parts(case, list(case.form.calls), {"integer"}) if case.mixes_in_a_fraction else None
+def signature(evidence: Evidence) -> Parts:
+    """An exporter's mistake is the same under every compiler, so it names none."""
+    owner = "exporter" if evidence.written.verdict == Verdict.EXPORTER_BUG else evidence.backend
+    if evidence.cause is None:  # nothing is known to be essential, so the id is that of this very model
+        return [owner, evidence.frontend, *sorted(evidence.written.needs), "unreduced", evidence.unreduced]
+    rule = _RULES.get(evidence.cause.blame.component, _in_another_step)
+    return [owner, *rule(evidence, evidence.cause)]
 
 
-def _around_a_subgraph(case: Case) -> Parts | None:
-    """The failure needs a branch or a loop, which reduction could not open, so what is in it counts."""
-    if nested := sorted({family for call in case.form.calls for family in call.nested}):
-        families = sorted({call.family for call in case.special})
-        return [case.form.verdict, *case.setting, *families, f"around {', '.join(nested)}", case.form.wording]
-    return None
-
-
-def _bad_result_of_the_importer(case: Case) -> Parts | None:
-    """It lost something about one operator's result. Any arithmetic on sizes is one case."""
-    if families := {call.family for call in case.producers}:
-        return [case.form.verdict, *case.setting, "breaks its readers", *sorted(families & {"shape"} or families)]
-    return None
-
-
-def _missing_intrinsic(case: Case) -> Parts | None:
-    """One error serves for all that a code generator cannot emit."""
-    return [case.form.verdict, case.place, f"lacks {case.form.lacks}"] if case.form.lacks else None
-
-
-def _error_of_a_shared_routine(case: Case) -> Parts | None:
-    """Unrelated mistakes end in the same low-level check, so the operator that led there counts too."""
-    form, trigger = case.form, case.evidence.trigger
-    if not case.names_its_cause or form.hints & {Hint.OWN_SITE, Hint.SYMBOL_AS_NUMBER}:
-        return None
-    operator = trigger.operator if trigger else case.last_operator.family
-    if trigger and trigger.is_elementwise and case.evidence.has_passes:  # a pass treats all of them alike
-        operator = "elementwise"
-    return [form.verdict, form.surfaced, any_rank(operator), any_rank(form.wording)]
-
-
-def _error_without_words(case: Case) -> Parts | None:
-    """Its line of code stands in for them."""
-    is_silent = case.names_its_cause and Hint.SILENT in case.form.hints
-    return [case.form.verdict, case.place, any_rank(case.form.wording)] if is_silent else None
-
-
-def _error_that_names_its_cause(case: Case) -> Parts | None:
-    """The converter or pass, and its words. A converter's 1-d to 3-d forms are one."""
-    words = case.form.wording.split()[0] if Hint.SILENT in case.form.hints else case.form.wording
-    return [case.form.verdict, case.place, any_rank(words)] if case.names_its_cause else None
-
-
-def _wrong_dtype(case: Case) -> Parts | None:
-    calls = case.special or list(case.form.calls)
-    return _dtype_parts(case, calls, types_of(calls)) if case.is_about_dtypes else None
-
-
-def _lost_write(case: Case) -> Parts | None:
-    """An in-place operator has no effect, through whichever view."""
-    if any(call.is_stand_in and call.in_place for call in case.form.calls):
-        return [*_circumstances(case), f"{ANY_OPERATOR}()", f"{ANY_OPERATOR}(inplace)"]
-    return None
-
-
-def _essential_operators(case: Case) -> Parts:
-    """Anything else: the operators and arguments that reduction could not take away."""
-    return [*_circumstances(case), *sorted(spelled(case, call) for call in case.special or case.form.calls)]
-
-
-# The first rule that applies decides. Each stands with the edition that brought it.
-RULES: tuple[tuple[int, Callable[[Case], Parts | None]], ...] = (
-    (1, _unreduced),
-    (1, _in_an_opaque_compiler),
-    (3, deep.overwritten_memory),
-    (3, deep.unschedulable_kernels),
-    (1, _ill_formed_module),  # this and the next take only evidence that could not be gathered before them
-    (1, deep.below_the_graph),
-    (2, deep.error_in_a_schedule_rule),
-    (4, deep.wrong_kernel),
-    (2, deep.faulty_kernels),
-    (3, deep.faulty_scan),
-    (3, deep.faulty_rewrite),
-    (3, deep.ill_typed_product),
-    (5, deep.refused_result_of_a_pass),
-    (5, deep.no_kernel_after_a_pass),
-    (5, deep.error_of_the_cuda_runtime),
-    (1, deep.no_symbolic_kernel),
-    (2, deep.bad_result_of_a_pass),
-    (1, deep.damaged_memory),
-    (2, _earlier_error),
-    (1, _rounded_scalar),
-    (2, _around_a_subgraph),
-    (1, _bad_result_of_the_importer),
-    (2, _missing_intrinsic),
-    (2, _error_of_a_shared_routine),
-    (2, _error_without_words),
-    (1, _error_that_names_its_cause),
-    (1, _wrong_dtype),
-    (1, _lost_write),
-    (1, _essential_operators),
-)
-
-
-def _circumstances(case: Case) -> Parts:
-    # A converter that misreads a call gives a wrong result or a later error, as the sizes have it.
-    verdict = Verdict.WRONG_RESULT if case.is_converters_own else case.form.verdict
-    return [verdict, *case.setting, *sorted(types_of(case.special or list(case.form.calls)))]
-
-
-def _dtype_parts(case: Case, calls: list[Call], types: set[str]) -> Parts:
-    """The importers of one dialect share their rules for types, and whatever is not float32 is one case to them."""
-    if any(call.mixes_dtypes for call in calls):
-        types = set()  # which of two types comes first is no matter
-    elif all(call.family in PRODUCTS for call in calls):
-        types = set()  # no product promotes its operands, so integers are no case of their own
-    return [
-        "exported dtype" if case.form.verdict == Verdict.EXPORTER_BUG else "dtype",
-        routes.BY_NAME[case.evidence.frontend].dialect,
-        *sorted(case.form.needs - {"undecomposed"}),
-        *sorted({"other float" if "float" in name else "integer" for name in types}),
-        *sorted(set(map(kind_of, calls))),
-    ]
-
-
-def signature(evidence: Evidence, edition: int = EDITION) -> Parts:
-    case = _case(evidence)
-    parts = next(filter(None, (rule(case) for since, rule in RULES if since <= edition)))
-    is_unnamed = evidence.backend == DEFAULT_BACKEND or evidence.written.verdict == Verdict.EXPORTER_BUG
-    compiler = [] if is_unnamed else [evidence.backend]  # an exporter's defect is the same under every compiler
-    return [*compiler, *map(str, parts)]
-
-
-def id_of(evidence: Evidence, edition: int = EDITION) -> str:
-    return hashlib.sha256("\n".join(signature(evidence, edition)).encode()).hexdigest()[:10]
-
-
-def former_ids(evidence: Evidence) -> list[str]:
-    return sorted({id_of(evidence, edition) for edition in range(1, EDITION)} - {id_of(evidence)})
+def id_of(evidence: Evidence) -> str:
+    return hashlib.sha256("\n".join(signature(evidence)).encode()).hexdigest()[:10]

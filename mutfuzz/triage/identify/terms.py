@@ -1,42 +1,49 @@
-"""The words in which a signature names operators, their arguments and their types."""
+"""The words in which a signature names operators, their arguments and their data."""
 
 import re
 
-from mutfuzz.model.evidence import Call
-from mutfuzz.model.finding import ANY_OPERATOR
-from mutfuzz.model.kinds import EXTENTS, GEOMETRY, PRODUCTS, SORTS
-from mutfuzz.triage.identify.case import Case
+from mutfuzz.model.evidence import Aspect, Cause, Evidence, Spot
+from mutfuzz.model.kinds import ACCESSES, EXTENTS, GEOMETRY, MIXED, NEGATIVE
 
 
-def telling(arguments: frozenset[str]) -> frozenset[str]:
-    """Sizes never identify a defect, and padding or dilation only if no other argument does."""
-    return arguments - EXTENTS - GEOMETRY or arguments - EXTENTS
+def any_rank(text: str) -> str:
+    return re.sub(r"[123][dD]", "Nd", text)
 
 
-def kind_of(call: Call) -> str:
-    """Operators that a compiler types and emits alike."""
-    return "elementwise" if call.is_elementwise else "products" if call.family in PRODUCTS else call.family
+def named(cause: Cause, aspect: Aspect) -> frozenset[str]:
+    return frozenset(condition.name for condition in cause.conditions if condition.aspect == aspect)
 
 
-def types_of(calls: list[Call]) -> set[str]:
-    return {re.sub(r"^u?int\d+$", "integer", condition) for call in calls for condition in call.conditions}
+def arguments(cause: Cause) -> list[str]:
+    """The arguments that tell one mistake from another. Those that say where or how much never do."""
+    if spellings := named(cause, Aspect.SPELLING):  # who misreads one spelling's arguments misreads any of them
+        return sorted(spellings)
+    return sorted(named(cause, Aspect.ARGUMENT) - EXTENTS - GEOMETRY - {NEGATIVE, "bias"})
 
 
-def spelled(case: Case, call: Call) -> str:
-    """An operator with its essential arguments."""
-    name, traits = ANY_OPERATOR if call.is_stand_in else call.family, call.essential | call.selectors
-    keywords = call.keywords - {"inplace"}
-    if call.is_elementwise and not call.is_stand_in and traits & keywords:
-        name = kind_of(call)  # those that share an argument share its converter
-    elif case.keeps_spelling and not call.is_layer and (traits & keywords or keywords - EXTENTS):
-        traits = frozenset({"keyword"})  # a converter that reads its arguments by position misses every keyword alike
-    elif case.keeps_spelling and traits & keywords:
-        traits = frozenset({"argument"})  # and one that does not look at its layer misses every argument
-    elif name in SORTS and not traits - EXTENTS and call.conditions:
-        name = "sort"  # all of them rest on one routine for each dtype
-    # Required arguments cannot be left out, so what is essential of them is learnt from the user's terms.
-    named = frozenset().union(*(telling(written.essential) for written in case.evidence.written.calls))
-    traits |= (named & call.parameters - {"weight", "bias"}) | call.switched_on
-    if len(case.special) > 1:
-        traits -= GEOMETRY  # it only makes the sizes fit the next operator
-    return f"{name}({', '.join(sorted(telling(traits)))})"
+def data(cause: Cause) -> list[str]:
+    """The kinds of dtype, large values, odd shapes and symbolic sizes that the failure needs."""
+    dtypes = {_kind_of_dtype(name) for name in named(cause, Aspect.DTYPE)}
+    values = named(cause, Aspect.VALUES) - {NEGATIVE}  # the sign of a number is often chance
+    return sorted(dtypes | values | named(cause, Aspect.SHAPE) | named(cause, Aspect.SYMBOLIC))
+
+
+def _kind_of_dtype(name: str) -> str:
+    if name == MIXED:
+        return name
+    return "other float" if "float" in name else "integer"
+
+
+def kind_of(spot: Spot) -> str:
+    """To a pass, all elementwise operators are alike."""
+    return "elementwise" if spot.is_elementwise else any_rank(spot.operator)
+
+
+def operators(evidence: Evidence) -> list[str]:
+    """What stands for a place that is not known: the operators that no other could replace."""
+    calls = (evidence.lowered or evidence.written).calls
+    special = [call for call in calls if not call.is_stand_in]
+    is_about_memory = evidence.written.symptom.is_effect or any(call.in_place for call in evidence.written.calls)
+    if is_about_memory:  # what is written, and through which view, is chance
+        special = [call for call in special if not call.is_elementwise and call.family not in ACCESSES]
+    return sorted({call.family for call in special})

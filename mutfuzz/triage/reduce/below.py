@@ -31,8 +31,7 @@ def costly_options(problem: Problem) -> None:
         if option.is_costly:
             problem.consider(config=problem.config.with_value(option, option.default))
     if backend_of(problem.config).about.costs_by_level:
-        while any(problem.consider(config=config) for config in choice.simpler(problem.config)):
-            pass
+        problem.simplify_config()
 
 
 def first_call(problem: Problem) -> None:

@@ -1,4 +1,4 @@
-"""The reductions. Each is a plain function over the problem, and one line in a list at the end."""
+"""The reductions of a graph and its configuration. Each is a function of a problem, and a line in `order`."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -17,9 +17,7 @@ from mutfuzz.model.graph import PICK, Model, Node, Ref
 from mutfuzz.model.verdict import Hint, Outcome, Symptom, Verdict
 from mutfuzz.support.errors import Rejected, rejecting
 from mutfuzz.support.log import dropping
-from mutfuzz.triage.reduce import below, surroundings
 from mutfuzz.triage.reduce.problem import SMALL, Problem, has_large_inputs, same_failure
-from mutfuzz.triage.reduce.tensors import all_sizes, each_size, values
 from mutfuzz.triage.reduce.variants import variants
 
 _FEW_OPERATORS = 4
@@ -54,7 +52,9 @@ def single_operators(problem: Problem) -> None:
     operators = problem.model.operators[::-1]
     if 1 < len(operators) <= SMALL and problem.outcome.symptom != Symptom.WRITE:
         operators.sort(key=lambda node: node.family in ("conv", "batchnorm", "relu", "linear"))
-        any(_keep(problem, [node.name]) for node in operators)
+        for node in operators:
+            if _keep(problem, [node.name]):
+                return
 
 
 def cut(problem: Problem) -> None:
@@ -75,7 +75,7 @@ def outputs(problem: Problem) -> None:
     if len(model.outputs) > 1:
         choices: list[tuple[str, ...]] = [(name,) for name in model.outputs]
         choices += [tuple(n for n in model.outputs if n != name) for name in model.outputs[:SMALL]]
-        any(problem.consider(partial(edit.prune, replace(model, outputs=kept))) for kept in choices)
+        problem.consider_each(partial(edit.prune, replace(model, outputs=kept)) for kept in choices)
 
 
 def bypass(problem: Problem) -> None:
@@ -83,7 +83,11 @@ def bypass(problem: Problem) -> None:
         model = problem.model
         sources = [name for name in dict.fromkeys(node.operands) if name not in model.constants]
         names = _results(model, node)
-        any(problem.consider(lambda s=source: refit(edit.bypass(model, names[0], s))) for source in sources)  # type: ignore[misc]  # noqa: B023
+        problem.consider_each(partial(_bypassed, model, names[0], source) for source in sources)
+
+
+def _bypassed(model: Model, name: str, source: str) -> Model:
+    return refit(edit.bypass(model, name, source))
 
 
 def plain_operators(problem: Problem) -> None:
@@ -110,7 +114,7 @@ def plain_operators(problem: Problem) -> None:
         if not node.stand_in and len(names) == 1 and isinstance(problem.values[names[0]], Tensor):
             stand_ins = _stand_ins(replace(node, name=names[0]), model, is_alone)
             edited = (edit.prune(edit.substitute(model, stand_in)) for stand_in in stand_ins)
-            any(problem.consider(partial(refit, candidate), accept=accept) for candidate in edited)
+            problem.consider_each((partial(refit, candidate) for candidate in edited), accept)
 
 
 def _stand_ins(node: Node, model: Model, is_alone: bool) -> list[Node]:
@@ -124,7 +128,7 @@ def subgraphs(problem: Problem) -> None:
     candidates = []
     with dropping("a subgraph cannot stand alone", Rejected), rejecting():
         candidates = list(dialect_of(problem.model).unwrapped(problem.model, problem.values))
-    any(problem.consider(partial(edit.prune, model), accept=_is_finding) for model in candidates)
+    problem.consider_each((partial(edit.prune, model) for model in candidates), _is_finding)
 
 
 def _is_finding(outcome: Outcome) -> bool:
@@ -140,10 +144,16 @@ def arguments(problem: Problem) -> None:
 
     rule = accept if problem.identity.symptom == Symptom.SHAPE else None
     for node in _current(problem):
-        while found := next(
-            (v for v in variants(problem.model, node, problem.values) if problem.try_edit(v.of, rule)), None
-        ):
-            node = next((n for n in problem.model.nodes if n.name == node.name), found.node)
+        while simpler := _adopted_variant(problem, node, rule):
+            node = simpler
+
+
+def _adopted_variant(problem: Problem, node: Node, accept: Callable[[Outcome], bool] | None) -> Node | None:
+    """The operator as it is once the first of its variants that still fails has been adopted."""
+    for variant in variants(problem.model, node, problem.values):
+        if problem.try_edit(variant.of, accept):
+            return next((other for other in problem.model.nodes if other.name == node.name), variant.node)
+    return None
 
 
 def weights(problem: Problem) -> None:
@@ -182,7 +192,7 @@ def floats_beside_indices(problem: Problem) -> None:
 
     integers = [tensor for tensor in problem.model.tensors() if tensor.dtype in (torch.int32, torch.int64)]
     if len(_names(problem)) == 1 and len(integers) > 1:
-        any(problem.try_edit(partial(convert, indices=indices)) for indices in integers)
+        problem.consider_each(partial(convert, problem.model, indices) for indices in integers)
 
 
 def magnitude(problem: Problem) -> None:
@@ -224,8 +234,7 @@ def configuration(problem: Problem) -> None:
     if len(_names(problem)) > SMALL:  # each try would compile a whole network
         return
     problem.consider(config=problem.config.but(route=problem.config.frontend))
-    while any(problem.consider(config=config) for config in choice.simpler(problem.config)):
-        pass
+    problem.simplify_config()
 
 
 def _is_of_a_pass(problem: Problem) -> bool:
@@ -269,7 +278,7 @@ def root_cause(problem: Problem) -> None:
             return outcome.symptom in (Symptom.SHAPE, Symptom.DTYPE)
 
         alone = (partial(window, problem.model, {node.name}, problem.values) for node in operators[:-1])
-        any(problem.consider(make, accept=accept) for make in alone)
+        problem.consider_each(alone, accept)
 
 
 def root_stage(problem: Problem) -> None:
@@ -287,61 +296,3 @@ def broken_anyway(problem: Problem) -> None:
     if len(_names(problem)) <= _FEW_OPERATORS and problem.outcome.verdict == Verdict.CRASH:
         plain = problem.config.but(opt=0, passes=())
         problem.consider(config=plain, accept=lambda outcome: outcome.verdict == Verdict.CRASH)
-
-
-Pass = Callable[[Problem], None]
-STRUCTURE: list[Pass] = [single_operators, cut, root_cause, outputs, bypass, arguments, plain_operators]
-# What these leave decides a finding's identity.
-ESSENCE: list[Pass] = [
-    below.checked_arguments,
-    below.costly_options,
-    speed,
-    below.first_call,
-    surroundings.failing_part,
-    surroundings.no_lasting_writes,
-    surroundings.fixed_sizes,
-    surroundings.plain_layout,
-    unoptimized,
-    target,
-    below.pin_schedule,
-    single_operators,
-    subgraphs,
-    all_sizes,
-    configuration,
-    weights,
-    cut,
-    below.cut_schedule,
-    root_cause,
-    root_stage,
-    outputs,
-    bypass,
-    arguments,
-    dtypes,
-    floats_beside_indices,
-    magnitude,
-    plain_operators,
-    broken_anyway,
-    frontend,
-]
-# These only make the repro easier to read.
-POLISH: list[Pass] = [each_size, values, frontend_of_a_pass]
-
-
-def steps(problem: Problem, passes: list[Pass]) -> Iterator[None]:
-    """Repeat the passes until a round ends where one has begun. Pauses after each pass that helped.
-
-    A few passes step up in complexity, so rounds can go in a circle, on cached tests that no deadline stops.
-    """
-    begun = set()
-    while (case := (edit.fingerprint(problem.model, with_values=True), problem.config)) not in begun:
-        begun.add(case)
-        for reduce in passes:
-            before = problem.model, problem.config
-            reduce(problem)
-            if before != (problem.model, problem.config):
-                yield
-
-
-def run(problem: Problem, passes: list[Pass]) -> None:
-    for _ in steps(problem, passes):
-        pass

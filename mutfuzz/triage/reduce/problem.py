@@ -1,15 +1,16 @@
 """The state of a reduction: the predicate, its cache, and the simplest failing case so far."""
 
+import copy
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import torch
 
 from mutfuzz.backends import choice
-from mutfuzz.backends.monitor import Probe
+from mutfuzz.backends.monitor import IllFormed, Probe, Step
 from mutfuzz.backends.registry import backend_of
 from mutfuzz.dialects.any import dialect_of, evaluate, subject_of
 from mutfuzz.model.config import ALL_ROUTES, Config
@@ -180,6 +181,18 @@ class Problem:
             return False
         return self._adopt(*candidate, config, accept)
 
+    def consider_each(
+        self, candidates: Iterable[Callable[[], Model]], accept: Callable[[Outcome], bool] | None = None
+    ) -> bool:
+        """`consider` candidates in turn, until one is adopted."""
+        return any(self.consider(make, accept=accept) for make in candidates)
+
+    def simplify_config(self) -> None:
+        """Make one option after another plainer, for as long as the failure stays."""
+        is_changing = True
+        while is_changing:
+            is_changing = any(self.consider(config=config) for config in choice.simpler(self.config))
+
     def try_edit(self, change: Callable[[Model], Model], accept: Callable[[Outcome], bool] | None = None) -> bool:
         """`consider` the model with a change, and without what that leaves unused."""
         return self.consider(lambda: prune(change(self.model)), accept=accept)
@@ -208,6 +221,26 @@ class Problem:
                     self.prober.report(f"{outcome.verdict}: down to {len(model.operators)} operators")
                 return True
         return False
+
+    def copy(self) -> "Problem":
+        return copy.copy(self)
+
+    def with_case(self, model: Model, config: Config, outcome: Outcome) -> "Problem":
+        """Another failing case, as a problem of its own that shares this one's tests."""
+        return Problem(self.prober, model, config, outcome, self.attempts)
+
+    def test(self, config: Config, probe: Probe = _PLAIN, *, again: bool = False) -> Outcome:
+        """The model's outcome in another configuration."""
+        return self.prober.test(self.model, config, probe, again=again)
+
+    def has_tested(self, config: Config) -> bool:
+        return self.prober.has_tested(self.model, config)
+
+    def trace(self) -> list[Step | IllFormed]:
+        """What the compilation goes through, up to the failure."""
+        events: list[Step | IllFormed] = []
+        self.prober.sandbox.test(self.model, self.config, Probe(trace=True), self.prober.deadline, events.append)
+        return events
 
     def restore(self, model: Model, config: Config, outcome: Outcome) -> None:
         self.model, self.config, self.outcome, self.values = model, config, outcome, evaluate(model)

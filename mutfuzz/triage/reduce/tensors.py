@@ -21,7 +21,9 @@ def _largest(model: Model) -> int:
 def all_sizes(problem: Problem) -> None:
     if len(problem.model.operators) <= SMALL and _largest(problem.model) > _FEW_VALUES:
         shrinks = (partial(shrink, most=most) for most in (3, 4, 8, 16, 64) for shrink in (capped, capped_with_indices))
-        any(problem.try_edit(shrink) for shrink in shrinks)
+        for shrink in shrinks:
+            if problem.try_edit(shrink):
+                return
 
 
 def each_size(problem: Problem) -> None:

@@ -8,16 +8,15 @@ from typing import Any
 from mutfuzz.dialects.any import dialect_of, refit
 from mutfuzz.model.edit import out_of_place, substitute
 from mutfuzz.model.graph import Model, Node, Ref, Values, leaves, map_leaves
-from mutfuzz.model.kinds import SELECTORS
-
-NEGATIVE = "negative"
+from mutfuzz.model.kinds import NEGATIVE, SELECTORS
 
 
 @dataclass(frozen=True)
 class Variant:
     node: Node
-    trait: str  # what it lacks
+    trait: str  # the argument that it lacks, if that is one by which a defect can be masked
     text: str  # as in "passes without `divisor_override`"
+    part: str = ""  # what else it lacks
 
     def of(self, model: Model) -> Model:
         return refit(substitute(model, self.node), {self.node.name})
@@ -36,7 +35,7 @@ def variants(model: Model, node: Node, values: Values) -> Iterator[Variant]:
         for new in dict.fromkeys(n for n in (old + rank, old + rank + 1, -old, 0) if n >= 0):
             args, kwargs = map_leaves(arguments, partial(_swap, old, new))
             yield Variant(replace(node, args=args, kwargs=kwargs), NEGATIVE, f"with {new} for {old}")
-    yield from (Variant(simpler, "", text) for simpler, text in dialect_of(model).simpler_calls(node))
+    yield from (Variant(call.node, "", call.text, call.part) for call in dialect_of(model).simpler_calls(node))
     for i, arg in enumerate(node.args):
         if isinstance(arg, list) and len(arg) > 1 and isinstance(arg[0], Ref):
             for shorter in (arg[:-1], arg[1:]):

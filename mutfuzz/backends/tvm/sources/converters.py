@@ -26,7 +26,7 @@ from mutfuzz.support.log import dropping
 from mutfuzz.support.pycode import Invocation
 
 _FILES = "/relax/frontend/(torch|onnx)/"
-_DISPATCHERS = ("_translate_fx_graph", "from_fx", "from_exported_program")
+_TABLE = "create_convert_map"  # many converters are nameless functions in it
 _ULPS = 16  # by which a converter that is right may differ
 _SHARE = 0.01  # of the graph's largest error, from which an error is not rounding
 
@@ -69,9 +69,10 @@ def locate(exported: Exported, config: Config, accusation: Accusation) -> Locati
             found = next(filter(_is_left_unfolded, conversions[: conversions.index(found)]), found)
         return _place(found, is_about_types=not _has_dtypes(found, expected))
     if has_raised:
-        place = frames.python(outcome.frames, _FILES)
+        place = frames.python(frames.without_a_victim(outcome, _FILES), _FILES)
         is_dispatcher = place and place.source.function.endswith(("_convert_operator", "_construct_nodes"))
-        return _place(conversions[-1]) if is_dispatcher and conversions else place
+        is_in_the_table = place and place.source.function.endswith(_TABLE)
+        return _place(conversions[-1]) if (is_dispatcher or is_in_the_table) and conversions else place
     found = _first_wrong(conversions, expected, _interpreted(mod, exported)) if mod else None
     found = found or _only_suspect(conversions, accusation.operator)
     return _place(found) if found else None
@@ -80,7 +81,7 @@ def locate(exported: Exported, config: Config, accusation: Accusation) -> Locati
 def _conversions(root: Invocation) -> Iterator[_Conversion]:
     for call in root.walk():
         node = call.arguments.get("node")
-        if call.caller in _DISPATCHERS and isinstance(node, fx.Node) and call.name != "retrieve_args":
+        if call.caller in frames.DISPATCHERS and isinstance(node, fx.Node) and call.name != "retrieve_args":
             layer = getattr(call.arguments.get("self"), "named_modules", {}).get(node.target)
             name = type(layer).__name__ if node.op == "call_module" else getattr(node.target, "__name__", node.target)
             operator = str(name).partition(".")[0]
@@ -203,4 +204,11 @@ def _place(conversion: _Conversion, *, is_about_types: bool = False) -> Location
         if not (call.delegates_to(last.name) or (is_about_types and last.name.endswith("_impl"))):
             break
         call = last
-    return python_location(call.file, call.line, frames.PACKAGE)
+    builder = call
+    while builder.tail and not frames.is_a_helper(builder.tail.name):
+        builder = builder.tail
+    place, of_builder = (python_location(each.file, each.line, frames.PACKAGE) for each in (call, builder))
+    source = of_builder.source
+    if source.function.endswith(_TABLE):
+        source = source.model_copy(update={"function": f"{source.function}[{conversion.operator}]"})
+    return place.model_copy(update={"builder": source})

@@ -9,6 +9,8 @@ from pathlib import Path
 import tvm
 
 from mutfuzz.model.source import Location, Source, python_location
+from mutfuzz.model.verdict import Outcome
+from mutfuzz.support import pycode
 from mutfuzz.support.raised import Frame
 
 PACKAGE = Path(tvm.__file__).parent
@@ -18,15 +20,36 @@ _HELPERS = re.compile(
     r"\b(retrieve_args|_retrieve_args|shape_of|_convert_data_type|_convert_torch_tensor_to_relax|_fetch_attr"
     r"|get_constant|get_const_\w+|get_prim_expr_list|get_value|get_pad_tuple\w*)$"
 )
+# They call whichever converter an operator has.
+DISPATCHERS = ("_translate_fx_graph", "from_fx", "from_exported_program", "_convert_operator", "_construct_nodes")
+_WRONG_TYPE = ("TypeError", "AttributeError", "KeyError")
 _CONTAINERS = re.compile("3rdparty|/ffi/|tvm[-_]ffi|^/usr/|/nested_msg")
 _VERIFIERS = ("CodeGenLLVM::Verify",)  # they find fault with what something else wrote
+
+
+def is_a_helper(function: str) -> bool:
+    return bool(_HELPERS.search(function))
+
+
+def without_a_victim(outcome: Outcome, files: str) -> Sequence[Frame]:
+    """An error's frames, less those of a function that only stumbles over an argument of the wrong type."""
+    frames = outcome.frames
+    if not (frames and outcome.message.startswith(_WRONG_TYPE) and re.search(files, frames[-1].file)):
+        return frames
+    victim = frames[-1]
+    callers = [frame for frame in frames[:-1] if re.search(files, frame.file) and frame.function != victim.function]
+    if not callers or callers[-1].function.endswith(DISPATCHERS):
+        return frames
+    words = set(re.findall(r"\w+", victim.code))
+    is_about_an_argument = bool(words & (pycode.parameters_around(victim.file, victim.line) - {"self", "cls"}))
+    return frames[: frames.index(callers[-1]) + 1] if is_about_an_argument else frames
 
 
 def python(frames: Sequence[Frame], files: str) -> Location | None:
     """The innermost frame in those of TVM's Python files whose paths match a pattern."""
     for frame in reversed(frames):
         is_tvms = frame.file.endswith(".py") and Path(frame.file).is_relative_to(PACKAGE)
-        if is_tvms and re.search(files, frame.file) and not _HELPERS.search(frame.function):
+        if is_tvms and re.search(files, frame.file) and not is_a_helper(frame.function):
             return python_location(frame.file, frame.line, PACKAGE)
     return None
 

@@ -41,6 +41,7 @@ _TIR_FILES = {
     "PointerValueTypeRewrite": "storage_rewrite",
     "ThreadSync": "thread_storage_sync",
 }
+LAYOUT_PASS = "ConvertLayout"  # it asks each operator what a layout means for it
 # By file under `src/relax/op/`: each function `InferLayout...`, with its operators.
 _LAYOUT_RULES = {
     "image/resize": {"Resize2d": "image.resize2d", "Resize3d": "image.resize3d"},

@@ -23,7 +23,7 @@ _IN_CPP = ("group_norm", "instance_norm", "layer_norm", "rms_norm")  # TOPI's Py
 
 
 def locate(exported: Exported, config: Config, accusation: Accusation) -> Location | None:
-    raised = accusation.outcome.frames
+    raised = frames.without_a_victim(accusation.outcome, _FILES)
     if found := frames.native(raised, "/topi/") or frames.python(raised, _FILES):
         return _as_registered(found, accusation.operator)
     mod = imported(exported, config)

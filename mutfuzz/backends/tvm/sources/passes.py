@@ -21,17 +21,25 @@ from mutfuzz.support.log import dropping
 from mutfuzz.support.pycode import Invocation
 
 _PYTHON_PASSES = r"/relax/transform/(?!transform\.py|legalize_ops/)"
+_LEGALIZERS = r"/legalize_ops/|/topi/(?!(\w+/)?(utils|tag)\.py)"
 _RULES = r"/dlight/gpu/(?!base\.py)"
 _ENTRIES = ("visit_call_", "rewriter", "transform_function", "transform_module")  # the most telling first
 
 
 def locate(exported: Exported, config: Config, accusation: Accusation) -> Location | None:
+    """If a legalizer raises on what the pass has made, the mistake is known by that legalizer, whoever feeds it."""
+    found = _in_the_pass(exported, config, accusation)
+    legalizer = frames.python(frames.without_a_victim(accusation.outcome, _LEGALIZERS), _LEGALIZERS)
+    return found.model_copy(update={"builder": legalizer.source}) if found and legalizer else found
+
+
+def _in_the_pass(exported: Exported, config: Config, accusation: Accusation) -> Location | None:
     name, outcome = accusation.blame.stage, accusation.outcome
     is_own_error = outcome.stage == name and Hint.ILL_FORMED not in outcome.hints
     raised = outcome.frames if is_own_error else ()
-    if found := frames.python(raised, f"{_PYTHON_PASSES}|/legalize_ops/|/topi/"):
+    if found := frames.python(raised, f"{_PYTHON_PASSES}|{_LEGALIZERS}"):
         return found
-    if name == "ConvertLayout":
+    if name == names.LAYOUT_PASS:
         operator = accusation.operator if accusation.operator.startswith("relax.") else _last_laid_out(exported, config)
         if found := frames.native(raised, "/relax/op/") or _layout_rule(operator) or frames.native(raised):
             return found

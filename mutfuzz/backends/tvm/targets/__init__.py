@@ -5,8 +5,8 @@ from typing import Any
 
 from mutfuzz.backends.tvm.targets.base import TvmTarget
 from mutfuzz.model.config import Config
-from mutfuzz.model.plugins import Plugins
 from mutfuzz.support.errors import MutfuzzError, unknown
+from mutfuzz.support.plugins import Plugins
 
 _PLUGINS = Plugins[TvmTarget](__name__, "MUTFUZZ_TARGETS", "target", TvmTarget)
 

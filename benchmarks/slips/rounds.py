@@ -1,0 +1,91 @@
+"""One round: plant some slips at once, find failures of each, and gather the evidence about every one of them."""
+
+import contextlib
+import os
+import random
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.slips.edits import AREAS, TVM, Slip, area_of, plant, slips_in
+from benchmarks.slips.library import Test, traced
+from mutfuzz.inputs import crashfile
+from mutfuzz.model.config import ROUTES
+from mutfuzz.runner.sandbox import Sandbox
+from mutfuzz.triage.explain.cause import explain
+from mutfuzz.triage.minimize import is_clear
+from mutfuzz.triage.reduce import order
+from mutfuzz.triage.reduce.problem import Prober, Problem
+
+_AREA_SHARES = dict(zip(AREAS, (6, 5, 3, 3, 1, 2), strict=True))
+_LEAST_TESTS = 3  # that run a slip's line: fewer could hardly give it several ids
+_MOST_SHARE = 0.12  # of all tests: a slip that most tests run would hide the other slips
+_MOST_TRIES, _MOST_FAILURES = 7, 3  # for each slip
+
+
+def drawn(tests: list[Test], seed: int, count: int) -> list[Slip]:
+    """Slips in different functions. An area is drawn first, then a function of it, and then an edit."""
+    runs = Counter(line for test in tests for line in test.lines)
+    candidates: dict[str, dict[tuple[str, str], list[Slip]]] = {area: {} for area in AREAS}
+    for file in sorted({file for file, _ in runs}):
+        for slip in slips_in((TVM / file).read_text(), file):
+            if _LEAST_TESTS <= runs[file, slip.line] <= _MOST_SHARE * len(tests):
+                candidates[area_of(file)].setdefault((file, slip.function), []).append(slip)
+    rng, slips = random.Random(seed), []
+    while len(slips) < count:
+        (area,) = rng.choices(list(_AREA_SHARES), list(_AREA_SHARES.values()))
+        if functions := candidates[area]:
+            slips.append(rng.choice(functions.pop(rng.choice(list(functions)))))
+    return slips
+
+
+@contextlib.contextmanager
+def sandbox_with(slips: list[Slip]) -> Iterator[Sandbox]:
+    with tempfile.TemporaryDirectory() as folder:
+        plant(slips, Path(folder))
+        path = os.pathsep.join([folder, *filter(None, sys.path)])
+        with Sandbox([f"{route}?" for route in ROUTES], env={"PYTHONPATH": path}) as sandbox:
+            yield sandbox
+
+
+def records(slip: Slip, slips: list[Slip], tests: list[Test], planted: Sandbox, clean: Sandbox) -> Iterator[dict]:
+    """The evidence about each of a few failures of tests that run this slip's line, and no other slip's."""
+    places = {(other.file, other.line) for other in slips}
+    own = [test for test in tests if test.lines & places == {(slip.file, slip.line)}]
+    failures = 0
+    for test in random.Random(slip.name).sample(own, min(len(own), _MOST_TRIES)):
+        crash, prober = crashfile.loads(test.crash), Prober(planted)
+        if failures < _MOST_FAILURES and is_clear(outcome := prober.test(crash.model, crash.config)):
+            failures += 1
+            problem = Problem(prober, crash.model, crash.config, outcome, 2 if outcome.is_corruption else 1)
+            list(order.steps(problem))
+            explanation = explain(order.with_lowered(problem))
+            owner = _owner(problem, slips, planted, clean)
+            source = explanation.location.source if explanation.location else None
+            yield {
+                "slip": owner and owner.name,
+                "function": owner and owner.function,
+                "source": source and source.model_dump(),
+                "evidence": explanation.evidence.model_dump(mode="json", exclude_defaults=True),
+            }
+
+
+def _owner(problem: Problem, slips: list[Slip], planted: Sandbox, clean: Sandbox) -> Slip | None:
+    """Whose failure reduction has ended in. It is no slip's if it shows without any, or only with several."""
+    model, config = problem.model, problem.config
+    if clean.test(model, config).verdict.is_finding:
+        return None
+    lines = set()
+    for sandbox in (planted, clean):  # with a slip, the process may die before it reports
+        if not lines and isinstance(answer := sandbox.judge(traced, model, config, seconds=60), tuple):
+            lines = answer[1]
+    suspects = [slip for slip in slips if (slip.file, slip.line) in lines]
+    if len(suspects) == 1:
+        return suspects[0]
+    for slip in suspects:
+        with sandbox_with([slip]) as alone:
+            if alone.test(model, config).failure == problem.outcome.failure:
+                return slip
+    return None

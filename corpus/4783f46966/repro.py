@@ -1,0 +1,40 @@
+import torch
+import tvm
+from torch import nn
+from tvm import relax
+from tvm.relax.frontend.torch import from_exported_program
+
+
+class Model(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv = nn.Conv2d(in_channels=1, out_channels=3, kernel_size=3, padding=1)
+        self.layernorm = nn.LayerNorm(normalized_shape=(3, 3, 3))
+
+    def forward(self, x):
+        y1 = self.conv(x)
+        return self.layernorm(y1)
+
+
+torch.set_grad_enabled(False)
+model = Model().eval()
+model.conv.weight.data = (torch.arange(27) % 7 * 0.5 - 1.0).reshape(3, 1, 3, 3)
+model.conv.bias.data = torch.tensor([-1.25, -0.75, -0.25])
+model.layernorm.weight.data = (torch.arange(27) % 7 * 0.25 + 0.5).reshape(3, 3, 3)
+model.layernorm.bias.data = (torch.arange(27) % 7 * 0.5 - 1.0).reshape(3, 3, 3)
+x = (torch.arange(9) % 7 * 0.5 - 1.0).reshape(1, 1, 3, 3)
+expected = model(x)
+print('expected:', expected, flush=True)
+
+program = torch.export.export(model, (x,))
+mod = from_exported_program(program)
+
+target = tvm.target.Target('llvm')
+with target:
+    mod = relax.transform.ConvertLayout({'relax.nn.conv2d': ['NHWC', 'OHWI']})(mod)
+executable = tvm.compile(mod, target, relax_pipeline=relax.get_pipeline('default'))
+
+result = relax.VirtualMachine(executable, tvm.cpu())['main'](tvm.runtime.tensor(x.numpy()))
+actual = torch.tensor(result[0].numpy())
+print('actual:', actual)
+torch.testing.assert_close(actual, expected, rtol=0, atol=3.9e-05)

@@ -1,0 +1,40 @@
+import sys
+
+import torch
+import tvm
+from torch import nn
+from tvm import relax
+from tvm.relax.frontend.torch import from_exported_program
+
+
+class Model(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv = nn.Conv1d(in_channels=3, out_channels=3, kernel_size=(3,), groups=3)
+
+    def forward(self, x):
+        return self.conv(x)
+
+
+torch.set_grad_enabled(False)
+model = Model().eval()
+model.conv.weight.data = (torch.arange(9) % 7 * 0.5 - 1.0).reshape(3, 1, 3)
+model.conv.bias.data = torch.tensor([-1.25, -0.75, -0.25])
+x = (torch.arange(27) % 7 * 0.5 - 1.0).reshape(3, 3, 3)
+expected = model(x)
+print('expected:', expected, flush=True)
+
+program = torch.export.export(model, (x,))
+mod = from_exported_program(program)
+
+arch = 'sm_' + tvm.cuda().compute_version.replace('.', '') if tvm.cuda().exist else 'sm_90'
+target = tvm.target.Target({'kind': 'cuda', 'arch': arch}, host='llvm')
+executable = tvm.compile(mod, target)
+if not tvm.cuda().exist:
+    print('this needs a GPU')
+    sys.exit(77)
+
+result = relax.VirtualMachine(executable, tvm.cuda())['main'](tvm.runtime.tensor(x.numpy(), tvm.cuda()))
+actual = torch.tensor(result[0].numpy())
+print('actual:', actual)
+torch.testing.assert_close(actual, expected, rtol=0.001, atol=0.001, equal_nan=True)

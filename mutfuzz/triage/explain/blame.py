@@ -1,0 +1,88 @@
+"""Which step of a compilation is at fault.
+
+The optional steps are bisected. If the failure needs none of them, the backend looks at its own modules.
+"""
+
+from mutfuzz import routes
+from mutfuzz.backends.monitor import Step
+from mutfuzz.backends.registry import backend_of, target_of
+from mutfuzz.model.config import Config
+from mutfuzz.model.evidence import Blame
+from mutfuzz.model.verdict import EXPORTER, LATER, RUNTIME, Component, Hint, Outcome, Symptom, Verdict
+from mutfuzz.runner.remote import jobs
+from mutfuzz.runner.sandbox import Died
+from mutfuzz.support.log import dropping
+from mutfuzz.triage.explain.bisection import Bisection, bisection, blame_on
+from mutfuzz.triage.reduce.problem import Problem, same_failure
+
+
+def where_it_shows(outcome: Outcome) -> Blame:
+    """Blame the step in which the failure shows, which takes no test."""
+    stage = str(outcome.stage)
+    if stage == EXPORTER:
+        return Blame(stage=stage, component=Component.EXPORTER, reason="the exported graph is wrong by itself")
+    if stage == LATER:
+        return Blame(stage=RUNTIME, component=Component.RUNTIME, reason="its first call is right")
+    component = Component(stage) if stage in list(Component) else Component.PASS
+    culprit = outcome.site.partition(":")[2] or (stage if component == Component.PASS else None)
+    return Blame(stage=stage, component=component, culprit=culprit, reason="it fails there")
+
+
+def blame(problem: Problem) -> Blame:
+    bisected = bisection(problem)
+    if not bisected.steps:
+        return where_it_shows(problem.outcome)
+    return bisected.blame or _among_required_steps(problem, bisected)
+
+
+def _among_required_steps(problem: Problem, bisected: Bisection) -> Blame:
+    config, outcome, is_graph_right = problem.config, problem.outcome, bisected.is_graph_right
+    is_opaque = backend_of(config).about.is_opaque
+    if is_opaque and (examined := _examine(problem, is_graph_right)):
+        return examined
+    if config.dynamic and outcome.needs_other_inputs:
+        reason = "inferred: it is right at the sizes that it is imported with, and only at those"
+        return blame_on(bisected.steps[0], reason)
+    if outcome.stage == LATER or outcome.symptom == Symptom.INPUT:
+        return Blame(stage=RUNTIME, component=Component.RUNTIME, reason="its first result is right")
+    have_kernels_run = not target_of(config).is_host and outcome.stage == RUNTIME
+    if not is_opaque and (have_kernels_run or not is_graph_right) and (examined := _examine(problem, is_graph_right)):
+        return examined
+    if outcome.verdict == Verdict.CRASH and not (is_graph_right and Hint.WATCHED in outcome.hints):
+        return _where_it_crashes(outcome, bisected)
+    if is_graph_right:
+        schedules = [step for step in bisected.suspects if step.component == Component.SCHEDULE and not step.optional]
+        return blame_on(schedules[-1] if schedules else bisected.suspects[0], "the same graph is right on the CPU")
+    return _by_other_importers(problem, bisected.steps)
+
+
+def _where_it_crashes(outcome: Outcome, bisected: Bisection) -> Blame:
+    proof = "and the same graph is right on the CPU" if bisected.is_graph_right else "with every optimization left out"
+    surfaced = blame_on(bisected.steps[-1], f"it fails there, {proof}")
+    function = outcome.site.partition(":")[2]
+    return surfaced.model_copy(update={"culprit": function or surfaced.culprit})
+
+
+def _examine(problem: Problem, is_graph_right: bool) -> Blame | None:
+    has_result = problem.outcome.verdict == Verdict.WRONG_RESULT
+    with dropping("the examination died", Died):
+        found: Blame | None = problem.prober.sandbox.call(
+            jobs.examine, problem.model, problem.config, has_result, is_graph_right
+        )
+        return found
+    return None
+
+
+def _by_other_importers(problem: Problem, steps: list[Step]) -> Blame:
+    """The last resort for a wrong result: importers of two dialects hardly make the very same mistake."""
+    kernels = next((step for step in reversed(steps) if step.component == Component.OPERATOR), None)
+    others = (problem.config.but(route=route) for route in problem.routes)
+    for config in (config for config in others if _dialect(config) != _dialect(problem.config)):
+        outcome = problem.prober.test(problem.model, config)
+        if kernels and outcome.symptom == Symptom.VALUES and same_failure(problem.identity, outcome):
+            return blame_on(kernels, f"inferred: the {config.route} route gives wrong values too")
+    return blame_on(steps[0], "inferred: no other route gives wrong values")
+
+
+def _dialect(config: Config) -> str:
+    return routes.BY_NAME[config.frontend].dialect

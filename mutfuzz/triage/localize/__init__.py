@@ -1,1 +1,0 @@
-"""Where a failure happens, and what it takes."""

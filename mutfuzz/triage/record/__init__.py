@@ -1,0 +1,1 @@
+"""Writing a confirmed failure up as a finding. No test is run here."""

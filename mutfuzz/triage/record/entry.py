@@ -1,0 +1,109 @@
+"""A finding, and the files of its folder."""
+
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+
+from mutfuzz.backends import choice
+from mutfuzz.backends.registry import backend_of, target_of
+from mutfuzz.backends.versions import environment_of, revision
+from mutfuzz.dialects.any import dialect_of
+from mutfuzz.inputs import crashfile
+from mutfuzz.inputs.crashfile import Crash
+from mutfuzz.model.config import Config
+from mutfuzz.model.finding import Cell, DefectPattern, Entry, Finding
+from mutfuzz.model.graph import Model
+from mutfuzz.model.verdict import Component
+from mutfuzz.triage.confirm import Confirmed
+from mutfuzz.triage.explain.cause import Explanation
+from mutfuzz.triage.explain.details import Details
+from mutfuzz.triage.identify import aliases, rules
+from mutfuzz.triage.record.title import title
+from mutfuzz.triage.reduce.problem import Problem
+
+_MOST_ORIGINAL_BYTES = 2 << 20
+_TOO_LARGE = "the model as it was found is too large to keep, so crash.pt holds the reduced one"
+
+
+@dataclass(frozen=True)
+class Triaged:
+    """What the stages have made of one failure."""
+
+    problem: Problem
+    explanation: Explanation
+    pattern: DefectPattern  # it names the finding's id
+    confirmed: Confirmed
+    details: Details | None  # none if time ran out before it was minimized
+
+
+def _as_found(original: Crash | None, model: Model, config: Config) -> Crash:
+    """What goes into `crash.pt`."""
+    original = original or Crash(model, config)
+    if sum(tensor.nbytes for tensor in original.model.tensors()) > _MOST_ORIGINAL_BYTES and original.model is not model:
+        original = replace(original, model=model, config=config, history=(*original.history, _TOO_LARGE))
+    if original.config and config == choice.as_users_do(config):
+        original = replace(original, config=choice.as_users_do(original.config))
+    return original
+
+
+def write_up(triaged: Triaged, original: Crash | None, *, is_private: bool) -> Entry:
+    """`original` is the model as it was found. There is none to keep if that is a user's."""
+    explanation, confirmed, details = triaged.explanation, triaged.confirmed, triaged.details or Details()
+    model, config, outcome = triaged.problem.model, confirmed.config, confirmed.outcome
+    blame, location = explanation.blame, explanation.location
+    original = _as_found(original, model, config)
+    cells = details.cells or [Cell(route=config.route, opt=config.opt, target=config.target, verdict=outcome.verdict)]
+    failing = [c.route for c in cells if (c.opt, c.target, c.verdict) == (config.opt, config.target, outcome.verdict)]
+    fails_on_the_cpu = any(cell.target == "cpu" and cell.verdict.is_finding for cell in cells)
+    headline = title(triaged.problem, explanation)
+    if confirmed.needs_names:
+        headline += f", because of a name such as {max(model.inputs, key=len, default='')[:40]!r}"
+    is_converter = blame.component in (Component.EXPORTER, Component.IMPORTER)
+    package = "torch" if blame.component == Component.EXPORTER else backend_of(config).about.modules[0]
+    finding = Finding(
+        id=triaged.pattern.finding,
+        title=headline,
+        culprit=location.source.function if location and is_converter else blame.culprit,
+        source=location.source if location else None,
+        code=location.code if location else "",
+        revision=revision(package) if location else None,
+        diff=details.diff,
+        workaround=details.workaround,
+        verdict=outcome.verdict,
+        routes=list(dict.fromkeys([config.route, *failing])),
+        nodes=len(model.operators),
+        ops=[node.label for node in model.operators],
+        config=config.portable,
+        device=outcome.device,
+        kernel=details.kernel,
+        stage=blame.stage,
+        component=blame.component,
+        reason=blame.reason,
+        symptom=outcome.symptom,
+        message=outcome.message,
+        site=outcome.site,
+        metrics=outcome.metrics,
+        signature=rules.signature(explanation.evidence),
+        evidence=explanation.evidence,
+        aliases=aliases.former_ids(triaged.pattern.finding),
+        patterns=[triaged.pattern],
+        matrix=cells,
+        cuda_only=not (target_of(config).is_host or fails_on_the_cpu),
+        first_divergence=details.first_divergence,
+        nearest_pass=details.nearest_pass,
+        repeats=confirmed.repeats,
+        minimized=triaged.details is not None,
+        private=is_private,
+        elements=sum(tensor.numel() for tensor in model.tensors()),
+        graph=dialect_of(model).listing(model),
+        expected=details.expected,
+        actual=details.actual,
+        history=list(original.history),
+        environment=environment_of(config.backend),
+        found=datetime.now(UTC).isoformat(timespec="seconds"),
+    )
+    files = {
+        "crash.pt": crashfile.dumps(original),
+        "minimal.pt": crashfile.dumps(Crash(model, config)),
+        "repro.py": confirmed.script.encode(),
+    }
+    return Entry(finding, files)
