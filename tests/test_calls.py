@@ -11,7 +11,7 @@ from torch import nn
 
 import mutfuzz
 from mutfuzz.backends import choice, inductor
-from mutfuzz.backends.monitor import Monitor
+from mutfuzz.backends.monitor import Monitor, Probe
 from mutfuzz.backends.tvm.executable import Executable
 from mutfuzz.diagnose import jobs
 from mutfuzz.dialects.any import adopt, dialect_of, subject_of
@@ -106,7 +106,7 @@ def test_a_compiled_model_that_repeats_its_first_result_fails(tmp_path, monkeypa
     (tmp_path / "model.py").write_text("import torch\ndef build(): return torch.nn.Tanh(), torch.randn(4, 3)")
     np.save(tmp_path / "data.npy", normal(4, 3).numpy())
     case = ModelSource(str(tmp_path / "model.py")), DataSource(str(tmp_path / "data.npy")) if with_data else None
-    result = jobs.check(Monitor(), case, choice.quick(Config("onnx")), None, frozenset())
+    result = jobs.check(Monitor(), case, choice.quick(Config("onnx")), None, Probe())
     assert (result.verdict, result.stage) == (Verdict.WRONG_RESULT, LATER)
 
 

@@ -27,7 +27,7 @@ from mutfuzz.model.edit import plain_names
 from mutfuzz.model.verdict import Outcome, Verdict
 from mutfuzz.runner.sandbox import OutOfTime
 from mutfuzz.triage.anonymize import numbers, tensors
-from mutfuzz.triage.reduce import passes
+from mutfuzz.triage.reduce import order
 from tests import marked
 from tests.helpers import FIXTURES, entry, graph, real_defect, reduce
 
@@ -63,7 +63,7 @@ def test_no_mark_reaches_git_or_an_issue(project, cli, monkeypatch, dialect, see
         raise stop
 
     if stop:  # before any reduction, when the most is left
-        monkeypatch.setattr(passes, "ESSENCE", [cut_short])
+        monkeypatch.setattr(order, "ONCE", [cut_short])
     make, route = MODELS[dialect]
     result = mutfuzz.minimize(make(seed), route=route, opt=0)
     assert {(finding.private, finding.minimized) for finding in result.findings} == {(False, not stop)}

@@ -1,7 +1,7 @@
 """The order of the reductions.
 
 The rounds repeat until one changes nothing. They come to an end because a reduction in `ROUND` only adopts a case
-of less `complexity`. A reduction that may adopt a more complex case is in `ONCE`, and runs outside of the rounds.
+that is simpler. A reduction that may adopt a more complex case is in `ONCE`, and runs outside of the rounds.
 """
 
 from collections.abc import Callable, Iterator

@@ -27,6 +27,7 @@ from mutfuzz.support.log import dropping
 SMALL = 12  # operators: up to here, trying each one alone is cheaper than halving
 _PLAIN = Probe()
 _LARGE = 16.0
+_MOST_WRITTEN_VALUES = 20_000
 _HANG_SHARE = 0.2  # of the time limit, for each candidate of a hang; the last one is confirmed with all of it
 _DTYPE_ORDER = (torch.float32, torch.int64, torch.float16, torch.int32, torch.bool, torch.float64, torch.bfloat16)
 
@@ -99,11 +100,9 @@ def has_large_inputs(model: Model) -> bool:
 
 
 def complexity(model: Model, config: Config) -> tuple[object, ...]:
-    """The one order that says which of two cases is simpler. Every accepted step goes down in it."""
+    """The one order that says which of two cases is simpler. No accepted step goes up in it."""
     operators = model.operators
     arguments = [leaf for node in operators for leaf in leaves((node.args, node.kwargs)) if leaf is not None]
-    tensors = model.tensors()
-    elements = sum(tensor.numel() for tensor in tensors)
     return (
         sum(len(dialect_of(model).nested(node)) for node in operators),
         len(operators),
@@ -119,9 +118,15 @@ def complexity(model: Model, config: Config) -> tuple[object, ...]:
         choice.weight(config),
         ALL_ROUTES.index(config.route),
         len(model.constants),
-        elements,
-        sum(len(tensor_source(tensor)) for tensor in tensors) if elements < 20_000 else math.inf,
+        sum(tensor.numel() for tensor in model.tensors()),
     )
+
+
+def _length_in_a_script(model: Model) -> float:
+    """Of two cases of equal complexity, the one whose values are shorter to write is simpler. This is slow to tell."""
+    tensors = model.tensors()
+    is_short = sum(tensor.numel() for tensor in tensors) < _MOST_WRITTEN_VALUES
+    return sum(len(tensor_source(tensor)) for tensor in tensors) if is_short else math.inf
 
 
 def _has_odd_outputs(model: Model, values: Values) -> bool:
@@ -177,9 +182,15 @@ class Problem:
         """Adopt a candidate that is simpler and fails alike, or in the way that `accept` allows."""
         config = config or self.config
         candidate = self.valid(make) if make else (self.model, self.values)
-        if candidate is None or complexity(candidate[0], config) >= self._complexity:
+        if candidate is None or not self._is_simpler(candidate[0], config):
             return False
         return self._adopt(*candidate, config, accept)
+
+    def _is_simpler(self, model: Model, config: Config) -> bool:
+        measured = complexity(model, config)
+        if measured != self._complexity or model is self.model:
+            return measured < self._complexity
+        return _length_in_a_script(model) < _length_in_a_script(self.model)
 
     def consider_each(
         self, candidates: Iterable[Callable[[], Model]], accept: Callable[[Outcome], bool] | None = None
