@@ -35,7 +35,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, action="append", help="of a round; 101 to 103 unless given")
     parser.add_argument("--slips", type=int, default=24, help="in each round")
-    parser.add_argument("--library", type=int, default=700, help="how many succeeding mutants to choose tests from")
+    parser.add_argument("--library", type=int, default=600, help="how many succeeding mutants to choose tests from")
     parser.add_argument("--out", type=Path, default=OUT / "slips")
     chosen = parser.parse_args()
     warnings.simplefilter("ignore")
