@@ -18,7 +18,7 @@ from mutfuzz.dialects.any import subject_of
 from mutfuzz.dialects.torch.capture import capture
 from mutfuzz.dialects.torch.catalog import FAMILIES
 from mutfuzz.model.config import Config
-from mutfuzz.model.verdict import Symptom
+from mutfuzz.model.verdict import Symptom, Verdict
 from mutfuzz.mutate import patterns
 from mutfuzz.mutate.families import BY_PATTERN
 from mutfuzz.mutate.mutant import Mutator
@@ -149,12 +149,16 @@ def test_a_script_shows_a_returned_weight_that_the_compiler_overwrote(sandbox):
 @pytest.mark.parametrize(
     ("changes", "traits", "severity"),
     [
-        ({}, {"divisor_override"}, "high"),
+        ({}, {"ceil_mode", "float16"}, "high"),
+        ({}, {"divisor_override"}, "medium"),  # no real network has that argument
+        ({}, {"empty tensor"}, "medium"),
+        ({"ops": ["count_nonzero"]}, set(), "medium"),
+        ({"routes": ["fx"]}, set(), "medium"),
+        ({"routes": ["onnx"], "verdict": Verdict.EXPORTER_BUG}, set(), "medium"),
         ({"config": Config(opt=3)}, set(), "medium"),
-        ({"symptom": Symptom.DIED, "ops": ["sort"]}, {"bool"}, "high"),
-        ({"symptom": Symptom.RAISED, "ops": ["Conv2d"]}, {"stride"}, "high"),
-        ({"symptom": Symptom.RAISED, "ops": ["Conv2d"]}, {"padding_mode"}, "medium"),
-        ({"symptom": Symptom.RAISED, "ops": ["count_nonzero"]}, {"bool"}, "low"),
+        ({"symptom": Symptom.DIED, "ops": ["sort"], "config": Config(opt=3)}, {"bool"}, "medium"),
+        ({"symptom": Symptom.RAISED, "ops": ["Conv2d"]}, {"stride"}, "medium"),
+        ({"symptom": Symptom.RAISED, "ops": ["Conv2d"]}, {"padding_mode"}, "low"),
         ({"symptom": Symptom.RAISED, "ops": ["Conv2d"], "config": Config(passes=("ConvertLayout",))}, set(), "low"),
     ],
 )

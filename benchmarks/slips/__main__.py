@@ -47,9 +47,23 @@ def main() -> None:
         for seed in chosen.seed or (101, 102, 103):
             result = score(run_round(chosen.out / "rounds" / f"{seed}.json", tests, seed, chosen.slips, clean))
             ids = sum(map(len, result.signatures.values()))
-            rows.append([seed, len(result.signatures), result.failures, ids, len(result.shared), result.right_sources])
+            right = [result.right_sources, result.right_lines]
+            rows.append([seed, len(result.signatures), result.failures, ids, len(result.shared), *right])
     rows.append(["all", *map(sum, list(zip(*rows, strict=True))[1:])])
-    print(table(["round", "slips that showed", "failures", "ids", "ids of two slips", "right source"], rows))
+    print(
+        table(
+            [
+                "round",
+                "slips that showed",
+                "failures",
+                "ids",
+                "ids of two slips",
+                "right function",
+                "line in the first three",
+            ],
+            rows,
+        )
+    )
 
 
 if __name__ == "__main__":

@@ -15,6 +15,8 @@ from mutfuzz.inputs import crashfile
 from mutfuzz.model.config import ROUTES
 from mutfuzz.runner.sandbox import Sandbox
 from mutfuzz.triage.explain.cause import explain
+from mutfuzz.triage.explain.details import trigger_of
+from mutfuzz.triage.explain.lines import suspect_lines
 from mutfuzz.triage.minimize import is_clear
 from mutfuzz.triage.reduce import order
 from mutfuzz.triage.reduce.problem import Prober, Problem
@@ -51,7 +53,10 @@ def sandbox_with(slips: list[Slip]) -> Iterator[Sandbox]:
 
 
 def records(slip: Slip, slips: list[Slip], tests: list[Test], planted: Sandbox, clean: Sandbox) -> Iterator[dict]:
-    """The evidence about each of a few failures of tests that run this slip's line, and no other slip's."""
+    """The evidence about each of a few failures of tests that run this slip's line, and no other slip's.
+
+    The lines are searched for as briefly as in a campaign.
+    """
     places = {(other.file, other.line) for other in slips}
     own = [test for test in tests if test.lines & places == {(slip.file, slip.line)}]
     failures = 0
@@ -63,11 +68,14 @@ def records(slip: Slip, slips: list[Slip], tests: list[Test], planted: Sandbox, 
             list(order.steps(problem))
             explanation = explain(order.with_lowered(problem))
             owner = _owner(problem, slips, planted, clean)
-            source = explanation.location.source if explanation.location else None
+            polished = order.polished(problem)
+            lines = suspect_lines(polished, explanation, trigger_of(polished, is_brief=True), is_brief=True)
+            source = lines[0].source if lines else explanation.location and explanation.location.source
             yield {
                 "slip": owner and owner.name,
                 "function": owner and owner.function,
                 "source": source and source.model_dump(),
+                "lines": [f"{line.file}:{line.line}" for line in lines],
                 "evidence": explanation.evidence.model_dump(mode="json", exclude_defaults=True),
             }
 

@@ -13,6 +13,7 @@ class Score:
     signatures: dict[str, set[tuple[str, ...]]]  # of each slip
     shared: dict[tuple[str, ...], set[str]]  # the signatures that hold several slips
     right_sources: int  # failures whose `source` is the slip's function
+    right_lines: int  # failures whose three likeliest lines hold the slip's
 
     @property
     def ids_per_slip(self) -> float:
@@ -28,7 +29,12 @@ def score(records: list[dict]) -> Score:
         signatures[record["slip"]].add(parts)
         holders[parts].add(record["slip"])
     shared = {parts: slips for parts, slips in holders.items() if len(slips) > 1}
-    return Score(len(of_slips), dict(signatures), shared, sum(map(_has_right_source, of_slips)))
+    sources, lines = sum(map(_has_right_source, of_slips)), sum(map(_has_right_line, of_slips))
+    return Score(len(of_slips), dict(signatures), shared, sources, lines)
+
+
+def _has_right_line(record: dict) -> bool:
+    return any(record["slip"].startswith(f"{line}:") for line in record.get("lines", ()))
 
 
 def _has_right_source(record: dict) -> bool:

@@ -19,7 +19,7 @@ from mutfuzz.model.evidence import Blame, Spot
 from mutfuzz.model.finding import Finding
 from mutfuzz.model.options import Option
 from mutfuzz.model.source import Location
-from mutfuzz.model.verdict import Device, Outcome
+from mutfuzz.model.verdict import Component, Device, Outcome
 from mutfuzz.oracle.promises import Promises
 from mutfuzz.support.raised import Raised
 
@@ -44,6 +44,14 @@ class Tracker:
 
 
 @dataclass(frozen=True)
+class Advice:
+    """Words for a workaround, in the compiler's own terms. Each function gives None for what no user would do."""
+
+    for_change: Callable[[Config, Config], str | None]  # from a failing configuration to one that differs in one way
+    for_leaving_out: Callable[[Blame], str | None] = lambda _: None  # the optional step at fault, of a stock pipeline
+
+
+@dataclass(frozen=True)
 class About:
     """`ABOUT` in the package's `__init__`."""
 
@@ -54,7 +62,8 @@ class About:
     single_thread: Mapping[str, str] = field(default_factory=dict)  # environment variables: for one thread, and caches
     problems: Callable[[], dict[str, str | None]] = dict  # of the installation, by what was looked at
     libraries: tuple[str, ...] = ()  # patterns, relative to its package, for compiled code that it loads from elsewhere
-    describe: Callable[[Config], list[str]] = lambda _: []  # its own settings, in words that end a title
+    describe: Callable[[Config], list[str]] = lambda _: []  # its own settings, in words for a title
+    advice: Advice | None = None  # without it, a workaround is given in mutfuzz's flags
     is_opaque: bool = False  # it runs all of its steps in one call, so only blame can tell its failures apart
     is_a_reference: bool = False  # a dialect runs models on it, and has to do without it when it is under test
     promises: Promises = field(default_factory=Promises)
@@ -314,7 +323,20 @@ class Locator(Protocol):
         """The place that a fix would change. None is better than a guess."""
 
     def diff(self, exported: "Exported", config: Config, blame: Blame) -> str | None:
-        """A few lines that show what a pass or a schedule did to the module."""
+        """A diff that shows what a pass or a schedule did to the module."""
+
+
+@runtime_checkable
+class PythonParts(Protocol):
+    """`sources`, if parts of the compiler are written in Python. Their lines can then be watched and edited."""
+
+    PACKAGE: Path
+
+    def part_of(self, file: str) -> Component | None:
+        """The part that a file belongs to; none for a file that only calls compiled code, or is not the compiler's."""
+
+    def digest(self, exported: "Exported", config: Config, part: Component) -> int:
+        """A hash of the module, once that part has done its work."""
 
 
 class Scripts(Protocol):

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import torch
 
-from mutfuzz.backends.draft import ScriptDraft
+from mutfuzz.backends.draft import Needless, ScriptDraft
 from mutfuzz.backends.registry import backend_of
 from mutfuzz.dialects.any import dialect_of, evaluate, subject_of
 from mutfuzz.model.config import Config
@@ -39,15 +39,24 @@ _SHARED_IMPORTS = {
     "from torch import nn": r"\bnn\.Module",
     "from torch._export.converter import TS2EPConverter": "TS2EPConverter",
 }
+_NOTHING = Needless()
 _HALF_EPSILON = torch.finfo(torch.float16).eps
 
 
-def script(model: Model, config: Config, outcome: Outcome, used: tuple[int, ...], seconds: float, memory: int) -> str:
+def script(
+    model: Model,
+    config: Config,
+    outcome: Outcome,
+    used: tuple[int, ...],
+    seconds: float,
+    memory: int,
+    needless: Needless = _NOTHING,
+) -> str:
     """`seconds` and `memory` keep a script from taking the machine down, if that is the defect."""
     backend = backend_of(config)
     scripts, promises = backend.scripts, backend.about.promises
     prologue_of = functools.partial(dialect_of(model).prologue, second_source=backend.about.is_a_reference)
-    prologue, subject = prologue_of(model), subject_of(model)
+    prologue, subject = prologue_of(model, any_values=needless.values), subject_of(model)
     axes = subject.axes if config.dynamic else [{} for _ in model.inputs]
     later, second_case = None, []
     if outcome.stage == LATER:
@@ -56,7 +65,7 @@ def script(model: Model, config: Config, outcome: Outcome, used: tuple[int, ...]
         if outcome.needs_other_inputs and any(part.call == OTHER for part in outcome.parts):
             second_case = prologue_of(replace(model, inputs=dict(zip(model.inputs, later, strict=True)))).paragraphs[-1]
     draft = ScriptDraft(
-        model, config, outcome, prologue, axes, used, list(map(tensor_source, later or ())), second_case
+        model, config, outcome, prologue, axes, used, list(map(tensor_source, later or ())), second_case, needless
     )
     export = route_script.export(model, prologue, config, axes)
     if outcome.verdict == Verdict.EXPORTER_BUG:

@@ -172,7 +172,8 @@ def _reproducing(
     cases = []
     for finding in batch:
         replayed = environment.replay(finding)
-        if replayed.change != "still fails":
+        is_a_test_of_the_fix = kind == "pytest" and replayed.change == "fixed"
+        if replayed.change != "still fails" and not is_a_test_of_the_fix:
             _refuse(finding, _refusal(finding, replayed), reports)
             continue
         finding = finding.model_copy(update={"versions": finding.versions | {replayed.tvm: str(replayed.verdict)}})

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from mutfuzz.backends.versions import version
-from mutfuzz.cli import campaigns, exports, findings, models
+from mutfuzz.cli import campaigns, exports, findings, models, replays
 from mutfuzz.cli.options import Command, Verbose, with_shared_flags
 from mutfuzz.cli.output import outlive_readers, say
 from mutfuzz.support import log
@@ -48,8 +48,8 @@ def _app() -> typer.Typer:
         "show": findings.show,
         "mark": findings.mark,
         "merge": findings.merge,
-        "replay": findings.replay,
-        "upgrade": findings.upgrade,
+        "replay": replays.replay,
+        "upgrade": replays.upgrade,
         "export": exports.export,
         "status": campaigns.status,
         "report": campaigns.report,

@@ -33,9 +33,11 @@ _DRIVER = Path(__file__).with_name("replay_driver.py")
 class Replayed(BaseModel):
     tvm: str  # the build of the finding's compiler, whichever that is
     verdict: Verdict
-    change: Literal["still fails", "fixed", "fails differently", "not run"]
+    change: Literal["still fails", "fixed", "partly fixed", "fails differently", "not run"]
     device: Device = Device.CPU
     message: str = ""
+    remaining: list[str] = []  # how it still fails if it is partly fixed, such as "for CUDA"
+    untried: list[str] = []  # the routes and targets on which a fix could not be verified here
     regression: bool = False  # it fails, and an older version of this replay passes or it `was_fixed`
     was_fixed: bool = False  # the corpus says that it must not fail on this build
     output: str = Field(default="", exclude=True)
@@ -195,6 +197,12 @@ class Environment:
     def __exit__(self, *_: object) -> None:
         for driver in self._drivers.values():
             driver.close()
+
+
+def may_be_a_new_fix(finding: Finding, replayed: Replayed) -> bool:
+    """An older version may never have had the defect, and a fix that is on record has been verified."""
+    is_older = version_of(replayed.tvm) < version_of(finding.build)
+    return replayed.change == "fixed" and not (is_older or (replayed.was_fixed and finding.status == "fixed"))
 
 
 def mark_regressions(results: list[Replayed]) -> None:

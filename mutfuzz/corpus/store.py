@@ -289,7 +289,8 @@ class Corpus:
     def supersede(self, finding_id: str, entry: Entry) -> Finding:
         """Put a finding that was triaged again in the place of the stored one, whose id keeps working."""
         with self._writing():
-            old, new = self.get(finding_id), entry.finding
+            stored, new = self.get(finding_id), entry.finding
+            old = stored.model_copy(update={"patterns": new.patterns + stored.patterns})  # ranked by its new trigger
             if new.id == old.id:
                 return self._replace(old, Entry(_succeeding(old, new), entry.files))
             rival = self.find(new.id)

@@ -19,12 +19,12 @@ _OF_THE_REFERENCE = "An earlier release compared it with a wrong reference."
 
 
 def upgrade(corpus: Corpus, sandbox: Sandbox) -> Iterator[tuple[str, str | None]]:
-    """Each finding's id and its new one, which is None if it has no measured cause and does not fail here."""
+    """Each finding's id and its new one, which is None if it has no measured trigger and does not fail here."""
     for old in corpus.findings():
         if not Path(old.path).exists():  # it has been merged into one that came before it
             yield old.id, corpus.get(old.id).id
             continue
-        is_explained = bool(old.evidence and old.evidence.cause)
+        is_explained = bool(old.evidence and old.evidence.cause) and old.experiments is not None
         entry = _renamed(old) if is_explained else triaged_again(old, sandbox, is_public=True)
         if entry is None:
             yield old.id, None

@@ -200,7 +200,8 @@ class Dialect(ABC):
         return None
 
     @abstractmethod
-    def prologue(self, model: Model, *, second_source: bool = False) -> Prologue: ...
+    def prologue(self, model: Model, *, second_source: bool = False, any_values: bool = False) -> Prologue:
+        """The start of a script. With `any_values`, it may have random floats in the place of the model's own."""
 
     @abstractmethod
     def listing(self, model: Model) -> list[str]:
@@ -257,6 +258,14 @@ class Dialect(ABC):
     def parameters(self, node: Node) -> list[str]:
         """The names of a node's arguments in order, if the required ones are given by position alone."""
         return []
+
+    def argument_names(self, node: Node) -> list[str]:
+        """What the operator's documentation calls its positional arguments, as far as that is known."""
+        return []
+
+    def at_opset(self, model: Model, opset: int) -> Model:
+        """The same computation in another version of the dialect's operators, if those have versions."""
+        return model
 
     def nested(self, node: Node) -> list[str]:
         """The families of the operators in a node's subgraphs."""

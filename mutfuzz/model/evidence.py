@@ -5,6 +5,8 @@ from enum import StrEnum
 from mutfuzz.model.record import Record, Words
 from mutfuzz.model.verdict import Component, Hint, Symptom, Verdict
 
+UNDECIDED = "undecided"  # starts the reason of a blame that may as well be the importer's
+
 
 class Blame(Record):
     """The step of a compilation that is at fault."""
@@ -13,6 +15,12 @@ class Blame(Record):
     component: Component
     culprit: str | None = None  # the pass, rule, converter or operator
     reason: str = ""  # what showed that
+    is_optional: bool = False  # the model compiles without that step
+
+    @property
+    def is_measured(self) -> bool:
+        """Whether a test has ruled the other steps out. An error may come of what an earlier step has made."""
+        return not self.reason.startswith(("inferred", UNDECIDED, "it fails there"))
 
 
 class Spot(Record):
@@ -90,6 +98,11 @@ class Form(Record):
     @property
     def shows_damage(self) -> bool:
         return bool(self.hints & {Hint.CORRUPTION, Hint.WATCHED})
+
+    @property
+    def families(self) -> frozenset[str]:
+        """Those of the operators that no other could replace."""
+        return frozenset(call.family for call in self.calls if not call.is_stand_in)
 
 
 class Evidence(Record):

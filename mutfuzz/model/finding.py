@@ -10,9 +10,11 @@ from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidat
 
 from mutfuzz.model.config import DEFAULT_BACKEND, Config
 from mutfuzz.model.evidence import Evidence
+from mutfuzz.model.graph import family
 from mutfuzz.model.record import Words
-from mutfuzz.model.severity import Severity, Standing, severity_of
-from mutfuzz.model.source import Source
+from mutfuzz.model.severity import Exposure, Severity, Standing
+from mutfuzz.model.source import Source, SuspectLine
+from mutfuzz.model.trigger import Experiment, result_in_words
 from mutfuzz.model.verdict import RUNTIME, Component, Device, Symptom, Verdict
 from mutfuzz.support.versions import version_of
 
@@ -36,7 +38,7 @@ class DefectPattern(BaseModel):
     frontend: str
     needs: Words  # of the configuration: passes, `fused`, `dynamic`, `cuda`, ...
     operator: str  # the one to take out
-    traits: Words  # of that operator: essential arguments, `negative`, `large`, a dtype
+    traits: Words  # of that operator, as its trigger has them: arguments, a dtype, `negative`, `empty tensor`
     beside: Words = frozenset()  # other operators that must be in the graph
     needs_company: bool = False  # the operator does not fail alone
     failure: str = ""  # `Outcome.failure`; empty in a pattern of format 1
@@ -55,6 +57,7 @@ class Cell(BaseModel):
     opt: int
     target: str
     verdict: Verdict
+    message: str = ""  # its first line, if the test neither succeeds nor fails as the finding does
 
 
 class Finding(BaseModel):
@@ -75,11 +78,14 @@ class Finding(BaseModel):
     component: Component
     culprit: str | None = None
     reason: str = ""  # what showed that this stage is at fault
-    source: Source | None = None
+    trigger: list[str] = []  # the conditions without which its test succeeds
+    experiments: list[Experiment] | None = None  # the tests that measured them; none if that was never done
+    lines: list[SuspectLine] = []  # that may hold the mistake, the likeliest first
+    source: Source | None = None  # the first of them, or else the function at fault
     code: str = ""  # the line at `source`
     revision: str | None = None  # the commit that `source` refers to
     diff: str | None = None  # of the module, before and after the pass or schedule at fault
-    workaround: str | None = None  # a change that was tested and passes
+    workaround: str | None = None  # a change with which its test succeeds, in the compiler's own terms
     symptom: Symptom
     message: str
     site: str = ""
@@ -181,9 +187,14 @@ class Finding(BaseModel):
     @property
     def severity(self) -> Severity:
         """That of its repro, or of a worse failure that was seen of the same mistake."""
-        traits = frozenset().union(*(pattern.traits for pattern in self.patterns))
-        shows_damage = bool(self.evidence and self.evidence.written.shows_damage)
-        own = severity_of(self.symptom, self.config, self.device, self.ops, traits, shows_damage)
+        if self.evidence:
+            hints, families = self.evidence.written.hints, self.evidence.written.families
+        else:
+            hints, families = frozenset[str](), frozenset(map(family, self.ops))
+        traits = self.patterns[0].traits if self.patterns else frozenset()  # the others are of merged failures
+        own = Exposure(
+            self.verdict, self.symptom, hints, self.config, self.device, self.routes, families, traits
+        ).severity
         return min(own, self.worst_seen or own, key=lambda severity: severity.rank)
 
     @computed_field  # type: ignore[prop-decorator]
@@ -211,6 +222,10 @@ class Finding(BaseModel):
     def schedule(self) -> str:
         return self.config.schedule_origin
 
+    def result_of(self, cell: Cell) -> str:
+        """What happens in one cell of the matrix, in words."""
+        return result_in_words(cell.verdict, is_alike=cell.verdict == self.verdict and not cell.message)
+
     @property
     def standing(self) -> Standing:
         return Standing.of(self.verdict, self.severity, self.nodes)
@@ -219,7 +234,14 @@ class Finding(BaseModel):
     def precedence(self) -> tuple[object, ...]:
         """Of two repros of one finding, the lesser is kept. Any that can be shared goes before a private one."""
         is_explained = bool(self.evidence and self.evidence.cause)
-        return self.private, not self.minimized, self.standing, not is_explained, self.elements
+        return (
+            self.private,
+            not self.minimized,
+            self.standing,
+            not is_explained,
+            self.experiments is None,
+            self.elements,
+        )
 
     @property
     def users_own(self) -> dict[str, Any]:
@@ -239,6 +261,9 @@ class Finding(BaseModel):
             "history": [],
             "expected": [],
             "actual": [],
+            "trigger": [],
+            "experiments": [],
+            "matrix": [cell.model_copy(update={"message": cell.message and "private"}) for cell in self.matrix],
         }
         blanks |= dict.fromkeys(("diff", "kernel", "workaround", "nearest_pass", "first_divergence"))
         return self.model_copy(update={"title": title, **blanks})
@@ -246,7 +271,7 @@ class Finding(BaseModel):
     def summary(self) -> dict[str, Any]:
         keys = {"id", "title", "verdict", "routes", "opt", "passes", "target", "nodes", "ops", "path"}
         keys |= {"stage", "status", "url", "cuda_only", "backend", "component", "culprit", "aliases", "device"}
-        keys |= {"severity", "schedule", "source", "workaround", "reopened", "found", "private"}
+        keys |= {"severity", "schedule", "source", "workaround", "reopened", "found", "private", "trigger"}
         return self.model_dump(mode="json", include=keys)
 
 

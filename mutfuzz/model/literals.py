@@ -120,3 +120,11 @@ def _numbers(flat: Tensor) -> list[str]:
             read = torch.tensor(short, dtype=flat.dtype).tolist()
             texts |= {i: repr(number) for i, number, back in zip(left, short, read, strict=True) if back == values[i]}
     return [texts[i] for i in range(len(values))]
+
+
+def random_source(tensor: Tensor) -> str:
+    """For a tensor whose values do not matter. Integers keep theirs, since they may be indices."""
+    if not tensor.is_floating_point() or not tensor.numel():
+        return tensor_source(tensor)
+    dtype = "" if tensor.dtype == torch.float32 else f", dtype={tensor.dtype}"
+    return f"torch.rand({', '.join(map(str, tensor.shape)) or '()'}{dtype})"

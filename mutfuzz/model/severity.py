@@ -1,17 +1,17 @@
 """How much a failure matters, and which of two failures of one mistake stands for it."""
 
-import re
 from collections.abc import Collection
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
-from mutfuzz.model.config import Config
-from mutfuzz.model.graph import family
-from mutfuzz.model.kinds import EXTENTS, GEOMETRY, STAPLES
-from mutfuzz.model.verdict import Device, Symptom, Verdict
+from mutfuzz.model.config import MODULE_ROUTE, Config
+from mutfuzz.model.usage import is_ordinary
+from mutfuzz.model.verdict import Device, Hint, Symptom, Verdict
 
-_OTHER_DTYPE = re.compile(r"bool|(b?float|u?int)\d+\w*")  # a pattern names every dtype but float32
 _WRONG_OUTPUTS = (Symptom.VALUES, Symptom.SHAPE, Symptom.DTYPE)
+_MAIN_ROUTES = frozenset({"export", "onnx", "onnx-dynamo", MODULE_ROUTE})
+_LEGACY_EXPORTERS = frozenset({"onnx", "torchscript"})  # PyTorch has deprecated them, though not the ONNX format
 
 
 class Severity(StrEnum):
@@ -26,24 +26,42 @@ class Severity(StrEnum):
         return list(Severity).index(self)
 
 
-def severity_of(
-    symptom: Symptom,
-    config: Config,
-    device: Device,
-    operators: Collection[str],
-    traits: frozenset[str],
-    shows_damage: bool,
-) -> Severity:
-    """`traits` are the arguments and dtypes that the failure needs."""
-    traits -= {"mode=default", "bias", "groups"}
-    is_wrong = symptom in _WRONG_OUTPUTS or symptom.is_damage or symptom.is_effect
-    is_ordinary = set(map(family, operators)) <= STAPLES and traits <= EXTENTS | GEOMETRY
-    is_unfused_for_a_device = device != Device.CPU and config.opt == 0  # users get it fused unasked
-    if is_unfused_for_a_device or not config.is_stock:
-        return Severity.MEDIUM if is_wrong else Severity.LOW
-    if is_wrong or shows_damage or symptom == Symptom.DIED or is_ordinary:
-        return Severity.HIGH
-    return Severity.LOW if any(map(_OTHER_DTYPE.fullmatch, traits)) else Severity.MEDIUM
+@dataclass(frozen=True)
+class Exposure:
+    """Who meets a failure, and how it shows."""
+
+    verdict: Verdict
+    symptom: Symptom
+    hints: Collection[str]
+    config: Config
+    device: Device
+    routes: Collection[str]
+    families: Collection[str]  # of the operators that it needs
+    traits: frozenset[str]  # the arguments, dtypes and shapes that it needs
+
+    @property
+    def severity(self) -> Severity:
+        is_common = self._has_default_settings and is_ordinary(self.families, self.traits)
+        if self._is_silent:
+            return Severity.HIGH if is_common and self._is_on_a_main_route else Severity.MEDIUM
+        is_fatal = self.symptom == Symptom.DIED or Hint.CORRUPTION in self.hints
+        return Severity.MEDIUM if is_common or is_fatal else Severity.LOW
+
+    @property
+    def _is_silent(self) -> bool:
+        """What an emulator sees in a kernel, a real device lets pass."""
+        is_wrong = self.symptom in _WRONG_OUTPUTS or self.symptom.is_damage or self.symptom.is_effect
+        return is_wrong or Hint.WATCHED in self.hints
+
+    @property
+    def _has_default_settings(self) -> bool:
+        is_unfused_for_a_device = self.device != Device.CPU and self.config.opt == 0  # users get it fused unasked
+        return self.config.is_stock and not is_unfused_for_a_device
+
+    @property
+    def _is_on_a_main_route(self) -> bool:
+        legacy = _LEGACY_EXPORTERS if self.verdict == Verdict.EXPORTER_BUG else frozenset()
+        return not (_MAIN_ROUTES - legacy).isdisjoint(self.routes)
 
 
 class Standing(NamedTuple):

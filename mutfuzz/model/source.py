@@ -21,6 +21,17 @@ class Source(Record):
         return f"{self.file}{f':{self.line}' if self.line else ''}, in {self.function}"
 
 
+class SuspectLine(Source):
+    """A line that may hold the mistake."""
+
+    code: str
+    reason: str  # why it is suspected
+
+    @property
+    def source(self) -> Source:
+        return Source(file=self.file, line=self.line, function=self.function)
+
+
 class Location(Record):
     source: Source
     code: str = ""  # that line

@@ -13,6 +13,7 @@ from mutfuzz.corpus import ranking
 from mutfuzz.corpus.store import Corpus
 from mutfuzz.model.finding import Finding, Status
 from mutfuzz.model.severity import Severity
+from mutfuzz.model.trigger import table_of
 from mutfuzz.model.verdict import Component
 from mutfuzz.report.issue import source_url
 from mutfuzz.report.plots import over_time
@@ -77,6 +78,7 @@ def render(workdir: Path, corpus: Path | None, warn: Callable[[str], None]) -> s
         severities=list(Severity),
         families=ranking.families,
         source_url=source_url,
+        table_of=table_of,
         found=found,
         unsupported=unsupported,
         curves=_curves,

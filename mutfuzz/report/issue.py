@@ -13,7 +13,10 @@ import jinja2
 from mutfuzz import routes
 from mutfuzz.backends import registry
 from mutfuzz.backends.base import Tracker
+from mutfuzz.model.config import FRONTENDS
 from mutfuzz.model.finding import Finding
+from mutfuzz.model.source import Source
+from mutfuzz.model.trigger import table_of
 from mutfuzz.model.verdict import Verdict
 from mutfuzz.report import pytorch
 from mutfuzz.report.markdown import fenced, inline, unmention
@@ -21,7 +24,8 @@ from mutfuzz.support import telemetry
 from mutfuzz.support.errors import without_paths
 
 BODY_LIMIT, TITLE_LIMIT, LINK_LIMIT = 65_536, 256, 8_000
-ATTACHMENT = "repro.zip"
+ATTACHMENT, _ATTACHED_DIFF = "repro.zip", "module.diff"
+_IN_FLAGS = re.compile(r"(Use|Add|Leave out) `--")  # a workaround that only a user of mutfuzz could follow
 
 
 def repositories() -> set[str]:
@@ -39,7 +43,7 @@ class Issue:
     repository: str  # where it belongs
     title: str
     body: str
-    attachment: bytes | None  # the scripts, if the body cannot hold them
+    attachment: bytes | None  # the diff and the scripts, if the body cannot hold them
     form: str = ""
     unmet: tuple[str, ...] = ()  # the rules of that repository that it breaks as it stands
 
@@ -63,14 +67,15 @@ def marker(finding_id: str) -> str:
     return f"mutfuzz{finding_id}"
 
 
-def source_url(finding: Finding) -> str | None:
-    """At the commit that was tested, or else at the tag of its version."""
-    if not finding.source or (finding.verdict != Verdict.EXPORTER_BUG and finding.backend not in registry.available()):
+def source_url(finding: Finding, source: Source | None = None) -> str | None:
+    """Of the finding's own source or another, at the commit that was tested or else at the tag of its version."""
+    source = source or finding.source
+    if not source or (finding.verdict != Verdict.EXPORTER_BUG and finding.backend not in registry.available()):
         return None
     tracker = tracker_of(finding)
     version = finding.environment.get("torch", "") if finding.verdict == Verdict.EXPORTER_BUG else finding.build
-    path = quote(f"{finding.revision or 'v' + version.partition('+')[0]}/{tracker.path_of(finding.source.file)}")
-    anchor = f"#L{finding.source.line}" if finding.source.line else ""
+    path = quote(f"{finding.revision or 'v' + version.partition('+')[0]}/{tracker.path_of(source.file)}")
+    anchor = f"#L{source.line}" if source.line else ""
     return f"https://github.com/{tracker.repository}/blob/{path}{anchor}"
 
 
@@ -85,7 +90,7 @@ _TEMPLATES = jinja2.Environment(
     undefined=jinja2.StrictUndefined,
 )
 _TEMPLATES.filters.update(fenced=fenced, inline=inline, without_paths=without_paths)
-_TEMPLATES.globals.update(marker=marker, source_url=source_url, collect_env=pytorch.collect_env)
+_TEMPLATES.globals.update(marker=marker, source_url=source_url, collect_env=pytorch.collect_env, table_of=table_of)
 
 
 def script_of(finding: Finding) -> str:
@@ -112,18 +117,21 @@ def write_cases(cases: Sequence[Repro], comment: str = "") -> Issue:
         unmet.append("PyTorch wants a script that fails at default tolerances against float64, and compares no indices")
     if tracker.wants_a_person and not comment.strip():
         unmet.append(f"{tracker.repository} wants your own words with generated text; give them with --comment")
-    shown = len(cases)
-    while len(body := _body(cases, shown, comment)) > BODY_LIMIT and shown:
+    shown, has_diff = len(cases), len(finding.diff or "") < BODY_LIMIT // 2
+    while len(body := _body(cases, shown, comment, has_diff=has_diff)) > BODY_LIMIT and shown:
         shown -= 1
+    files = {"repro.py" if case is cases[0] else f"repro_{case.finding.id}.py": case.script for case in cases[shown:]}
+    if finding.diff and not has_diff:
+        files[_ATTACHED_DIFF] = finding.diff
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as file:
-        for case in cases[shown:]:
-            file.writestr("repro.py" if case is cases[0] else f"repro_{case.finding.id}.py", case.script)
-    attachment = archive.getvalue() if shown < len(cases) else None
+        for name, text in files.items():
+            file.writestr(name, text)
+    attachment = archive.getvalue() if files else None
     return Issue(tracker.repository, title, body, attachment, tracker.form, tuple(unmet))
 
 
-def _body(cases: Sequence[Repro], shown: int, comment: str) -> str:
+def _body(cases: Sequence[Repro], shown: int, comment: str, *, has_diff: bool) -> str:
     """With the scripts of so many cases."""
     finding, tracker = cases[0].finding, tracker_of(cases[0].finding)
     backend = registry.named(finding.backend)
@@ -138,6 +146,10 @@ def _body(cases: Sequence[Repro], shown: int, comment: str) -> str:
         compiler=backend.about.title,
         target=registry.target_of(finding.config),
         levels=backend.space.LEVELS,
+        exporters=routes.EXPORTERS,
+        importer_of=lambda route: routes.BY_NAME[FRONTENDS[route]].title,
+        attached_diff=None if has_diff else _ATTACHED_DIFF,
+        workaround=None if _IN_FLAGS.match(finding.workaround or "") else finding.workaround,
         comment=comment,
         script=scripts[0],
         others=[(case.finding, script) for case, script in zip(cases[1:], scripts[1:], strict=True)],

@@ -20,6 +20,15 @@ BY_NAME = {
     "fx": Frontend("fx", "torch", "[export]", sees=("",), keeps_spelling=True),
     "module": Frontend("TorchDynamo", "torch", "[dynamo]"),
 }
+# What a user calls to take each route.
+EXPORTERS = {
+    "export": "`torch.export.export`",
+    "onnx": "`torch.onnx.export(..., dynamo=False)`",
+    "onnx-dynamo": "`torch.onnx.export(..., dynamo=True)`",
+    "fx": "`torch.fx.symbolic_trace`",
+    "torchscript": "`torch.jit.trace` and `TS2EPConverter`",
+    "module": "`torch.compile`",
+}
 USUAL_ROUTES = ("export", "onnx", "torchscript", "module")
 
 

@@ -10,19 +10,20 @@ import torch
 from torch import Tensor
 
 from mutfuzz.backends import choice, registry
-from mutfuzz.backends.base import Accusation, Executable, Payload, Savable, Witness
+from mutfuzz.backends.base import Accusation, Executable, Payload, PythonParts, Savable, Witness
 from mutfuzz.backends.monitor import Monitor, Probe
 from mutfuzz.backends.registry import backend_of, target_of
 from mutfuzz.model.config import Config
 from mutfuzz.model.evidence import Blame, Spot
 from mutfuzz.model.graph import Model, Node, Ref
 from mutfuzz.model.literals import to_array
-from mutfuzz.model.source import Location
+from mutfuzz.model.source import Location, SuspectLine
 from mutfuzz.model.verdict import RUNTIME, Component, Device, Layer, Outcome, Verdict
 from mutfuzz.oracle.judge import judge
 from mutfuzz.routes import symbolics
 from mutfuzz.routes.exported import Exported
 from mutfuzz.runner.calls import Stopped, precision
+from mutfuzz.runner.lines.search import Inquiry, suspect_lines
 from mutfuzz.runner.trial import trial_of
 from mutfuzz.support.errors import MutfuzzError, Rejected, brief, rejecting
 from mutfuzz.support.log import dropping
@@ -130,6 +131,14 @@ def locate(monitor: Monitor, model: Model, config: Config, accusation: Accusatio
             return symbolics.locate(trial.subject, config, accusation.operator)
         return locator.locate(trial.export(config, monitor).own_copy(), config, accusation) if locator else None
     return None
+
+
+@torch.no_grad()
+def lines(monitor: Monitor, model: Model, config: Config, inquiry: Inquiry) -> list[SuspectLine]:
+    locator = backend_of(config).locator
+    with dropping("no line can be named", Stopped):
+        return suspect_lines(model, config, inquiry, locator) if isinstance(locator, PythonParts) else []
+    return []
 
 
 @torch.no_grad()

@@ -4,12 +4,14 @@ import logging
 from dataclasses import dataclass, replace
 
 from mutfuzz.backends import choice
+from mutfuzz.backends.draft import Needless
+from mutfuzz.backends.monitor import FIRED, Probe
 from mutfuzz.backends.registry import backend_of, target_of
 from mutfuzz.backends.script import script
 from mutfuzz.dialects.any import dialect_of
 from mutfuzz.model.config import Config
 from mutfuzz.model.graph import Model
-from mutfuzz.model.verdict import Outcome, Symptom, Verdict, are_worded_alike
+from mutfuzz.model.verdict import LATER, RUNTIME, Outcome, Symptom, Verdict, are_worded_alike
 from mutfuzz.runner.remote import jobs
 from mutfuzz.runner.sandbox import Died
 from mutfuzz.triage.reduce.below import with_traces
@@ -60,22 +62,39 @@ def _repeated(problem: Problem, config: Config) -> Confirmed | None:
     runs, outcome = next(((run, outcome) for run, outcome in tries if outcome), (_TRIES, None))
     if outcome is None:
         return None
-    plain = dialect_of(problem.model).plainly_named(problem.model)
-    if has_odd_names := plain is not problem.model:
-        tidy = Confirmed(config, outcome, (2, runs + 1), _script(problem, config, outcome, plain))
-        if _shows(problem, tidy):
-            return tidy
+    plain, needless = dialect_of(problem.model).plainly_named(problem.model), _needless(problem, config, outcome)
+    has_odd_names = plain is not problem.model
+    for spared in dict.fromkeys([needless, Needless()]):
+        if has_odd_names or spared != Needless():
+            tidy = Confirmed(config, outcome, (2, runs + 1), _script(problem, config, outcome, plain, spared))
+            if _shows(problem, tidy):
+                return tidy
     needs_names = has_odd_names and problem.attempts == 1 and not outcome.is_corruption  # else it may be chance
     found = Confirmed(config, outcome, (1, runs), _script(problem, config, outcome), needs_names)
     more = next((run for run in range(1, _TRIES + 1) if _shows(problem, found)), None)
     return replace(found, repeats=(2, runs + more)) if more else None
 
 
-def _script(problem: Problem, config: Config, outcome: Outcome, renamed: Model | None = None) -> str:
+def _needless(problem: Problem, config: Config, outcome: Outcome) -> Needless:
+    """What the script is first tried without."""
+    if outcome.is_corruption or outcome.verdict in (Verdict.TIMEOUT, Verdict.EXPORTER_BUG):
+        return Needless()
+    fails_before_it_runs = outcome.symptom == Symptom.RAISED and outcome.stage not in (RUNTIME, LATER)
+    if target_of(config).is_host and not (config.is_tuned or config.passes or config.opt not in (0, 2)):
+        return Needless(fails_before_it_runs)  # its script names no pass
+    watched = problem.prober.sandbox.test(problem.model, config, Probe(firing=True, shallow=True))
+    idle = {step for step in watched.seconds if f"{FIRED}{step}" not in watched.features} - {outcome.stage}
+    return Needless(fails_before_it_runs, frozenset(idle))
+
+
+def _script(
+    problem: Problem, config: Config, outcome: Outcome, renamed: Model | None = None, needless: Needless | None = None
+) -> str:
     model, sandbox = renamed or problem.model, problem.prober.sandbox
     config = with_traces(problem, config)
     used = sandbox.call(jobs.used_inputs, problem.model, config)
-    return script(model, config, outcome, used, 2 * sandbox.limits.time_for(len(model.nodes)), sandbox.limits.memory)
+    seconds = 2 * sandbox.limits.time_for(len(model.nodes))
+    return script(model, config, outcome, used, seconds, sandbox.limits.memory, needless or Needless())
 
 
 def _shows(problem: Problem, found: Confirmed) -> bool:

@@ -12,15 +12,15 @@ from mutfuzz.inputs.crashfile import Crash
 from mutfuzz.model.config import Config
 from mutfuzz.model.finding import DefectPattern, Entry
 from mutfuzz.model.graph import Model, Node
-from mutfuzz.model.severity import Severity, severity_of
+from mutfuzz.model.severity import Exposure, Severity
 from mutfuzz.model.verdict import Outcome, Verdict
 from mutfuzz.runner import interrupts
 from mutfuzz.runner.sandbox import OutOfTime
 from mutfuzz.triage import confirm
 from mutfuzz.triage.anonymize.search import Anonymized, anonymize
 from mutfuzz.triage.explain.cause import Explanation, explain, unexplained
-from mutfuzz.triage.explain.details import details
-from mutfuzz.triage.explain.neighbours import nearest_pass
+from mutfuzz.triage.explain.details import details, trigger_of
+from mutfuzz.triage.explain.trigger.measure import Trigger
 from mutfuzz.triage.known import patterns
 from mutfuzz.triage.known.knowledge import Knowledge
 from mutfuzz.triage.known.suspects import Lineup, Suspect, without
@@ -179,7 +179,7 @@ class Minimizer:
             case = self._anonymized(problem, self.prober.deadline)
             explanation = explain(order.with_lowered(case.problem))
             pattern = patterns.pattern_of(case.problem, explanation)
-            fate = self._record(case, explanation, pattern, crash)
+            fate, pattern = self._record(case, explanation, pattern, crash)
         except (OutOfTime, KeyboardInterrupt):
             self._record_in_haste(case or self._anonymized(problem, time.monotonic()), explanation, crash)
             raise
@@ -190,21 +190,37 @@ class Minimizer:
         return Anonymized(problem, {}, is_private=False) if self.is_public else anonymize(problem, deadline)
 
     def _is_known(self, problem: Problem, explanation: Explanation, pattern: DefectPattern) -> bool:
-        operators, severity = len(problem.model.operators), _severity(problem, explanation, pattern)
+        operators, severity = len(problem.model.operators), _least_severity(problem, explanation, pattern)
         return self.knowledge.is_known(pattern.finding, problem.outcome.verdict, operators, severity)
 
-    def _record(self, case: Anonymized, explanation: Explanation, pattern: DefectPattern, crash: Crash) -> Fate:
+    def _record(
+        self, case: Anonymized, explanation: Explanation, pattern: DefectPattern, crash: Crash
+    ) -> tuple[Fate, DefectPattern]:
+        """Only a new failure gets these tests. They narrow its pattern."""
         if self._is_known(case.problem, explanation, pattern):
-            return Fate.KNOWN
-        problem = _polished(case.problem, pattern)
+            return Fate.KNOWN, pattern
+        problem = order.polished(case.problem)
         if problem.outcome.symptom.is_measured and problem.outcome.excess < self.least_excess:
-            return Fate.NEAR_NOISE
-        found = details(problem, explanation.blame, pattern.traits, is_brief=self.is_brief)  # while exports are cached
+            return Fate.NEAR_NOISE, pattern
+        self.prober.report("measuring the trigger")
+        problem, trigger = self._with_trigger(problem, case.problem, pattern)
+        pattern = patterns.with_trigger(pattern, trigger)
+        found = details(problem, explanation, trigger, is_brief=self.is_brief)  # while exports are cached
         self.prober.report("confirming in a fresh process")
         if not (confirmed := confirm.confirm(problem)):
-            return Fate.UNCONFIRMED
+            return Fate.UNCONFIRMED, pattern
         self._emit(case, Triaged(problem, explanation, pattern, confirmed, found), crash)
-        return Fate.STORED
+        return Fate.STORED, pattern
+
+    def _with_trigger(self, polished: Problem, reduced: Problem, pattern: DefectPattern) -> tuple[Problem, Trigger]:
+        """The polished case, unless it fails even without what the reduced one needs: it has met another defect."""
+        trigger = trigger_of(polished, is_brief=self.is_brief)
+        has_stayed = any(each.change.traits & pattern.traits for each in trigger.neighbours if not each.succeeds)
+        if polished.model is not reduced.model and has_stayed and not trigger.traits & pattern.traits:
+            other = trigger_of(reduced, is_brief=self.is_brief)
+            if other.traits & pattern.traits:
+                return reduced, other
+        return polished, trigger
 
     def _record_in_haste(self, case: Anonymized, explanation: Explanation | None, crash: Crash) -> None:
         explanation = explanation or unexplained(case.problem)
@@ -228,22 +244,17 @@ def is_clear(outcome: Outcome) -> bool:
     return outcome.verdict.is_finding and (not outcome.symptom.is_measured or outcome.excess >= LEAST_EXCESS)
 
 
-def _severity(problem: Problem, explanation: Explanation, pattern: DefectPattern) -> Severity:
-    """That which the finding would have. It is stored as users compile it."""
-    outcome, labels = problem.outcome, [node.label for node in problem.model.operators]
+def _least_severity(problem: Problem, explanation: Explanation, pattern: DefectPattern) -> Severity:
+    """That which the finding would have, however rare its trigger turns out to be. It is stored as users compile it."""
+    outcome, form, traits = problem.outcome, explanation.evidence.written, patterns.narrowest(pattern).traits
     config = target_of(problem.config).as_shipped(choice.as_users_do(problem.config))
-    shows_damage = explanation.evidence.written.shows_damage
-    return severity_of(outcome.symptom, config, outcome.device, labels, pattern.traits, shows_damage)
+    routes = [config.route]
+    return Exposure(
+        outcome.verdict, outcome.symptom, form.hints, config, outcome.device, routes, form.families, traits
+    ).severity
 
 
 def _holders(model: Model, culprit: Node) -> set[str]:
     """For a culprit from inside a branch: the operators that may hold it; all of them if none is seen to."""
     holders = [node for node in model.operators if culprit.family in dialect_of(model).nested(node)]
     return {node.name for node in holders or model.operators}
-
-
-def _polished(problem: Problem, pattern: DefectPattern) -> Problem:
-    """With fewer and plainer values, unless the nearest model that succeeded then fails: that is another defect."""
-    polished = order.polished(problem)
-    has_slid = nearest_pass(problem, pattern.traits) and not nearest_pass(polished, pattern.traits)
-    return problem if has_slid else polished

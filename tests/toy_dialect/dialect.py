@@ -81,7 +81,7 @@ class Tape(Dialect):
     def stand_ins(self, name, sources, in_place):
         return (Node(name, "tape.negate", (source,), stand_in=True) for source in sources)
 
-    def prologue(self, model, *, second_source=False):
+    def prologue(self, model, *, second_source=False, any_values=False):
         (x,) = model.inputs.values()
         lines = [
             "from tests.toy_dialect import language",

@@ -4,8 +4,8 @@ import os
 import tempfile
 from pathlib import Path
 
-from mutfuzz.backends.base import About, Tracker
-from mutfuzz.backends.inductor.space import takes_other_sizes
+from mutfuzz.backends.base import About, Advice, Tracker
+from mutfuzz.backends.inductor.space import BACKENDS, takes_other_sizes
 from mutfuzz.model.config import Config
 from mutfuzz.oracle.promises import Nan, Promises
 
@@ -47,6 +47,14 @@ def _describe(config: Config) -> list[str]:
     return ["of torch.compile with freezing" if config.opt == 3 else "of torch.compile"]
 
 
+def _advice(failing: Config, other: Config) -> str | None:
+    if other.opt == failing.opt:  # doing without gradients is no workaround
+        return None
+    if BACKENDS[other.opt] != BACKENDS[failing.opt]:
+        return f"Call `torch.compile` with `backend={BACKENDS[other.opt]!r}`"
+    return f"Set `torch._inductor.config.freezing = {other.opt > failing.opt}`"
+
+
 ABOUT = About(
     title="torch.compile",
     package="torch",
@@ -61,6 +69,7 @@ ABOUT = About(
     ),
     single_thread=_SETTINGS,
     describe=_describe,
+    advice=Advice(_advice),
     is_opaque=True,
     promises=Promises(writes=True, aliases=True, gradients=True, nan=Nan.KEPT, other_sizes=takes_other_sizes),
     mutations={

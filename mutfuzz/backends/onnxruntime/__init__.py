@@ -1,6 +1,9 @@
 """ONNX Runtime's graph optimizers and CPU kernels."""
 
-from mutfuzz.backends.base import About, Tracker
+from mutfuzz import routes
+from mutfuzz.backends.base import About, Advice, Tracker
+from mutfuzz.backends.onnxruntime import space
+from mutfuzz.model.config import Config
 from mutfuzz.model.finding import Finding
 
 # The fields of its form for general issues.
@@ -49,6 +52,14 @@ def _tags(finding: Finding) -> str:
     return "[Optimizer]" if finding.opt else "[CPU EP]"
 
 
+def _advice(failing: Config, other: Config) -> str:
+    if other.route != failing.route:
+        return f"Export with {routes.EXPORTERS[other.route]}"
+    if space.level(other) != space.level(failing):
+        return f"Set `graph_optimization_level` to `{space.LEVEL_NAMES[space.level(other)]}`"
+    return f"Give `InferenceSession` the argument `disabled_optimizers={space.left_out(other, space.optimizations(other))}`"
+
+
 ABOUT = About(
     title="ONNX Runtime",
     package="onnxruntime",
@@ -57,6 +68,7 @@ ABOUT = About(
         "microsoft/onnxruntime", _tags, _ISSUE, form="08-general.yml", path_of=lambda file: f"onnxruntime/{file}"
     ),
     describe=lambda _: ["of ONNX Runtime"],
+    advice=Advice(_advice),
     is_opaque=True,
     is_a_reference=True,
 )

@@ -8,14 +8,13 @@ from mutfuzz.model.literals import conversion_source
 from mutfuzz.model.values import returns_containers
 
 IMPORTS: dict[str, str] = {}
-LEVEL_NAMES = ("ORT_DISABLE_ALL", "ORT_ENABLE_BASIC", "ORT_ENABLE_EXTENDED", "ORT_ENABLE_ALL")
 
 
 def compile_and_run(draft: ScriptDraft) -> list[list[str]]:
     config = draft.config
     lines, arguments = [], [f"{draft.graph}.SerializeToString()"]
-    if LEVEL_NAMES[space.level(config)] != "ORT_ENABLE_ALL":
-        level = f"onnxruntime.GraphOptimizationLevel.{LEVEL_NAMES[space.level(config)]}"
+    if space.LEVEL_NAMES[space.level(config)] != "ORT_ENABLE_ALL":
+        level = f"onnxruntime.GraphOptimizationLevel.{space.LEVEL_NAMES[space.level(config)]}"
         lines = ["options = onnxruntime.SessionOptions()", f"options.graph_optimization_level = {level}"]
         arguments.append("options")
     if disabled := space.left_out(config, space.optimizations(config)):

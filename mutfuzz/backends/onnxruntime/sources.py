@@ -5,7 +5,7 @@ import re
 import onnx
 
 from mutfuzz.backends.base import Accusation
-from mutfuzz.backends.diffs import short_diff
+from mutfuzz.backends.diffs import diff_of
 from mutfuzz.backends.onnxruntime import compiler, space
 from mutfuzz.backends.onnxruntime.optimizers import BY_NAME
 from mutfuzz.model.config import Config
@@ -37,4 +37,4 @@ def diff(exported: Exported, config: Config, blame: Blame) -> str | None:
         return [onnx.printer.to_text(node).strip() for node in graph.node]
 
     position = names.index(blame.stage)
-    return short_diff(nodes(position), nodes(position + 1), blame.stage) or None
+    return diff_of(nodes(position), nodes(position + 1), blame.stage) or None

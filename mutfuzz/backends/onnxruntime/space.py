@@ -21,6 +21,7 @@ LAYOUTS = Option(
 OPTIONS = (DISABLE, LAYOUTS)
 
 LEVELS = {0: "no optimizers", 1: "basic optimizers", 2: "all optimizers (the default)"}
+LEVEL_NAMES = ("ORT_DISABLE_ALL", "ORT_ENABLE_BASIC", "ORT_ENABLE_EXTENDED", "ORT_ENABLE_ALL")
 LEVEL_SHARES = {0: 0.3, 1: 1.0, 2: 8.0}
 WAY_SHARES = {("onnx", True): 6.0, ("onnx-dynamo", True): 1.0}
 # One call gives an optimizer little to match, and is there for its kernel.

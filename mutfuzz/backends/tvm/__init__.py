@@ -4,8 +4,9 @@ import re
 
 from packaging.specifiers import SpecifierSet
 
-from mutfuzz.backends.base import About, Tracker
+from mutfuzz.backends.base import About, Advice, Tracker
 from mutfuzz.backends.registry import target_of
+from mutfuzz.backends.tvm import advice
 from mutfuzz.backends.versions import NOT_INSTALLED, version
 from mutfuzz.model.config import Config
 from mutfuzz.model.finding import Finding
@@ -70,6 +71,7 @@ ABOUT = About(
     single_thread={"TVM_NUM_THREADS": "1"},
     libraries=("$TVM_LIBRARY_PATH/libtvm*", "../../build/lib/libtvm*", "../../lib/libtvm*"),
     describe=_describe,
+    advice=Advice(advice.for_change, advice.for_leaving_out),
     promises=Promises(nan=Nan.IGNORED),  # its maintainers take inputs to be free of NaN
     problems=lambda: {"tvm-ffi": bad_pair(version("apache-tvm"), version("apache-tvm-ffi"))},
 )

@@ -10,12 +10,12 @@ from tvm import relax
 from mutfuzz.backends.base import Witness
 from mutfuzz.backends.tvm import lowering, steps, targets
 from mutfuzz.backends.tvm.importers import imported
-from mutfuzz.backends.tvm.interpreter import Interpreter, dtype_of, operator_of
+from mutfuzz.backends.tvm.interpreter import Interpreter, bindings_of, dtype_of, operator_of
 from mutfuzz.backends.tvm.kernels import are_near, first_wrong_kernel, without_kernels
 from mutfuzz.backends.tvm.semantics import OutOfBounds
 from mutfuzz.backends.tvm.spots import spot as spot
 from mutfuzz.model.config import Config
-from mutfuzz.model.evidence import Blame
+from mutfuzz.model.evidence import UNDECIDED, Blame
 from mutfuzz.model.verdict import Component
 from mutfuzz.routes.exported import Exported
 from mutfuzz.support.errors import Rejected, rejecting
@@ -56,7 +56,7 @@ def examine(exported: Exported, config: Config, witness: Witness) -> Blame | Non
         if isinstance(error.__cause__, OutOfBounds):
             return _on_importer("the imported graph indexes out of bounds")
         _log.debug("the imported graph cannot be interpreted: %s", error)
-        return None
+        return _undecided(interpreter) if isinstance(error.__cause__, NotImplementedError) and witness.actual else None
     if witness.actual is None:
         is_misshapen = [y.shape for y in meant] != [y.shape for y in witness.expected]
         return _on_importer("the imported graph gives another shape when it is interpreted") if is_misshapen else None
@@ -69,6 +69,17 @@ def examine(exported: Exported, config: Config, witness: Witness) -> Blame | Non
     if are_near(meant, witness.actual):
         return _on_importer("the imported graph gives the same wrong result when it is interpreted")
     return None
+
+
+def _undecided(interpreter: Interpreter) -> Blame | None:
+    """For a graph in which the interpreter has stopped at something that it does not know."""
+    stopped_at = next((b for b in bindings_of(interpreter.function) if b.var not in interpreter.values), None)
+    name = stopped_at and operator_of(stopped_at)
+    if name == "relax.call_tir":
+        return _on_importer("inferred: the importer makes one of the kernels itself")
+    return _on_operator(
+        name, f"{UNDECIDED}: it may be the importer, since mutfuzz cannot interpret {name or 'the graph'}"
+    )
 
 
 def _tensor_types(kind: Any) -> Iterator[Any]:

@@ -8,7 +8,7 @@ from mutfuzz.dialects.any import evaluate
 from mutfuzz.model.config import Config
 from mutfuzz.model.literals import dtype_name
 from mutfuzz.model.values import returns_containers
-from mutfuzz.model.verdict import LATER, Hint, Outcome, Symptom
+from mutfuzz.model.verdict import LATER, Hint, Symptom
 
 _HOST = "tvm.cpu()"
 IMPORTS = {
@@ -23,7 +23,7 @@ IMPORTS = {
 
 def compile_and_run(draft: ScriptDraft) -> list[list[str]]:
     importer = {"onnx": _from_proto, "fx": _from_trace, "export": _from_program}[draft.config.frontend]
-    return [importer(draft), _compile(draft.config, draft.outcome), _run(draft)]
+    return [importer(draft), _compile(draft), _run(draft)]
 
 
 def _from_proto(draft: ScriptDraft) -> list[str]:
@@ -63,9 +63,9 @@ def _tuning(config: Config) -> list[str]:
     return lines
 
 
-def _ahead_of_pipeline(config: Config, ill_formed_after: str | None) -> list[str]:
+def _ahead_of_pipeline(config: Config, ill_formed_after: str | None, idle: frozenset[str]) -> list[str]:
     lines = []
-    for transform in steps.ahead_of_pipeline(config):
+    for transform in (transform for transform in steps.ahead_of_pipeline(config) if transform.step.name not in idle):
         lines += [f"mod = {transform.source}(mod)"] if transform.source else _tuning(config)
         lines += ["relax.analysis.well_formed(mod)"] if transform.step.name == ill_formed_after else []
     return ["with target:", *(f"    {line}" for line in lines)] if lines else []
@@ -83,11 +83,12 @@ def _audited(pipeline: str, name: str) -> list[str]:
     ]
 
 
-def _compile(config: Config, outcome: Outcome) -> list[str]:
+def _compile(draft: ScriptDraft) -> list[str]:
+    config, outcome = draft.config, draft.outcome
     target, pipeline = targets.of(config), steps.pipeline(config)
     lines = target.definition(config)
     ill_formed_after = outcome.stage if Hint.ILL_FORMED in outcome.hints else None
-    lines += _ahead_of_pipeline(config, ill_formed_after)
+    lines += _ahead_of_pipeline(config, ill_formed_after, draft.needless.steps)
     if ill_formed_after and ill_formed_after not in space.passes(config):
         lines += _audited(pipeline, ill_formed_after)
     lines += target.before_compiling(outcome, pipeline)

@@ -88,6 +88,29 @@ def _scatter(a: Any, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
     return x.scatter_reduce(a.axis, indices, updates, names.get(a.reduction, a.reduction))
 
 
+def _positions(indices: Tensor, shape: tuple[int, ...]) -> tuple[Tensor, ...]:
+    """The last axis of `indices` holds one index into each of the leading axes of `shape`."""
+    return tuple(_checked(part, size, -size) for part, size in zip(indices.unbind(-1), shape, strict=False))
+
+
+def _gather_nd(a: Any, x: Tensor, indices: Tensor) -> Tensor:
+    _require(not a.batch_dims, "batch axes")
+    return x[_positions(indices, x.shape)]
+
+
+def _scatter_nd(a: Any, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
+    _require(a.reduction in ("update", "add"), "this reduction")
+    return x.index_put(_positions(indices, x.shape), updates, a.reduction == "add")
+
+
+def _one_hot(a: Any, indices: Tensor, on: float, off: float) -> Tensor:
+    return torch.where(indices[..., None] == torch.arange(a.depth), on, off).movedim(-1, a.axis)
+
+
+def _eye(rows: int, columns: int, diagonal: int) -> Tensor:
+    return torch.from_numpy(np.eye(rows, columns, diagonal))
+
+
 def _sides(padding: Any) -> list[int]:
     """From all beginnings and then all ends, to the order of `F.pad`."""
     count = len(padding) // 2
@@ -245,10 +268,13 @@ MEANINGS: dict[str, Meaning] = {
     "dynamic_strided_slice": lambda a, x, *bounds: _slice(a, x, range(x.dim()), *bounds),
     "einsum": lambda a, operands: torch.einsum(a.subscripts, *operands),
     "expand_dims": lambda a, x: torch.from_numpy(np.expand_dims(x.numpy(), tuple(a.axis))),
+    "eye": _plain(_eye),
+    "eye_like": lambda _, x, diagonal: _eye(x.shape[0], x.shape[1], diagonal),
     "flip": lambda a, x: x.flip(int(a.axis)),
     "full": _plain(_filled),
     "full_like": _plain(_filled),
     "gather_elements": lambda a, x, indices: x.gather(a.axis, _checked(indices, x.shape[a.axis])),
+    "gather_nd": _gather_nd,
     "image.grid_sample": lambda a, x, grid: F.grid_sample(
         x, grid.movedim(1, -1), a.method, a.padding_mode, a.align_corners
     ),
@@ -259,6 +285,7 @@ MEANINGS: dict[str, Meaning] = {
     "max": _reduction(torch.amax),
     "mean": _reduction(torch.mean),
     "median": _median,
+    "meshgrid": lambda a, vectors: torch.meshgrid(*(v.flatten() for v in vectors), indexing=a.indexing or "ij"),
     "min": _reduction(torch.amin),
     "nn.attention": _attention,
     "nn.attention_bias": _attention,
@@ -272,10 +299,12 @@ MEANINGS: dict[str, Meaning] = {
     "nn.prelu": lambda a, x, slope: x.where(x > 0, x * (slope if slope.numel() == 1 else _along(slope, x, [a.axis]))),
     "nn.rms_norm": lambda a, x, weight: x / (x.square().mean(list(a.axes), keepdim=True) + a.epsilon).sqrt() * weight,
     "nn.softmax": lambda a, x: x.softmax(a.axis),
+    "one_hot": _one_hot,
     "permute_dims": lambda a, x: x.permute(list(range(x.dim()))[::-1] if a.axes is None else list(a.axes)),
     "prod": _reduction(_product),
     "repeat": lambda a, x: x.repeat_interleave(a.repeats, a.axis),
     "scatter_elements": _scatter,
+    "scatter_nd": _scatter_nd,
     "shape_of": lambda _, x: tuple(x.shape),
     "shape_to_tensor": _plain(torch.tensor),
     "slice_scatter": lambda a, x, part, *bounds: x.slice_scatter(part, a.axis, *bounds),

@@ -28,11 +28,11 @@ OPTIONS = (SCHEDULE, STOCK, LAYOUT, LOWERING, GUARD, RELOAD, LLVM_OPT, ASSERTS)
 TUNING = "MetaSchedule"  # the step that draws, applies and tries out schedules
 
 LEVELS = {
-    0: "default",
-    1: "default, after clean-up passes",
-    2: "the target's own (fused)",
-    3: "fused, after graph rewrites",
-    4: "fused, after graph rewrites and fast math",
+    0: "`get_pipeline('default')`, which fuses nothing",
+    1: "`get_pipeline('default')`, after clean-up passes",
+    2: "`get_default_pipeline(target)`, which fuses",
+    3: "`get_default_pipeline(target)`, after graph rewrites",
+    4: "`get_default_pipeline(target)`, after graph rewrites and fast math",
 }
 # The passes that each level adds ahead of the pipeline, in the order in which they run.
 _LEVEL_PASSES = (

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import onnx
+import onnx.version_converter
 import torch
 
 from mutfuzz.dialects.axes import Axes
@@ -21,7 +22,7 @@ from mutfuzz.model.literals import conversion_source
 from mutfuzz.model.plain import check_plain
 from mutfuzz.model.text import describe
 from mutfuzz.model.values import as_tensors, returns_containers
-from mutfuzz.support.errors import MutfuzzError
+from mutfuzz.support.errors import MutfuzzError, rejecting
 
 _PLAIN_NAME = re.compile(r"[a-zA-Z]\w{0,31}", re.ASCII)
 
@@ -84,6 +85,17 @@ class Onnx(Dialect):
         if len(node.args) > 1:
             yield SimplerCall(replace(node, args=node.args[:-1]), "without its last input", f"input {len(node.args)}")
 
+    def argument_names(self, node: Node) -> list[str]:
+        if not onnx.defs.has(node.label):
+            return []
+        inputs = onnx.defs.get_schema(node.label).inputs
+        return [each.name for each in inputs if each.option != onnx.defs.OpSchema.FormalParameterOption.Variadic]
+
+    @rejecting()
+    def at_opset(self, model: Model, opset: int) -> Model:
+        proto = onnx.version_converter.convert_version(graph.to_onnx(model), opset)
+        return replace(graph.from_onnx(proto, list(model.inputs.values())), symbols=model.symbols)
+
     def nested(self, node: Node) -> list[str]:
         return sorted(set().union(*map(subgraphs.families_in, subgraphs.subgraphs(node).values())))
 
@@ -103,7 +115,7 @@ class Onnx(Dialect):
     def listing(self, model: Model) -> list[str]:
         return [describe(node) for node in model.operators]
 
-    def prologue(self, model: Model, *, second_source: bool = False) -> Prologue:
+    def prologue(self, model: Model, *, second_source: bool = False, any_values: bool = False) -> Prologue:
         """Leaves the graph in `proto`."""
         subject = OnnxSubject(graph.to_onnx(model), tuple(model.inputs.values()))
         subject.run(subject.inputs)
@@ -120,7 +132,11 @@ class Onnx(Dialect):
         if returns_containers(model, values):
             flat = "y if isinstance(y, list) else [] if y is None else [y]"
             expected = f"[{conversion_source('t', results)} for y in {run} for t in ({flat})]"
-        lines = [*render.source(model), f"expected = {expected}", "print('expected:', expected, flush=True)"]
+        lines = [
+            *render.source(model, any_values=any_values),
+            f"expected = {expected}",
+            "print('expected:', expected, flush=True)",
+        ]
         arrays = [f"feed[{name!r}]" for name in model.inputs]
         return Prologue([lines], [f"torch.tensor({array})" for array in arrays], arrays)
 

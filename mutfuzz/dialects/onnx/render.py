@@ -9,11 +9,12 @@ from torch import Tensor
 
 from mutfuzz.dialects.onnx.graph import evaluate, plain_value, to_onnx, typed
 from mutfuzz.model.graph import Model
-from mutfuzz.model.literals import array_source, to_tensor
+from mutfuzz.model.literals import array_source, dtype_name, to_tensor
 from mutfuzz.model.plain import is_name
 from mutfuzz.model.text import literal
 
 _WIDTH = 100
+_MOST_SETTINGS = 5
 _OWN_KEYWORDS = ("op_type", "inputs", "outputs", "name", "doc_string", "domain", "overload")  # of `make_node`
 
 
@@ -111,7 +112,14 @@ def _graph(graph: onnx.GraphProto) -> str:
     return _wrapped("helper.make_graph(", parts + weights, ")")
 
 
-def source(model: Model) -> list[str]:
+def _random_array(tensor: Tensor) -> str:
+    """A few floats may be scales or bounds, which decide a shape, and so they stay."""
+    if not tensor.is_floating_point() or tensor.numel() <= _MOST_SETTINGS:
+        return array_source(tensor)
+    return f"np.random.default_rng(0).random({tuple(tensor.shape)}).astype(np.{dtype_name(tensor)})"
+
+
+def source(model: Model, *, any_values: bool = False) -> list[str]:
     """Lines that leave the model in `proto` and its inputs in `feed`."""
     values, proto = evaluate(model), to_onnx(model)
     inferred = onnx.shape_inference.infer_shapes(proto).graph
@@ -122,7 +130,8 @@ def source(model: Model) -> list[str]:
         if isinstance(values[output.name], Tensor) and output.name not in optionals:
             output.CopyFrom(typed(output.name, values[output.name]))
     opsets = ", ".join(f"helper.make_opsetid({domain!r}, {int(v)})" for domain, v in model.opsets.items())
-    given = (f"{name!r}: {array_source(tensor)}" for name, tensor in model.inputs.items())
+    write = _random_array if any_values else array_source
+    given = (f"{name!r}: {write(tensor)}" for name, tensor in model.inputs.items())
     return [
         *f"graph = {_graph(proto.graph)}".split("\n"),
         f"proto = helper.make_model(graph, opset_imports=[{opsets}], ir_version={proto.ir_version})",

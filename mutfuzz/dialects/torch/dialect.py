@@ -60,6 +60,9 @@ class Torch(Dialect):
     def parameters(self, node: Node) -> list[str]:
         return list(ops.defaults(node.op)) if node.op.startswith("aten.") else []
 
+    def argument_names(self, node: Node) -> list[str]:
+        return [] if node.is_layer else ops.argument_names(node)
+
     def stand_ins(self, name: str, sources: list[Ref], in_place: bool) -> Iterator[Node]:
         for source in sources:
             if in_place:
@@ -99,12 +102,16 @@ class Torch(Dialect):
 
         return [f"{source.variables[node.name]} = {call(node)}" for node in model.nodes]
 
-    def prologue(self, model: Model, *, second_source: bool = False) -> Prologue:
+    def prologue(self, model: Model, *, second_source: bool = False, any_values: bool = False) -> Prologue:
         """Leaves the module in `model`."""
-        source = Source(model)
-        lines = ["torch.set_grad_enabled(False)", *construction(source)]
+        source = Source(model, any_values=any_values)
+        lines = [
+            "torch.set_grad_enabled(False)",
+            *(["torch.manual_seed(0)"] if any_values else ()),
+            *construction(source),
+        ]
         names = [source.names[name] for name in model.inputs]
-        lines += [f"{name} = {tensor_source(x)}" for name, x in zip(names, model.inputs.values(), strict=True)]
+        lines += [f"{name} = {source.tensor(x)}" for name, x in zip(names, model.inputs.values(), strict=True)]
         may_write = any(node.in_place for node in model.nodes)
         tensors = [f"{name}.clone()" for name in names] if may_write else names
         expected = f"{'copy.deepcopy(model)' if state(model) else 'model'}({', '.join(tensors)})"
@@ -120,7 +127,7 @@ DIALECT = Torch()
 def construction(source: Source) -> list[str]:
     """Lines that leave an instance of the class in `model`."""
     lines = ["model = Model().eval()"]
-    for node in source.model.nodes:
+    for node in () if source.any_values else source.model.nodes:
         for key, tensor in _changed_state(node).items():
             lines.append(f"model.{source.names[node.name]}.{key}.data = {tensor_source(tensor)}")
     return lines

@@ -118,6 +118,17 @@ def defaults(op: str) -> dict[str, Any]:
     return found
 
 
+def argument_names(node: Node) -> list[str]:
+    """A built-in function has no signature, so ATen's first schema with enough arguments stands in for it."""
+    names = list(defaults(node.op))
+    if not names and (packet := getattr(torch.ops.aten, node.label, None)):
+        schemas = (
+            [each.name for each in schema.arguments if not each.kwarg_only] for schema in packet._schemas.values()
+        )
+        names = next((names for names in schemas if len(names) >= len(node.args)), [])
+    return ["input" if name == "self" else name for name in names]
+
+
 def without_defaults(op: str, kwargs: dict[str, Any]) -> dict[str, Any]:
     """Drop the arguments that say nothing: `stride=(1, 1)` where the default is 1, for one."""
     known = defaults(op)

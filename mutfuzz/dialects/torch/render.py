@@ -8,7 +8,7 @@ import torch
 from mutfuzz.dialects.torch import ops
 from mutfuzz.dialects.torch.branches import COND
 from mutfuzz.model.graph import PICK, Model, Node
-from mutfuzz.model.literals import tensor_source
+from mutfuzz.model.literals import random_source, tensor_source
 from mutfuzz.model.text import literal
 from mutfuzz.model.writes import effects, state
 
@@ -18,8 +18,9 @@ _BRANCHES = ("if_true", "if_false")
 class Source:
     """Names for a model's values, and the lines of its class."""
 
-    def __init__(self, model: Model) -> None:
-        self.model = model
+    def __init__(self, model: Model, *, any_values: bool = False) -> None:
+        self.model, self.any_values = model, any_values
+        self.tensor = random_source if any_values else tensor_source
         self.names: dict[str, str] = {}
         counts: dict[str, int] = {}
         stems = [(name, "x") for name in model.inputs] + [(name, "const") for name in model.constants]
@@ -42,9 +43,9 @@ class Source:
                 setup.append(f"self.{self.names[node.name]} = {node.op}({self._arguments((), _ordered(node))})")
         for name, tensor in self.model.constants.items():
             if tensor.is_floating_point() and name not in state(self.model):
-                setup.append(f"self.{self.names[name]} = nn.Parameter({tensor_source(tensor)})")
+                setup.append(f"self.{self.names[name]} = nn.Parameter({self.tensor(tensor)})")
             else:
-                setup.append(f"self.register_buffer({self.names[name]!r}, {tensor_source(tensor)})")
+                setup.append(f"self.register_buffer({self.names[name]!r}, {self.tensor(tensor)})")
         body = ["def __init__(self):", *indent(["super().__init__()", *setup]), ""] if setup else []
         return ["class Model(nn.Module):", *indent(body + self.forward())]
 

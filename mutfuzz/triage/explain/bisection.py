@@ -23,7 +23,8 @@ class Bisection:
 def blame_on(step: Step, reason: str) -> Blame:
     is_named = step.name != step.component
     stage = step.component if step.component == Component.CODEGEN else step.name
-    return Blame(stage=str(stage), component=step.component, culprit=step.name if is_named else None, reason=reason)
+    culprit = step.name if is_named else None
+    return Blame(stage=str(stage), component=step.component, culprit=culprit, reason=reason, is_optional=step.optional)
 
 
 def bisection(failing: Failing) -> Bisection:

@@ -7,7 +7,7 @@ from mutfuzz import routes
 from mutfuzz.backends.monitor import Step
 from mutfuzz.backends.registry import backend_of, target_of
 from mutfuzz.model.config import Config
-from mutfuzz.model.evidence import Blame
+from mutfuzz.model.evidence import UNDECIDED, Blame
 from mutfuzz.model.verdict import EXPORTER, LATER, RUNTIME, Component, Hint, Outcome, Symptom, Verdict
 from mutfuzz.runner.remote import jobs
 from mutfuzz.runner.sandbox import Died
@@ -47,7 +47,8 @@ def _among_required_steps(problem: Problem, bisected: Bisection) -> Blame:
         return Blame(stage=RUNTIME, component=Component.RUNTIME, reason="its first result is right")
     have_kernels_run = not target_of(config).is_host and outcome.stage == RUNTIME
     if not is_opaque and (have_kernels_run or not is_graph_right) and (examined := _examine(problem, is_graph_right)):
-        return examined
+        is_undecided = examined.reason.startswith(UNDECIDED)
+        return _decided_by_other_routes(problem, examined, bisected.steps) if is_undecided else examined
     if outcome.verdict == Verdict.CRASH and not (is_graph_right and Hint.WATCHED in outcome.hints):
         return _where_it_crashes(outcome, bisected)
     if is_graph_right:
@@ -73,15 +74,35 @@ def _examine(problem: Problem, is_graph_right: bool) -> Blame | None:
     return None
 
 
+def _decided_by_other_routes(problem: Problem, undecided: Blame, steps: list[Step]) -> Blame:
+    """Between the importer and an operator's kernel, where the backend cannot interpret that operator."""
+    if route := _route_of_another_dialect_that_fails(problem):
+        return undecided.model_copy(update={"reason": f"inferred: the {route} route gives wrong values too"})
+    for config in (problem.config.but(route=route) for route in problem.routes if route != problem.config.route):
+        if problem.test(config).verdict == Verdict.PASS:
+            with dropping("the examination died", Died):
+                there = problem.prober.sandbox.call(jobs.examine, problem.model, config, True, False)
+                if there == undecided:
+                    return blame_on(steps[0], f"inferred: {undecided.culprit} is right on the {config.route} route")
+    return undecided
+
+
 def _by_other_importers(problem: Problem, steps: list[Step]) -> Blame:
-    """The last resort for a wrong result: importers of two dialects hardly make the very same mistake."""
+    """The last resort for a wrong result."""
     kernels = next((step for step in reversed(steps) if step.component == Component.OPERATOR), None)
+    if kernels and (route := _route_of_another_dialect_that_fails(problem)):
+        return blame_on(kernels, f"inferred: the {route} route gives wrong values too")
+    return blame_on(steps[0], "inferred: no other route gives wrong values")
+
+
+def _route_of_another_dialect_that_fails(problem: Problem) -> str | None:
+    """Importers of two dialects hardly make the very same mistake."""
     others = (problem.config.but(route=route) for route in problem.routes)
     for config in (config for config in others if _dialect(config) != _dialect(problem.config)):
-        outcome = problem.prober.test(problem.model, config)
-        if kernels and outcome.symptom == Symptom.VALUES and same_failure(problem.identity, outcome):
-            return blame_on(kernels, f"inferred: the {config.route} route gives wrong values too")
-    return blame_on(steps[0], "inferred: no other route gives wrong values")
+        outcome = problem.test(config)
+        if outcome.symptom == Symptom.VALUES and same_failure(problem.identity, outcome):
+            return config.route
+    return None
 
 
 def _dialect(config: Config) -> str:

@@ -1,7 +1,8 @@
-"""The conditions without which a failure goes away, each measured by a test.
+"""The conditions that tell apart the mistakes of one function, and so go into an id. Each is measured by a test.
 
 One thing is changed at a time. Where the changed model fails too, in whatever way, the search goes on from there. So
-a mistake has the same conditions whether it was first seen as an error or as a wrong result.
+a mistake has the same conditions whether it was first seen as an error or as a wrong result. `trigger` measures
+more, for a reader, and only for a finding that is new.
 """
 
 import itertools
@@ -10,7 +11,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import torch
-from torch import Tensor
 
 from mutfuzz import routes
 from mutfuzz.dialects.any import dialect_of
@@ -24,6 +24,8 @@ from mutfuzz.model.literals import dtype_name
 from mutfuzz.model.values import tensors_in
 from mutfuzz.model.verdict import Hint, Outcome, Symptom, Verdict
 from mutfuzz.triage.explain.spellings import respelled
+from mutfuzz.triage.explain.trigger.data import converted, has_negative_integers, near_zero, not_negative
+from mutfuzz.triage.explain.trigger.shapes import not_empty
 from mutfuzz.triage.reduce.problem import Problem, has_large_inputs
 from mutfuzz.triage.reduce.variants import Variant, variants
 
@@ -32,11 +34,11 @@ _ROOMY = 9  # the length of a spatial axis on which any usual window fits
 
 
 @dataclass(frozen=True)
-class Experiment:
+class _Removal:
     """One way to take a condition away from a failing case."""
 
     condition: Condition
-    text: str  # such as "in float32", which tells it from every other experiment
+    text: str  # such as "in float32", which tells it from every other removal
     apply: Callable[[Model], Model]
     config: Config
 
@@ -46,29 +48,29 @@ def conditions(problem: Problem) -> list[Condition]:
         return []
     found: list[Condition] = []
     tried: set[str] = set()
-    while len(tried) < _MOST_TESTS and (experiment := _next_experiment(problem, tried, found)):
-        tried.add(experiment.text)
-        valid = problem.valid(partial(experiment.apply, problem.model))
-        valid = valid or problem.valid(partial(_on_larger_inputs, problem.model, experiment))
+    while len(tried) < _MOST_TESTS and (removal := _next_removal(problem, tried, found)):
+        tried.add(removal.text)
+        valid = problem.valid(partial(removal.apply, problem.model))
+        valid = valid or problem.valid(partial(_on_larger_inputs, problem.model, removal))
         if valid is None:
             continue
-        outcome = _worst_outcome(problem, valid[0], experiment.config)
+        outcome = problem.worst_outcome(valid[0], removal.config)
         if _may_be_one_mistake(problem.outcome, outcome):
-            problem = problem.with_case(valid[0], experiment.config, outcome)
+            problem = problem.with_case(valid[0], removal.config, outcome)
         else:
-            found.append(experiment.condition)
+            found.append(removal.condition)
     has_arguments = any(condition.aspect == Aspect.ARGUMENT for condition in found)
     return [*found, *(_spelling(problem) if has_arguments else ())]
 
 
-def _next_experiment(problem: Problem, tried: set[str], found: list[Condition]) -> Experiment | None:
-    open_ones = (each for each in _experiments(problem) if each.text not in tried and each.condition not in found)
+def _next_removal(problem: Problem, tried: set[str], found: list[Condition]) -> _Removal | None:
+    open_ones = (each for each in _removals(problem) if each.text not in tried and each.condition not in found)
     return next(open_ones, None)
 
 
-def _on_larger_inputs(model: Model, experiment: Experiment) -> Model:
+def _on_larger_inputs(model: Model, removal: _Removal) -> Model:
     """Reduction may have left so few values that a window does not fit without its padding."""
-    return experiment.apply(with_sizes(model, lambda axis, length: max(length, _ROOMY) if axis > 1 else length))
+    return removal.apply(with_sizes(model, lambda axis, length: max(length, _ROOMY) if axis > 1 else length))
 
 
 def _may_be_one_mistake(first: Outcome, other: Outcome) -> bool:
@@ -76,28 +78,19 @@ def _may_be_one_mistake(first: Outcome, other: Outcome) -> bool:
     return other.verdict.is_finding and (Hint.OWN_LINE not in first.hints or other.failure == first.failure)
 
 
-def _worst_outcome(problem: Problem, model: Model, config: Config) -> Outcome:
-    """A failure that comes and goes gets as many runs as it took to see it."""
-    for attempt in range(problem.attempts):
-        outcome = problem.glance(model, config, again=attempt > 0)
-        if outcome.verdict.is_finding:
-            break
-    return outcome
-
-
-def _experiments(problem: Problem) -> Iterator[Experiment]:
+def _removals(problem: Problem) -> Iterator[_Removal]:
     model, config = problem.model, problem.config
     for node in model.operators:
         for variant in itertools.chain(variants(model, node, problem.values), _without_selectors(node)):
             if name := _name_of(variant, node):
                 condition = Condition(aspect=Aspect.ARGUMENT, name=name)
-                yield Experiment(condition, f"{variant.text} in {node.name}", variant.of, config)
+                yield _Removal(condition, f"{variant.text} in {node.name}", variant.of, config)
     yield from _of_dtypes(problem)
     yield from _of_values(problem)
     yield from _of_shapes(problem)
     if config.dynamic:
         condition = Condition(aspect=Aspect.SYMBOLIC, name="symbolic sizes")
-        yield Experiment(condition, "with static shapes", lambda same: same, config.but(dynamic=False))
+        yield _Removal(condition, "with static shapes", lambda same: same, config.but(dynamic=False))
 
 
 def _name_of(variant: Variant, node: Node) -> str:
@@ -113,7 +106,7 @@ def _without_selectors(node: Node) -> Iterator[Variant]:
         yield Variant(replace(node, kwargs=rest), f"{key}={node.kwargs[key]}", f"without `{key}`")
 
 
-def _of_dtypes(problem: Problem) -> Iterator[Experiment]:
+def _of_dtypes(problem: Problem) -> Iterator[_Removal]:
     """Indices cannot be floats, so the reference rejects that change of theirs."""
     model, config = problem.model, problem.config
     elementwise = (node for node in model.operators if node.family in dialect_of(model).elementwise)
@@ -123,48 +116,30 @@ def _of_dtypes(problem: Problem) -> Iterator[Experiment]:
         condition = Condition(aspect=Aspect.DTYPE, name=MIXED if is_mixed else name)
         is_narrow_integer = not dtype.is_floating_point and dtype != torch.int64  # its operator may take no floats
         for new in (torch.float32, torch.int64) if is_narrow_integer else (torch.float32,):
-            yield Experiment(condition, f"with {new} for {dtype}", partial(_converted, old=dtype, new=new), config)
+            yield _Removal(condition, f"with {new} for {dtype}", partial(converted, old=dtype, new=new), config)
 
 
-def _of_values(problem: Problem) -> Iterator[Experiment]:
+def _of_values(problem: Problem) -> Iterator[_Removal]:
     model, config = problem.model, problem.config
     is_float32 = all(x.dtype == torch.float32 for x in model.inputs.values() if x.is_floating_point())
     if has_large_inputs(model) and problem.outcome.symptom == Symptom.VALUES and is_float32:
-        centred = {k: (x - x.mean()).clamp(-3, 3) if x.is_floating_point() else x for k, x in model.inputs.items()}
         condition = Condition(aspect=Aspect.VALUES, name="large values")
-        yield Experiment(condition, "with inputs near zero", partial(edit.with_inputs, inputs=centred), config)
-    if any(map(_has_negative_integers, model.tensors())):
+        yield _Removal(condition, "with inputs near zero", near_zero, config)
+    if any(map(has_negative_integers, model.tensors())):
         condition = Condition(aspect=Aspect.VALUES, name=NEGATIVE)
-        yield Experiment(condition, "with no negative integer", partial(edit.map_tensors, change=_not_negative), config)
+        yield _Removal(condition, "with no negative integer", partial(edit.map_tensors, change=not_negative), config)
 
 
-def _of_shapes(problem: Problem) -> Iterator[Experiment]:
+def _of_shapes(problem: Problem) -> Iterator[_Removal]:
     """Converters and kernels have branches of their own for tensors without elements and without axes."""
     model, config = problem.model, problem.config
     if any(not x.numel() for x in model.inputs.values()):
         condition = Condition(aspect=Aspect.SHAPE, name="empty tensor")
-        yield Experiment(condition, "with no size of 0", partial(edit.map_tensors, change=_not_empty), config)
+        yield _Removal(condition, "with no size of 0", partial(edit.map_tensors, change=not_empty), config)
     if any(not x.dim() for x in model.inputs.values()):
         vectors = {name: torch.atleast_1d(x) for name, x in model.inputs.items()}
         condition = Condition(aspect=Aspect.SHAPE, name="scalar")
-        yield Experiment(condition, "with a vector for a scalar", partial(edit.with_inputs, inputs=vectors), config)
-
-
-def _not_empty(tensor: Tensor) -> Tensor:
-    return tensor if tensor.numel() else tensor.new_ones([size or 2 for size in tensor.shape])
-
-
-def _converted(model: Model, old: torch.dtype, new: torch.dtype) -> Model:
-    return edit.map_tensors(model, lambda tensor: tensor.to(new) if tensor.dtype == old else tensor)
-
-
-def _has_negative_integers(tensor: Tensor) -> bool:
-    return not tensor.is_floating_point() and tensor.dtype.is_signed and bool((tensor < 0).any())
-
-
-def _not_negative(tensor: Tensor) -> Tensor:
-    """A negative index becomes the one that is as far from the other end, which is in bounds too."""
-    return torch.where(tensor < 0, -1 - tensor, tensor) if _has_negative_integers(tensor) else tensor
+        yield _Removal(condition, "with a vector for a scalar", partial(edit.with_inputs, inputs=vectors), config)
 
 
 def _spelling(problem: Problem) -> Iterator[Condition]:

@@ -1,21 +1,25 @@
 """What a reader of a finding wants to know besides its cause. These tests are spent only on a finding that is new."""
 
 import math
-from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import partial
 
 from mutfuzz.backends import choice
-from mutfuzz.backends.registry import target_of
+from mutfuzz.backends.monitor import Probe
+from mutfuzz.backends.registry import backend_of, target_of
 from mutfuzz.model.evidence import Blame
 from mutfuzz.model.finding import Cell
 from mutfuzz.model.graph import Model
+from mutfuzz.model.source import SuspectLine
 from mutfuzz.model.verdict import LATER, RUNTIME, Component, Symptom, Verdict
 from mutfuzz.runner.remote import jobs
 from mutfuzz.runner.sandbox import Died, OutOfTime
 from mutfuzz.support.log import dropping
 from mutfuzz.triage.explain import neighbours
+from mutfuzz.triage.explain.cause import Explanation
+from mutfuzz.triage.explain.lines import suspect_lines
 from mutfuzz.triage.explain.spellings import respelled
+from mutfuzz.triage.explain.trigger.measure import Trigger, measure
 from mutfuzz.triage.explain.workaround import Remedy, workaround
 from mutfuzz.triage.reduce.problem import Problem
 
@@ -29,7 +33,8 @@ class Details:
     """Each field stays empty if time runs out before it is measured."""
 
     cells: list[Cell] = field(default_factory=list)
-    nearest_pass: str | None = None
+    trigger: Trigger = field(default_factory=Trigger)
+    lines: list[SuspectLine] = field(default_factory=list)
     first_divergence: str | None = None
     kernel: str | None = None
     diff: str | None = None
@@ -38,17 +43,24 @@ class Details:
     actual: list[float | None] = field(default_factory=list)
 
 
-def details(problem: Problem, blame: Blame, traits: Collection[str], *, is_brief: bool = False) -> Details:
-    """`traits` are those of the operator that matters most. A brief search spares tests that seldom add anything."""
-    found = Details()
+def trigger_of(problem: Problem, *, is_brief: bool) -> Trigger:
+    trigger = Trigger()
+    with dropping("no time for the whole trigger", OutOfTime):
+        measure(problem, trigger, is_brief=is_brief)
+    return trigger
+
+
+def details(problem: Problem, explanation: Explanation, trigger: Trigger, *, is_brief: bool = False) -> Details:
+    """A brief search spares tests that seldom add anything."""
+    found, blame = Details(trigger=trigger), explanation.blame
     with dropping("no time for all details", OutOfTime):
         found.expected, found.actual = _samples(problem)
         found.diff = _diff(problem, blame)
         found.cells = neighbours.matrix(problem, is_brief=is_brief)
-        found.nearest_pass = neighbours.nearest_pass(problem, traits)
         found.first_divergence = neighbours.divergence(problem)
         found.kernel = _kernel(problem)
         found.workaround = _workaround(problem, blame, is_brief)
+        found.lines = suspect_lines(problem, explanation, trigger, is_brief=is_brief)
     return found
 
 
@@ -58,15 +70,18 @@ def _workaround(problem: Problem, blame: Blame, is_brief: bool) -> str | None:
         problem = problem.with_case(problem.model, choice.as_users_do(problem.config), problem.outcome)
     prober, config = problem.prober, problem.config
 
-    def succeeds(model: Model) -> bool:
-        return prober.test(model, config).verdict == Verdict.PASS
+    def succeeds(model: Model, *skipped: str) -> bool:
+        return prober.test(model, config, Probe(skipped=frozenset(skipped))).verdict == Verdict.PASS
 
-    spellings = [
+    others = [
         Remedy(text, partial(succeeds, model), prober.has_tested(model, config))
         for _, text, model in respelled(problem)
     ]
+    advice, step = backend_of(config).about.advice, blame.culprit or blame.stage
+    if advice and blame.is_optional and step not in config.passes and (text := advice.for_leaving_out(blame)):
+        others.insert(0, Remedy(text, partial(succeeds, problem.model, step), is_tested=False))
     most_tests = _MOST_BRIEF_WORKAROUND_TESTS if is_brief else _MOST_WORKAROUND_TESTS
-    return workaround(problem, blame.culprit, most_tests, spellings)
+    return workaround(problem, blame.culprit, most_tests, others, lambda alternative: alternative.advice(config))
 
 
 def _diff(problem: Problem, blame: Blame) -> str | None:

@@ -7,7 +7,7 @@ from torch import Tensor
 from mutfuzz import routes
 from mutfuzz.model.finding import ANY_FRONTEND
 from mutfuzz.model.graph import Model, Node, Ref, Values, leaves
-from mutfuzz.model.kinds import NEGATIVE, SELECTORS
+from mutfuzz.model.kinds import EMPTY, MIXED, NEGATIVE, NOT_FINITE, SELECTORS
 from mutfuzz.model.literals import dtype_name
 from mutfuzz.triage.reduce.problem import is_large
 
@@ -47,7 +47,9 @@ def facts(model: Model, node: Node, values: Values) -> frozenset[str]:
     others = [name for other in model.nodes if other is not node for name in other.operands]
     circumstances = {
         f"rank {operands[0].dim() if operands else None}": True,
-        "mixed dtypes": len({x.dtype for x in operands}) > 1,
+        EMPTY: any(not x.numel() for x in operands),
+        NOT_FINITE: any(x.is_floating_point() and not x.isfinite().all() for x in operands),
+        MIXED: len({x.dtype for x in operands}) > 1,
         "mixed shapes": len({x.shape for x in operands}) > 1,
         "keeps its shape": bool(operands) and getattr(values[node.name], "shape", None) == operands[0].shape,
         "is read": node.name in others,

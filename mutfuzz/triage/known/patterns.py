@@ -5,10 +5,11 @@ from mutfuzz.dialects.any import evaluate
 from mutfuzz.model.config import Config
 from mutfuzz.model.finding import ANY_FRONTEND, ANY_OPERATOR, DefectPattern
 from mutfuzz.model.graph import Model
-from mutfuzz.model.kinds import telling
+from mutfuzz.model.kinds import is_about_operands, telling
 from mutfuzz.model.verdict import Component, Outcome
 from mutfuzz.triage.explain.cause import Explanation
 from mutfuzz.triage.explain.facts import facts, operator_key
+from mutfuzz.triage.explain.trigger.measure import Trigger
 from mutfuzz.triage.identify.rules import id_of
 from mutfuzz.triage.reduce.problem import Problem
 
@@ -40,6 +41,17 @@ def pattern_of(problem: Problem, explanation: Explanation) -> DefectPattern:
         failure=problem.outcome.failure,
         examples=(facts(model, culprit, problem.values),),
     )
+
+
+def with_trigger(pattern: DefectPattern, trigger: Trigger) -> DefectPattern:
+    """Narrowed to the conditions that were measured, as far as they are true of its operator."""
+    return pattern.model_copy(update={"traits": pattern.traits | (trigger.traits & pattern.examples[0])})
+
+
+def narrowest(pattern: DefectPattern) -> DefectPattern:
+    """With every condition that measuring its trigger could add."""
+    possible = frozenset(filter(is_about_operands, pattern.examples[0]))
+    return pattern.model_copy(update={"traits": pattern.traits | possible})
 
 
 def as_met(

@@ -63,7 +63,9 @@ class Lineup:
 
     def _fits(self, node: Node, pattern: DefectPattern) -> bool:
         keys = self._keys[pattern.frontend]
-        if pattern.operator not in (keys[node.name], ANY_OPERATOR) or not pattern.traits <= traits(node, self.values):
+        if pattern.operator not in (keys[node.name], ANY_OPERATOR):
+            return False
+        if not pattern.traits <= facts(self.model, node, self.values):
             return False
         return not pattern.beside or pattern.beside <= {ANY_OPERATOR, *(keys[name] for name in self._around(node))}
 

@@ -54,7 +54,10 @@ def write_up(triaged: Triaged, original: Crash | None, *, is_private: bool) -> E
     cells = details.cells or [Cell(route=config.route, opt=config.opt, target=config.target, verdict=outcome.verdict)]
     failing = [c.route for c in cells if (c.opt, c.target, c.verdict) == (config.opt, config.target, outcome.verdict)]
     fails_on_the_cpu = any(cell.target == "cpu" and cell.verdict.is_finding for cell in cells)
-    headline = title(triaged.problem, explanation)
+    trigger, source, code = details.trigger, location and location.source, location.code if location else ""
+    if details.lines:
+        source, code = details.lines[0].source, details.lines[0].code
+    headline = title(triaged.problem, explanation, trigger)
     if confirmed.needs_names:
         headline += f", because of a name such as {max(model.inputs, key=len, default='')[:40]!r}"
     is_converter = blame.component in (Component.EXPORTER, Component.IMPORTER)
@@ -63,9 +66,12 @@ def write_up(triaged: Triaged, original: Crash | None, *, is_private: bool) -> E
         id=triaged.pattern.finding,
         title=headline,
         culprit=location.source.function if location and is_converter else blame.culprit,
-        source=location.source if location else None,
-        code=location.code if location else "",
-        revision=revision(package) if location else None,
+        trigger=list(dict.fromkeys(change.condition for change in trigger.conditions)),
+        experiments=[neighbour.record() for neighbour in trigger.neighbours] if triaged.details else None,
+        lines=details.lines,
+        source=source,
+        code=code,
+        revision=revision(package) if source else None,
         diff=details.diff,
         workaround=details.workaround,
         verdict=outcome.verdict,
@@ -89,7 +95,7 @@ def write_up(triaged: Triaged, original: Crash | None, *, is_private: bool) -> E
         matrix=cells,
         cuda_only=not (target_of(config).is_host or fails_on_the_cpu),
         first_divergence=details.first_divergence,
-        nearest_pass=details.nearest_pass,
+        nearest_pass=next((f"passes {change.text}" for change in trigger.conditions), None),
         repeats=confirmed.repeats,
         minimized=triaged.details is not None,
         private=is_private,

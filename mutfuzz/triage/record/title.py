@@ -1,28 +1,53 @@
-"""A finding in one line."""
+"""A finding in one line: where the mistake is, what goes wrong, and when."""
 
+import re
+from collections.abc import Collection
+from itertools import pairwise
 from typing import Any
 
 from torch import Tensor
 
 from mutfuzz import routes
 from mutfuzz.backends.registry import backend_of, target_of
-from mutfuzz.model.config import Config
-from mutfuzz.model.evidence import Blame, Call
-from mutfuzz.model.graph import Node, Ref, leaves
-from mutfuzz.model.kinds import EXTENTS, PRODUCTS, SELECTORS
-from mutfuzz.model.literals import dtype_name
-from mutfuzz.model.values import tensors_in
+from mutfuzz.model.evidence import UNDECIDED, Blame
+from mutfuzz.model.graph import PICK, Model, Node, Ref
+from mutfuzz.model.kinds import SELECTORS, telling
 from mutfuzz.model.verdict import Component, Hint, Kind, Outcome, Symptom, Verdict
 from mutfuzz.triage.explain.cause import Explanation
+from mutfuzz.triage.explain.trigger.change import About, Change
+from mutfuzz.triage.explain.trigger.measure import Trigger
 from mutfuzz.triage.reduce.problem import Problem
 
 _MOST_OPERATORS = 4
-_MOST_ARGUMENTS = 4
-_MOST_SHAPES = 3
-_USUAL_RANK, _LEAST_SIZE = 4, 3
+_MOST_CONDITIONS = 3  # on the model; settings come on top
 _LONGEST_VALUE = 32
-_SIZES = EXTENTS | {"output_size"}
-_SIZE_BOUND = (Component.SCHEDULE, Component.LOWERING, Component.CODEGEN)
+_EXPORTERS = {"onnx": "TorchScript-based ONNX", "onnx-dynamo": "ONNX", "torchscript": "TorchScript"}
+
+
+def title(problem: Problem, explanation: Explanation, trigger: Trigger) -> str:
+    """Such as "fx importer: `linear` gives wrong values when `bias` is passed by keyword"."""
+    conditions = _conditions(trigger)
+    settled = [*conditions, *(neighbour.change for neighbour in trigger.neighbours if neighbour.is_alike)]
+    subject = _subject(problem.model, explanation, {trait for change in settled for trait in change.traits})
+    if conditions:
+        when = f" when {_listed(list(dict.fromkeys(change.condition for change in conditions)))}"
+    else:
+        was_varied = any(each.is_alike and each.change.about == About.MODEL for each in trigger.neighbours)
+        when = ", in every variant that was tried" if was_varied else ""
+    return f"{_place(problem, explanation.blame)}: {subject} {_symptom(problem.outcome)}{when}"
+
+
+def _listed(items: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
+
+
+def _conditions(trigger: Trigger) -> list[Change]:
+    """Where no change to the model succeeds, one that ends in another failure still shows what this one needs."""
+    of_the_model = [change for change in trigger.conditions if change.about == About.MODEL]
+    if not of_the_model:
+        others = (each for each in trigger.neighbours if each.change.traits and each.change.about == About.MODEL)
+        of_the_model = list({each.change.topic: each.change for each in others if not each.is_alike}.values())
+    return of_the_model[:_MOST_CONDITIONS] + [change for change in trigger.conditions if change.about == About.SETTING]
 
 
 def _value(value: Any) -> str:
@@ -38,85 +63,59 @@ def _value(value: Any) -> str:
     return text if len(text) <= _LONGEST_VALUE else "..."
 
 
-def _call(node: Node, call: Call) -> str:
-    """With the arguments that it does not fail without, and where there are none, those that it must be given."""
+def _call(node: Node, arguments: Collection[str]) -> str:
     if node.op == "operator.getitem":
         index = node.args[1] if isinstance(node.args[1], tuple) else node.args[1:]
-        return f"getitem[{', '.join(map(_value, index))}]"
-    keys = [key for key, v in node.kwargs.items() if key in call.essential | SELECTORS or isinstance(v, str)]
-    keys += [key for key in node.kwargs if key in _SIZES and key not in keys and not call.essential - _SIZES]
-    given = [arg for arg in node.args if arg is not None or not node.op.startswith("onnx.")]  # there None is a gap
-    plain = [_value(arg) for arg in given if not any(isinstance(leaf, Ref) for leaf in leaves(arg))]
-    arguments = [*plain, *(f"{key}={_value(node.kwargs[key])}" for key in keys)]
-    if node.in_place and "inplace" not in keys:
-        arguments.append("in place")
-    if len(arguments) > _MOST_ARGUMENTS:
-        arguments = ["...", *arguments[-_MOST_ARGUMENTS:]]
-    return f"{node.label}({', '.join(arguments)})" if arguments else node.label
+        return f"`x[{', '.join(map(_value, index))}]`"
+    shown = ", ".join(f"{key}={_value(value)}" for key, value in node.kwargs.items() if key in arguments)
+    return f"`{node.label}({shown})`" if shown else f"`{node.label}`"
 
 
-def _input(problem: Problem, explanation: Explanation, blame: Blame) -> str:
-    """Its type if that is not the usual one, and its shape where no argument explains the failure."""
-    names = (node.name for node in problem.model.operators)
-    call = dict(zip(names, explanation.evidence.written.calls, strict=True)).get(explanation.culprit.name)
-    tensors = tensors_in([problem.values.get(name) for name in explanation.culprit.operands])
-    if not (call and tensors):
-        return ""
-    typed = tensors if call.is_elementwise or call.family in PRODUCTS else tensors[:1]  # others may take indices
-    dtypes = list(dict.fromkeys(map(dtype_name, typed)))
-    words = [" and ".join(dtypes)] if dtypes != ["float32"] else []
-    is_explained = words or call.conditions or (call.essential - _SIZES and blame.component not in _SIZE_BOUND)
-    is_least = tensors[0].dim() == _USUAL_RANK and max(tensors[0].shape) <= _LEAST_SIZE  # as reduction leaves any
-    is_converted = blame.component in (Component.EXPORTER, Component.IMPORTER) and not _SIZES & call.keywords
-    if not (is_explained or (is_least and is_converted)) or not tensors[0].numel():
-        operands = [*problem.model.inputs.values(), *problem.model.constants.values()]
-        words.insert(0, ", ".join(list(dict.fromkeys(map(_shape, operands)))[:_MOST_SHAPES]))
-    if "large" in call.conditions and tensors[0].isfinite().all():
-        words.append(f"values near {float(tensors[0].abs().max()):.3g}")
-    if any(x.is_floating_point() and not x.isfinite().all() for x in tensors):
-        words += ["with"] if words else []
-        words.append("NaN" if any(x.isnan().any() for x in tensors) else "infinite values")
-    return f" on {' '.join(words)}" if words else ""
+def _subject(model: Model, explanation: Explanation, settled: set[str]) -> str:
+    """The operators, each with the arguments that it needs and that no test of the trigger has spoken for."""
+    operators = model.operators
+    if explanation.evidence.unreduced or len(operators) > _MOST_OPERATORS:
+        labels = list(dict.fromkeys(f"`{node.label}`" for node in operators))
+        more = ["more"] if len(labels) > _MOST_OPERATORS else []
+        return f"a graph of {_listed(labels[:_MOST_OPERATORS] + more)}"
+    if len(operators) == 1 and operators[0].stand_in and len(operators[0].operands) == 1:
+        return "every in-place operator" if operators[0].in_place else "every model"
+    names = []
+    for node, call in zip(operators, explanation.evidence.written.calls, strict=True):
+        if node.stand_in and len(node.operands) == 1:
+            names.append("an in-place operator" if node.in_place else "an elementwise operator")
+        else:
+            names.append(_call(node, (telling(call.essential) | SELECTORS) - settled))
+    return " followed by ".join(names) if _is_a_chain(model) else f"a graph of {_listed(names)}"
 
 
-def _shape(x: Tensor) -> str:
-    return "x".join(map(str, x.shape)) if x.dim() > 1 else f"length {len(x)}" if x.dim() else "a scalar"
-
-
-def _subject(problem: Problem, explanation: Explanation, blame: Blame) -> str:
-    operators = problem.model.operators
-    if explanation.evidence.unreduced:  # nothing is known to be essential
-        labels, operand = [node.label for node in operators], ""
-    else:
-        calls = zip(operators, explanation.evidence.written.calls, strict=True)
-        labels = [_call(node, call) for node, call in calls if not node.stand_in]
-        operand = _input(problem, explanation, blame) if labels else ""
-    others = "any in-place operator" if any(node.stand_in and node.in_place for node in operators) else "any operator"
-    subject = " + ".join(labels[:_MOST_OPERATORS]) or others
-    if len(labels) > _MOST_OPERATORS:
-        subject += " and more"
-    return subject + operand + (f" next to {others}" if len(operators) > len(labels) > 0 else "")
+def _is_a_chain(model: Model) -> bool:
+    picked = {pick.name: pick.operands[0] for pick in model.nodes if pick.op == PICK}
+    pairs = pairwise(model.operators)
+    return all(first.name in (picked.get(name, name) for name in second.operands) for first, second in pairs)
 
 
 def _place(problem: Problem, blame: Blame) -> str:
     config = problem.config
+    importer = f"{routes.BY_NAME[config.frontend].title} importer"
+    if blame.component == Component.EXPORTER:
+        return f"PyTorch's {_EXPORTERS.get(config.route, config.route)} exporter"
     places = {
-        Component.EXPORTER: f"PyTorch's {config.route} exporter",
-        Component.IMPORTER: f"the {routes.BY_NAME[config.frontend].title} importer",
-        Component.CODEGEN: blame.culprit or "code generation",
-        Component.RUNTIME: "the runtime",
+        Component.IMPORTER: importer,
+        Component.CODEGEN: blame.culprit or "Code generation",
+        Component.RUNTIME: "Runtime",
     }
     words = [places.get(blame.component, blame.stage)]
-    if blame.component != Component.EXPORTER:
-        words += backend_of(config).about.describe(config)
-    opset = problem.model.opsets.get("", config.opset)
-    circumstances = {
-        f"for {target_of(config).title}": not target_of(config).is_host,
-        f"at opset {opset}": opset != Config.opset.default,
-        "without decomposition": not config.decompose,
-        "with symbolic shapes": config.dynamic,
-    }
-    return " ".join([*words, *(text for text, holds in circumstances.items() if holds)])
+    if blame.reason.startswith(UNDECIDED):
+        words.insert(0, f"{importer} or")
+    words += backend_of(config).about.describe(config)
+    if not target_of(config).is_host:
+        words.append(f"for {target_of(config).title}")
+    if others := [name for name in dict.fromkeys(config.passes) if name != blame.stage]:
+        words.append(f"with {_listed(others)}")
+    if config.is_tuned and blame.component != Component.SCHEDULE:
+        words.append("with a tuned schedule")
+    return " ".join(words)
 
 
 def _wrong_values(outcome: Outcome) -> str:
@@ -127,13 +126,19 @@ def _wrong_values(outcome: Outcome) -> str:
     return "gives wrong values"
 
 
-def title(problem: Problem, explanation: Explanation) -> str:
-    outcome, blame = problem.outcome, explanation.blame
-    kinds = {part.kind for part in outcome.parts}
+def _symptom(outcome: Outcome) -> str:
+    if Hint.WATCHED in outcome.hints:
+        fault = outcome.message.splitlines()[0].split(": ")[1]
+        return (
+            f"gives {'an undefined result' if outcome.verdict == Verdict.WRONG_RESULT else 'a kernel fault'} ({fault})"
+        )
+    if Hint.ILL_FORMED in outcome.hints:
+        return "is left ill-formed"
+    kinds, dtypes = {part.kind for part in outcome.parts}, re.search(r"dtype (\w+), expected (\w+)", outcome.message)
     what = {
         Symptom.VALUES: _wrong_values(outcome),
         Symptom.SHAPE: "gives the wrong shape",
-        Symptom.DTYPE: "gives the wrong dtype",
+        Symptom.DTYPE: f"returns {dtypes[1]} instead of {dtypes[2]}" if dtypes else "gives the wrong dtype",
         Symptom.RAISED: f"raises {outcome.message.split(':')[0]}",
         Symptom.DIED: "kills the process",
         Symptom.MEMORY: "exhausts memory",
@@ -146,11 +151,4 @@ def title(problem: Problem, explanation: Explanation) -> str:
         Symptom.ALIAS: "loses an alias" if "share no memory" in outcome.message else "shares memory that it should not",
         Symptom.GRADIENT: "gives a wrong gradient",
     }[outcome.symptom]
-    if outcome.needs_other_inputs:
-        what += " in a later call"
-    if Hint.ILL_FORMED in outcome.hints:
-        what = "is left ill-formed"
-    if Hint.WATCHED in outcome.hints:
-        what = f"gives {'an undefined result' if outcome.verdict == Verdict.WRONG_RESULT else 'a kernel fault'}"
-        what += f" ({outcome.message.splitlines()[0].split(': ')[1]})"
-    return f"{_subject(problem, explanation, blame)} {what} in {_place(problem, blame)}"
+    return f"{what} in a later call" if outcome.needs_other_inputs else what

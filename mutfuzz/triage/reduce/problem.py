@@ -173,6 +173,14 @@ class Problem:
         share = _HANG_SHARE if self.identity.verdict == Verdict.TIMEOUT else 1.0
         return self.prober.test(model, config, probe, again=again, glance=share)
 
+    def worst_outcome(self, model: Model, config: Config) -> Outcome:
+        """A `glance` at another case. A failure that comes and goes gets as many runs as it took to see it."""
+        for attempt in range(self.attempts):
+            outcome = self.glance(model, config, again=attempt > 0)
+            if outcome.verdict.is_finding:
+                break
+        return outcome
+
     def consider(
         self,
         make: Callable[[], Model] | None = None,

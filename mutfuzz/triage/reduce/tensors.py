@@ -43,8 +43,10 @@ def each_size(problem: Problem) -> None:
 
 def _regular_forms(tensor: Tensor) -> list[Tensor]:
     """Simpler values for a tensor, simplest first."""
-    if not tensor.is_floating_point() or not tensor.numel() or not tensor.isfinite().all():
+    if not tensor.is_floating_point() or not tensor.numel():
         return [tensor] * 3
+    if not tensor.isfinite().all():
+        return [sawtooth(tensor, 7, 0.5, -1.25), tensor.where(~tensor.isfinite(), 1.0), tensor]
     low, high = float(tensor.min()), float(tensor.max())
     step = 2.0 ** round(math.log2(max(high - low, 1e-6) / 6))
     digits = 2 - math.floor(math.log10(max(high - low, 1e-6)))

@@ -4,6 +4,9 @@ from mutfuzz.backends.base import Accusation
 from mutfuzz.backends.tvm import steps, targets
 from mutfuzz.backends.tvm.sources import converters, frames, operators, passes
 from mutfuzz.backends.tvm.sources.diffs import diff as diff
+from mutfuzz.backends.tvm.sources.frames import PACKAGE as PACKAGE
+from mutfuzz.backends.tvm.sources.parts import digest as digest
+from mutfuzz.backends.tvm.sources.parts import part_of as part_of
 from mutfuzz.model.config import Config
 from mutfuzz.model.source import Location
 from mutfuzz.model.verdict import Component, Hint

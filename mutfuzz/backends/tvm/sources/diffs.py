@@ -4,7 +4,7 @@ import itertools
 import re
 from typing import Any
 
-from mutfuzz.backends.diffs import short_diff
+from mutfuzz.backends.diffs import diff_of
 from mutfuzz.backends.monitor import Monitor, Probe, Step
 from mutfuzz.backends.tvm import compiler, steps
 from mutfuzz.backends.tvm.importers import imported
@@ -31,7 +31,7 @@ def diff(exported: Exported, config: Config, blame: Blame) -> str | None:
         if is_lowering:
             compiler.link(mod, exported, config, monitor)
     for (_, before), (step, after) in itertools.pairwise(modules):
-        if step == name and (text := short_diff(_lines(before), _lines(after), blame.stage)):
+        if step == name and (text := diff_of(_lines(before), _lines(after), blame.stage)):
             return text
     return None
 

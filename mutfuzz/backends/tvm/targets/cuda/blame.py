@@ -9,7 +9,7 @@ from tvm import relax, tirx
 
 from mutfuzz.backends.base import Witness
 from mutfuzz.backends.monitor import Monitor, Probe, Step
-from mutfuzz.backends.tvm import compiler, steps, targets
+from mutfuzz.backends.tvm import compiler, prefixes, steps, targets
 from mutfuzz.backends.tvm.importers import imported
 from mutfuzz.backends.tvm.targets.cuda.emulator.translate import kernels_in
 from mutfuzz.model.config import Config
@@ -54,7 +54,20 @@ def examine(exported: Exported, config: Config, witness: Witness) -> Blame | Non
     if any(map(_is_bound_to_threads, dispatched.functions.values())):
         reason = "inferred: the graph is right on the CPU, and this pass gives it kernels written for a GPU"
         return Blame(stage="DispatchSortScan", component=Component.OPERATOR, culprit="DispatchSortScan", reason=reason)
+    if operator := _legalized_for_a_gpu(dispatched, config):
+        reason = "inferred: the graph is right on the CPU, and this operator has a kernel of its own for a GPU"
+        return Blame(stage=steps.LEGALIZE.name, component=Component.OPERATOR, culprit=operator, reason=reason)
     return None if witness.actual is None else _as_plain_loops(mod, exported, config, witness)
+
+
+def _legalized_for_a_gpu(mod: Any, config: Config) -> str | None:
+    """The first operator whose kernel comes with its threads, so that no rule schedules it."""
+    for name, binding in prefixes.operators(mod):
+        with targets.tvm_target(config):
+            legalized = relax.transform.LegalizeOps()(prefixes.ending_in(mod, binding))
+        if any(map(_is_bound_to_threads, legalized.functions.values())):
+            return name
+    return None
 
 
 def _as_plain_loops(mod: Any, exported: Exported, config: Config, witness: Witness) -> Blame:

@@ -1,0 +1,43 @@
+"""Workarounds as a user of TVM would write them."""
+
+from mutfuzz import routes
+from mutfuzz.backends.tvm import settings, steps
+from mutfuzz.model.config import Config
+from mutfuzz.model.evidence import Blame
+from mutfuzz.model.verdict import Component
+
+_IMPORTERS = {"export": "from_exported_program", "onnx": "from_onnx", "fx": "from_fx"}
+# How to leave out each optional step that is not a pass.
+_WITHOUT = {
+    steps.FAST_MATH.name: "Compile the kernels without `--use_fast_math`",
+    steps.LLVM_OPTIMIZER.name: 'Give the target `"opt-level": 0`',
+}
+
+
+def for_change(failing: Config, other: Config) -> str | None:
+    if other.route != failing.route:
+        return f"Export with {routes.EXPORTERS[other.route]}, and import with `{_IMPORTERS[other.frontend]}`"
+    if other.opt != failing.opt:
+        ahead = [f"`{transform.step.name}`" for transform in steps.ahead_of_pipeline(other)]
+        start = f"Run {', '.join(ahead)}, and then compile" if ahead else "Compile"
+        return f"{start} with `relax_pipeline={steps.pipeline(other)}`"
+    if dropped := [name for name in failing.passes if name not in other.passes]:
+        return f"Leave out `relax.transform.{dropped[0]}`"
+    lowerings = ", ".join(f"`{key}`" for key in settings.pass_options(failing[settings.LOWERING], asserts=True))
+    for_defaults = {
+        Config.target.name: "Compile for the target `llvm`, with no `mcpu`",
+        Config.decompose.name: "Import with `run_ep_decomposition=True`",
+        settings.SCHEDULE.name: "Use the default schedules instead of MetaSchedule's",
+        settings.LAYOUT.name: "Let `ConvertLayout` convert `relax.nn.conv2d` alone, and to NHWC",
+        settings.LOWERING.name: f"Leave {lowerings} out of the `PassContext`",
+        settings.RELOAD.name: "Run the executable as it is, without `export_library`",
+    }
+    return next((for_defaults.get(name) for name, _ in set(failing.options) - set(other.options)), None)
+
+
+def for_leaving_out(blame: Blame) -> str | None:
+    if blame.component in (Component.PASS, Component.LOWERING):
+        return f"Compile under `tvm.transform.PassContext(disabled_pass=[{blame.stage!r}])`"
+    if blame.stage.startswith("dlight.") and blame.stage != steps.FALLBACK.name:
+        return f"Leave the rule `{blame.stage}` out of `dlight.ApplyDefaultSchedule`"
+    return _WITHOUT.get(blame.culprit or "")

@@ -1,0 +1,1 @@
+"""The trigger of a new finding: the conditions without which its test succeeds."""
