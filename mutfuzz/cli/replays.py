@@ -85,9 +85,8 @@ def replay(
         for finding in findings:
             for version, result in zip(versions, results[finding.id], strict=True):
                 if result.remaining:
-                    out.print(
-                        f"{finding.id}: its script succeeds on {version}, but it still fails {'; '.join(result.remaining)}."
-                    )
+                    remaining = "; ".join(result.remaining)
+                    out.print(f"{finding.id}: its script succeeds on {version}, but it still fails {remaining}.")
                 if result.untried:
                     out.print(f"{finding.id}: the fix could not be tried {'; '.join(result.untried)}.")
     failing = {name: [r for r in rows if r.verdict.is_finding] for name, rows in results.items()}

@@ -57,7 +57,8 @@ def _advice(failing: Config, other: Config) -> str:
         return f"Export with {routes.EXPORTERS[other.route]}"
     if space.level(other) != space.level(failing):
         return f"Set `graph_optimization_level` to `{space.LEVEL_NAMES[space.level(other)]}`"
-    return f"Give `InferenceSession` the argument `disabled_optimizers={space.left_out(other, space.optimizations(other))}`"
+    left_out = space.left_out(other, space.optimizations(other))
+    return f"Give `InferenceSession` the argument `disabled_optimizers={left_out}`"
 
 
 ABOUT = About(

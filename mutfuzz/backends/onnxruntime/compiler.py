@@ -16,7 +16,7 @@ from mutfuzz.backends.function import Function
 from mutfuzz.backends.monitor import Monitor, Step
 from mutfuzz.backends.onnxruntime import saturation, space
 from mutfuzz.backends.onnxruntime.optimizers import BY_NAME
-from mutfuzz.backends.onnxruntime.script import LEVEL_NAMES
+from mutfuzz.backends.onnxruntime.space import LEVEL_NAMES
 from mutfuzz.dialects.noise import REQUANTIZED
 from mutfuzz.dialects.onnx.graph import feed
 from mutfuzz.model.calls import Callee

@@ -50,5 +50,5 @@ def _parts(blame: Blame, is_in_python: bool) -> list[Component]:
     """Where the blame is not measured, the mistake may be in any part that has shaped the module before."""
     if blame.component == Component.EXPORTER:
         return []
-    own = [blame.component] if is_in_python or blame.component in _ALWAYS_AT_WORK else []
+    own: list[Component] = [blame.component] if is_in_python or blame.component in _ALWAYS_AT_WORK else []
     return own if blame.is_measured else list(dict.fromkeys([*own, *_ALWAYS_AT_WORK]))

@@ -54,7 +54,7 @@ def write_up(triaged: Triaged, original: Crash | None, *, is_private: bool) -> E
     cells = details.cells or [Cell(route=config.route, opt=config.opt, target=config.target, verdict=outcome.verdict)]
     failing = [c.route for c in cells if (c.opt, c.target, c.verdict) == (config.opt, config.target, outcome.verdict)]
     fails_on_the_cpu = any(cell.target == "cpu" and cell.verdict.is_finding for cell in cells)
-    trigger, source, code = details.trigger, location and location.source, location.code if location else ""
+    trigger, source, code = details.trigger, location.source if location else None, location.code if location else ""
     if details.lines:
         source, code = details.lines[0].source, details.lines[0].code
     headline = title(triaged.problem, explanation, trigger)

@@ -108,12 +108,16 @@ def others(case: Case) -> Iterator[Change]:
     for shift in (1, -1) if len(x) == 1 else (1,):
         condition = f"the input has {x.dim()} axes rather than {x.dim() + shift}"
         yield Change("rank", f"with {x.dim() + shift} axes", condition, partial(_with_leading_axis, shift=shift))
-    for text, size in (("one longer", lambda n: n + 1), ("longer", lambda n: _ROOMY * (n // _ROOMY + 1))):
-        first = 2 if x.dim() > 2 else x.dim() - 1
-        shape = [size(n) if axis >= first else n for axis, n in enumerate(x.shape)]
+    for text, step in (("one longer", 1), ("longer", _ROOMY)):
+        size = partial(_longer, first_axis=2 if x.dim() > 2 else x.dim() - 1, step=step)
+        shape = [size(axis, n) for axis, n in enumerate(x.shape)]
         condition = f"the input is {_shape(x.shape)} rather than {_shape(shape)}"
-        longer = partial(with_sizes, size=lambda axis, n, size=size, first=first: size(n) if axis >= first else n)
-        yield Change("size", f"with {text} last axes", condition, longer)
+        yield Change("size", f"with {text} last axes", condition, partial(with_sizes, size=size))
+
+
+def _longer(axis: int, size: int, first_axis: int, step: int) -> int:
+    """The next multiple of `step`."""
+    return step * (size // step + 1) if axis >= first_axis else size
 
 
 def _shape(sizes: torch.Size | list[int]) -> str:
