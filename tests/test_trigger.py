@@ -26,19 +26,18 @@ def half_convolution():
 
 def scatter(index_shape):
     index = torch.zeros(index_shape, dtype=torch.int64)
-    return capture(
-        Lambda(lambda x: x.scatter(1, index, x[: len(index), :1, : index.shape[2]] + 9)), (torch.randn(3, 2, 3),)
-    )
+    updates = torch.arange(index.numel(), dtype=torch.float32).reshape(index_shape)
+    return capture(Lambda(lambda x: x.scatter(1, index, updates)), (torch.randn(3, 2, 3, 3),))
 
 
 @real_defect
 @pytest.mark.parametrize(
     ("make", "route", "condition", "title"),
     [
-        (half_convolution, "export", "dtype is float16", "ExportedProgram importer: `Conv2d` returns float32 instead"),
+        (half_convolution, "export", "dtype is float16", "importer: `Conv2d(bias=False)` returns float32 instead"),
         (lambda: graph(lambda x: torch.add(x, x.sin(), alpha=2)), "export", "`alpha` is given", "`add` gives wrong"),
         (lambda: graph(lambda x: F.conv2d(x, x, padding=1)), "fx", "passed by keyword", "fx importer: `conv2d`"),
-        (lambda: scatter((2, 1, 2)), "onnx", "`index` is smaller than `input`", "LegalizeOps: `scatter` gives wrong"),
+        (lambda: scatter((2, 1, 3, 1)), "onnx", "`index` is smaller than `input`", "LegalizeOps: `scatter` gives wrong"),
     ],
     ids=["dtype", "argument", "spelling", "sizes"],
 )
@@ -52,10 +51,9 @@ def test_each_condition_is_shown_by_a_test_that_succeeds(sandbox, make, route, c
 
 @real_defect
 def test_a_mask_is_no_wider_than_the_trigger(sandbox):
-    known = Lessons().about(only(sandbox, scatter((2, 1, 2)), Config("onnx")).patterns[0])
-    whole = torch.zeros(3, 2, 3, dtype=torch.int64)
-    as_large = capture(Lambda(lambda x: x.scatter(1, whole, x + 9)), (torch.randn(3, 2, 3),))
-    suspects = [len(Lineup(model, Config("onnx"), [known]).suspects) for model in (scatter((1, 1, 2)), as_large)]
+    finding = only(sandbox, scatter((2, 1, 3, 1)), Config("onnx"))
+    known, models = Lessons().about(finding.patterns[0]), (scatter((1, 1, 2, 2)), scatter((3, 2, 3, 3)))
+    suspects = [len(Lineup(model, finding.config, [known]).suspects) for model in models]
     assert suspects == [1, 0]
 
 
