@@ -37,7 +37,12 @@ def scatter(index_shape):
         (half_convolution, "export", "dtype is float16", "importer: `Conv2d(bias=False)` returns float32 instead"),
         (lambda: graph(lambda x: torch.add(x, x.sin(), alpha=2)), "export", "`alpha` is given", "`add` gives wrong"),
         (lambda: graph(lambda x: F.conv2d(x, x, padding=1)), "fx", "passed by keyword", "fx importer: `conv2d`"),
-        (lambda: scatter((2, 1, 3, 1)), "onnx", "`index` is smaller than `input`", "LegalizeOps: `scatter` gives wrong"),
+        (
+            lambda: scatter((2, 1, 3, 1)),
+            "onnx",
+            "`index` is smaller than `input`",
+            "LegalizeOps: `scatter` gives wrong",
+        ),
     ],
     ids=["dtype", "argument", "spelling", "sizes"],
 )

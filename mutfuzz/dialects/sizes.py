@@ -11,6 +11,7 @@ from mutfuzz.model.edit import map_tensors, resized, with_inputs
 from mutfuzz.model.graph import Model, Node
 
 _WIDTHS = ("out_channels", "out_features", "hidden_size", "embedding_dim", "dim_feedforward")
+_ROOMY = 9
 
 
 def with_sizes(model: Model, size: Callable[[int, int], int]) -> Model:
@@ -27,6 +28,11 @@ def with_sizes(model: Model, size: Callable[[int, int], int]) -> Model:
 
     inputs = {name: resized(x, [size(*pair) for pair in enumerate(x.shape)]) for name, x in model.inputs.items()}
     return refit(replace(with_inputs(model, inputs), constants={k: follow(v) for k, v in model.constants.items()}))
+
+
+def with_room(model: Model) -> Model:
+    """With spatial axes on which any usual window fits, even without its padding."""
+    return with_sizes(model, lambda axis, length: max(length, _ROOMY) if axis > 1 else length)
 
 
 def capped(model: Model, most: int) -> Model:

@@ -18,9 +18,7 @@ def for_change(failing: Config, other: Config) -> str | None:
     if other.route != failing.route:
         return f"Export with {routes.EXPORTERS[other.route]}, and import with `{_IMPORTERS[other.frontend]}`"
     if other.opt != failing.opt:
-        ahead = [f"`{transform.step.name}`" for transform in steps.ahead_of_pipeline(other)]
-        start = f"Run {', '.join(ahead)}, and then compile" if ahead else "Compile"
-        return f"{start} with `relax_pipeline={steps.pipeline(other)}`"
+        return _for_another_level(failing, other)
     if dropped := [name for name in failing.passes if name not in other.passes]:
         return f"Leave out `relax.transform.{dropped[0]}`"
     lowerings = ", ".join(f"`{key}`" for key in settings.pass_options(failing[settings.LOWERING], asserts=True))
@@ -33,6 +31,15 @@ def for_change(failing: Config, other: Config) -> str | None:
         settings.RELOAD.name: "Run the executable as it is, without `export_library`",
     }
     return next((for_defaults.get(name) for name, _ in set(failing.options) - set(other.options)), None)
+
+
+def _for_another_level(failing: Config, other: Config) -> str:
+    before, after = ([f"`{each.step.name}`" for each in steps.ahead_of_pipeline(config)] for config in (failing, other))
+    if steps.pipeline(failing) == steps.pipeline(other) and set(after) < set(before):
+        return f"Leave out {', '.join(name for name in before if name not in after)}"
+    added = [name for name in after if name not in before]
+    start = f"Run {', '.join(added)} yourself, and then compile" if added else "Compile"
+    return f"{start} with `relax_pipeline={steps.pipeline(other)}`"
 
 
 def for_leaving_out(blame: Blame) -> str | None:

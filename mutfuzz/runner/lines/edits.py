@@ -6,6 +6,7 @@ import inspect
 import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from enum import IntEnum
 from types import FrameType
 from typing import Any
 
@@ -28,6 +29,14 @@ _OTHER_OPERATORS |= {ast.Mult: ast.Div, ast.Div: ast.Mult, ast.FloorDiv: ast.Mod
 _LONGEST_QUOTE = 60
 
 
+class Grounds(IntEnum):
+    """How much the function's own text speaks for an edit."""
+
+    GUESS = -1
+    NONE = 0
+    SUGGESTED = 1  # it puts arguments into the order of their names, or passes on a value that is never used
+
+
 @dataclass(frozen=True)
 class Edit:
     line: int
@@ -35,7 +44,7 @@ class Edit:
     field: str
     value: Any  # what that field of the node becomes
     text: str = ""  # what it does, if quoting the node would not say
-    is_a_guess: bool = False  # nothing in the function suggests it
+    grounds: Grounds = Grounds.NONE
 
     @contextlib.contextmanager
     def applied(self) -> Iterator[None]:
@@ -98,24 +107,41 @@ def _of_operators(node: ast.expr) -> Iterator[Edit]:
         case ast.Compare(ops=[operator]):
             yield from (Edit(node.lineno, node, "ops", [other()]) for other in _OTHER_COMPARISONS[type(operator)])
         case ast.BinOp(op=operator) | ast.BoolOp(op=operator) if type(operator) in _OTHER_OPERATORS:
-            yield Edit(node.lineno, node, "op", _OTHER_OPERATORS[type(operator)](), is_a_guess=True)
+            yield Edit(node.lineno, node, "op", _OTHER_OPERATORS[type(operator)](), grounds=Grounds.GUESS)
         case ast.Constant(value=bool(value)):
             yield Edit(node.lineno, node, "value", not value)
         case ast.Constant(value=int(value) | float(value)):
             yield Edit(node.lineno, node, "value", round(value - 1, 15))
-            yield Edit(node.lineno, node, "value", value + 1, is_a_guess=True)
+            yield Edit(node.lineno, node, "value", value + 1, grounds=Grounds.GUESS)
 
 
 def _of_arguments(call: ast.Call, frame: FrameType, unread: set[str]) -> Iterator[Edit]:
     for i, (first, second) in enumerate(itertools.pairwise(call.args)):
         text = f"with {_quoted(first)} and {_quoted(second)} swapped"
-        yield Edit(first.lineno, call, "args", [*call.args[:i], second, first, *call.args[i + 2 :]], text)
+        swapped = [*call.args[:i], second, first, *call.args[i + 2 :]]
+        yield Edit(first.lineno, call, "args", swapped, text, _grounds_for_a_swap(call, i, frame))
     for keyword in (keyword for keyword in call.keywords if keyword.arg):
         rest = [other for other in call.keywords if other is not keyword]
-        yield Edit(keyword.lineno, call, "keywords", rest, f"without {_quoted(keyword)}", is_a_guess=True)
+        yield Edit(keyword.lineno, call, "keywords", rest, f"without {_quoted(keyword)}", grounds=Grounds.GUESS)
         for source in _values_for(str(keyword.arg), frame, unread):
             if source != ast.unparse(keyword.value):
                 yield Edit(keyword.lineno, keyword, "value", _expression(source, keyword))
+
+
+def _grounds_for_a_swap(call: ast.Call, position: int, frame: FrameType) -> Grounds:
+    """Arguments are mostly named like the callee's parameters, or else passed on in the order in which they came."""
+    first, second = (ast.unparse(argument).rpartition(".")[2] for argument in call.args[position : position + 2])
+    parameters, skipped = _callee(call, frame)
+    names = [parameter.name for parameter in parameters][position - skipped :][:2] if position >= skipped else []
+    if first in names or second in names:
+        return Grounds.SUGGESTED if names[0] == second or names[1:] == [first] else Grounds.GUESS
+    variables = frame.f_code.co_varnames
+    if first in variables and second in variables:
+        are_parameters = max(variables.index(first), variables.index(second)) < frame.f_code.co_argcount
+        if variables.index(first) < variables.index(second):
+            return Grounds.GUESS if are_parameters else Grounds.NONE
+        return Grounds.SUGGESTED if are_parameters else Grounds.NONE
+    return Grounds.NONE
 
 
 def _missing_arguments(call: ast.Call, frame: FrameType, unread: set[str]) -> Iterator[Edit]:
@@ -124,14 +150,22 @@ def _missing_arguments(call: ast.Call, frame: FrameType, unread: set[str]) -> It
         for source in dict.fromkeys([*suggested, *_guesses(parameter, frame)]):
             keyword = ast.copy_location(ast.keyword(parameter.name, _expression(source, call)), call)
             text = f"with `{parameter.name}={source}` passed to {_quoted(call.func)}"
-            yield Edit(call.lineno, call, "keywords", [*call.keywords, keyword], text, source not in suggested)
+            grounds = Grounds.SUGGESTED if source in unread else Grounds.NONE if source in suggested else Grounds.GUESS
+            yield Edit(call.lineno, call, "keywords", [*call.keywords, keyword], text, grounds)
+
+
+def _callee(call: ast.Call, frame: FrameType) -> tuple[list[inspect.Parameter], int]:
+    """Its parameters, and how many arguments come before the first. `call_te(f, x)` is taken for a call of `f`."""
+    parameters = _parameters(call.func, frame)
+    if call.args and any(each.kind == each.VAR_POSITIONAL for each in parameters):
+        return _parameters(call.args[0], frame), 1
+    return parameters, 0
 
 
 def _left_out(call: ast.Call, frame: FrameType) -> list[inspect.Parameter]:
-    """The parameters that the call leaves at their defaults. A call such as `call_te(f, x)` is taken for one of `f`."""
-    parameters, given = _parameters(call.func, frame), len(call.args)
-    if call.args and any(each.kind == each.VAR_POSITIONAL for each in parameters):
-        parameters, given = _parameters(call.args[0], frame), given - 1
+    """The parameters that the call leaves at their defaults."""
+    parameters, skipped = _callee(call, frame)
+    given = len(call.args) - skipped
     named = {keyword.arg for keyword in call.keywords}
     return [each for each in parameters[given:] if each.name not in named and each.kind == each.POSITIONAL_OR_KEYWORD]
 

@@ -11,6 +11,7 @@ from mutfuzz.runner.lines.tracing import Line, Trace
 
 # What speaks against a line, with its weight. The weightiest is given as the reason.
 RAISES = ("the error is raised here", 4.0)
+LEADS_TO_THE_ERROR = ("its call leads to the error", 2.5)
 ONLY_FAILING = ("only failing tests run it", 2.0)
 PARTS_WAYS = ("failing and succeeding tests part ways here", 1.75)
 NAMES_THE_TRIGGER = ("it names an argument that the failure needs", 1.5)
@@ -38,6 +39,7 @@ class Suspicion:
 @dataclass(frozen=True)
 class Clues:
     raised_at: Line | None
+    calls: Collection[Line]  # the last ones before an error
     functions: Collection[Definition]  # that blame has named
     arguments: Collection[str]  # that the failure needs
 
@@ -56,6 +58,7 @@ def ranked(own: Trace, failing: Sequence[Trace], succeeding: Sequence[Trace], cl
         is_in_all_failing = all(line in trace.lines for trace in failing)
         holds = {
             RAISES: line == clues.raised_at,
+            LEADS_TO_THE_ERROR: line in clues.calls,
             ONLY_FAILING: succeeding and is_in_all_failing and not any(line in trace.lines for trace in succeeding),
             PARTS_WAYS: line in forks,
             NAMES_THE_TRIGGER: not set(re.findall(r"\w+", linecache.getline(*line))).isdisjoint(clues.arguments),

@@ -77,7 +77,7 @@ class Workshop:
                 found.append(Repair(candidates[position], neighbours))
             if sum(repair.neighbours == len(self.neighbours) for repair in found) >= _MOST_REPAIRS:
                 break
-        return sorted(found, key=lambda repair: (-repair.neighbours, repair.candidate.edit.is_a_guess))
+        return sorted(found, key=lambda repair: (-repair.neighbours, -repair.candidate.edit.grounds))
 
     def _results(self, candidates: Sequence[Candidate], deadline: float) -> Iterator[tuple[int, int | None]]:
         """After an edit that takes its process down, another process goes on with the next."""

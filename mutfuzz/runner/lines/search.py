@@ -22,7 +22,8 @@ from mutfuzz.support.errors import Rejected, rejecting
 from mutfuzz.support.log import dropping
 
 _MOST_LINES = 3
-_GUESS_PENALTY = 1.9  # less than it weighs that the function at fault leads to a line
+_NEAREST_CALLS = 4
+_WEIGHT_OF_GROUNDS = 1.9  # less than it weighs that the function at fault leads to a line
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Inquiry:
     parts: Sequence[Component]  # of the compiler that may be at fault, the likeliest first
     places: Sequence[Source]  # the functions that blame has named
     has_raised_there: bool  # at the first place's line
+    traceback: Sequence[Line]  # of an error, with the innermost frame last
     arguments: frozenset[str]  # that the failure needs
     seconds: float  # for trying edits
 
@@ -43,7 +45,8 @@ def suspect_lines(model: Model, config: Config, inquiry: Inquiry, parts: PythonP
     trace, traces = _trace(failing, parts), [(test.fails, _trace(test, parts)) for test in neighbours]
     places = [(str(parts.PACKAGE / place.file), place.line or 0) for place in inquiry.places]
     functions = [found for place in places if place[0].endswith(".py") and (found := definition_at(place))]
-    clues = Clues(places[0] if inquiry.has_raised_there else None, functions, inquiry.arguments)
+    calls = [line for line in inquiry.traceback if line in trace.lines][-_NEAREST_CALLS:]
+    clues = Clues(places[0] if inquiry.has_raised_there else None, calls, functions, inquiry.arguments)
     failing_traces, succeeding_traces = ([each for fails, each in traces if fails == kind] for kind in (True, False))
     suspicions = ranking.ranked(trace, failing_traces, succeeding_traces, clues)
     suspicions = [each for each in suspicions if parts.part_of(each.line[0]) in inquiry.parts]
@@ -83,7 +86,7 @@ def _candidates(trace: Trace, suspicions: list[Suspicion], inquiry: Inquiry, par
 
     def priority(candidate: Candidate) -> tuple[float, int]:
         weight = weights.get((candidate.definition.file, candidate.edit.line), least[candidate.definition])
-        return _GUESS_PENALTY * candidate.edit.is_a_guess - weight, inquiry.parts.index(candidate.part)
+        return -weight - _WEIGHT_OF_GROUNDS * candidate.edit.grounds, inquiry.parts.index(candidate.part)
 
     return sorted(candidates, key=priority)
 

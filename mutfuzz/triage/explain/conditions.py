@@ -14,7 +14,7 @@ import torch
 
 from mutfuzz import routes
 from mutfuzz.dialects.any import dialect_of
-from mutfuzz.dialects.sizes import with_sizes
+from mutfuzz.dialects.sizes import with_room
 from mutfuzz.model import edit
 from mutfuzz.model.config import Config
 from mutfuzz.model.evidence import Aspect, Condition
@@ -30,7 +30,6 @@ from mutfuzz.triage.reduce.problem import Problem, has_large_inputs
 from mutfuzz.triage.reduce.variants import Variant, variants
 
 _MOST_TESTS = 24
-_ROOMY = 9  # the length of a spatial axis on which any usual window fits
 
 
 @dataclass(frozen=True)
@@ -70,7 +69,7 @@ def _next_removal(problem: Problem, tried: set[str], found: list[Condition]) -> 
 
 def _on_larger_inputs(model: Model, removal: _Removal) -> Model:
     """Reduction may have left so few values that a window does not fit without its padding."""
-    return removal.apply(with_sizes(model, lambda axis, length: max(length, _ROOMY) if axis > 1 else length))
+    return removal.apply(with_room(model))
 
 
 def _may_be_one_mistake(first: Outcome, other: Outcome) -> bool:

@@ -34,6 +34,7 @@ def suspect_lines(problem: Problem, explanation: Explanation, trigger: Trigger, 
         parts=parts,
         places=places,
         has_raised_there=bool(places) and any(_is_at(frame.file, frame.line, places[0]) for frame in outcome.frames),
+        traceback=[(frame.file, frame.line or 0) for frame in outcome.frames],
         arguments=trigger.traits,
         seconds=seconds,
     )

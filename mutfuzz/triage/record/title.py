@@ -30,15 +30,24 @@ def title(problem: Problem, explanation: Explanation, trigger: Trigger) -> str:
     settled = [*conditions, *(neighbour.change for neighbour in trigger.neighbours if neighbour.is_alike)]
     subject = _subject(problem.model, explanation, {trait for change in settled for trait in change.traits})
     if conditions:
-        when = f" when {_listed(list(dict.fromkeys(change.condition for change in conditions)))}"
+        when = f" when {_listed(_without_repeats([change.condition for change in conditions]))}"
     else:
         was_varied = any(each.is_alike and each.change.about == About.MODEL for each in trigger.neighbours)
+        was_varied &= all(node.op != "operator.getitem" for node in problem.model.operators)  # its index says when
         when = ", in every variant that was tried" if was_varied else ""
     return f"{_place(problem, explanation.blame)}: {subject} {_symptom(problem.outcome)}{when}"
 
 
 def _listed(items: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
+
+
+def _without_repeats(conditions: list[str]) -> list[str]:
+    """That an argument is given goes without saying if another condition is about it."""
+    implied = {
+        f"{subject} is given" for subject, _, rest in (c.partition(" is ") for c in conditions) if rest != "given"
+    }
+    return [condition for condition in dict.fromkeys(conditions) if condition not in implied]
 
 
 def _conditions(trigger: Trigger) -> list[Change]:

@@ -8,12 +8,15 @@ from typing import Any
 import torch
 
 from mutfuzz import routes
-from mutfuzz.dialects.any import dialect_of, refit
+from mutfuzz.dialects.any import dialect_of, refit, runs
+from mutfuzz.dialects.sizes import with_room
 from mutfuzz.model.edit import out_of_place, prune, substitute
 from mutfuzz.model.graph import Model, Node, Ref, leaves, map_leaves
 from mutfuzz.model.kinds import NEGATIVE
 from mutfuzz.model.text import literal
-from mutfuzz.triage.explain.trigger.change import Case, Change
+from mutfuzz.support.errors import Rejected, rejecting
+from mutfuzz.support.log import dropping
+from mutfuzz.triage.explain.trigger.change import About, Case, Change
 
 Key = int | str  # an argument's position or keyword
 _FITTED = ("in_channels", "out_channels", "in_features", "out_features", "num_features", "num_channels")
@@ -51,7 +54,8 @@ def toward_the_usual(case: Case) -> Iterator[Change]:
         for call in dialect_of(case.model).simpler_calls(node):
             if len(call.node.args) == len(node.args):  # a shorter call has been tried
                 condition = f"it has {call.text.removeprefix('without ')}"
-                yield Change(f"{node.name} {call.part}", call.text, condition, partial(_with_node, node=call.node))
+                edit = partial(_with_node, node=call.node)
+                yield Change(f"{node.name} {call.part}", call.text, condition, edit, about=About.PLACE)
         yield from _of_spelling(case, node)
 
 
@@ -90,12 +94,24 @@ def _without(case: Case, node: Node, key: Key, value: Any) -> Iterator[Change]:
     condition = f"{name} is {literal(value)}" if isinstance(value, bool | str) else f"{name} is given"
     if isinstance(key, str):
         rest = {other: kept for other, kept in node.kwargs.items() if other != key}
-        yield _change(node, key, f"without {name}", condition, replace(node, kwargs=rest))
+        change = _change(node, key, f"without {name}", condition, replace(node, kwargs=rest))
+        yield change if _is_valid(case.model, change) else _on_larger_inputs(change)
     elif key and key == len(node.args) - 1 and value is not None:
         yield _change(node, key, f"without {name}", condition, replace(node, args=node.args[:-1]))
     if type(value) in (int, float) and key in (0, 1) and node.family in dialect_of(case.model).elementwise:
         edit = partial(_with_a_tensor, node=node, position=key, like=case.values[node.operands[0]])
         yield Change(f"{node.name} {key}", f"with a tensor for {value}", "an operand is a Python number", edit)
+
+
+def _is_valid(model: Model, change: Change) -> bool:
+    with dropping("the reference rejects the change", Rejected), rejecting():
+        return runs(change.edit(model))
+    return False
+
+
+def _on_larger_inputs(change: Change) -> Change:
+    """Reduction may have left so few values that the operator does not run without the argument."""
+    return replace(change, text=f"{change.text}, on larger inputs", edit=lambda model: change.edit(with_room(model)))
 
 
 def _with_a_tensor(model: Model, node: Node, position: int, like: torch.Tensor) -> Model:
@@ -109,8 +125,9 @@ def _of_spelling(case: Case, node: Node) -> Iterator[Change]:
         return
     for other in sorted(dialect_of(case.model).spellings(node), key=lambda other: other.op != node.op)[:2]:
         if other.op == node.op:
-            text, condition = "with its arguments passed by position", "it is passed by keyword"
-            condition = condition if len(node.kwargs) == 1 else "arguments are passed by keyword"
+            keywords = [key for key in node.kwargs if key not in other.kwargs]
+            subject = f"{case.argument(node, keywords[0])} is" if len(keywords) == 1 else "arguments are"
+            text, condition = "with its arguments passed by position", f"{subject} passed by keyword"
         else:
             text, condition = f"as `{other.op}`", f"it is called as `{node.op}`"
         yield Change(f"{node.name} spelling", text, condition, partial(_with_node, node=other))

@@ -18,7 +18,7 @@ _ORDINALS = ("first", "second", "third", "fourth", "fifth")
 class About(Enum):
     MODEL = auto()  # an argument, or the data
     SETTING = auto()  # an option that a title has to name
-    PLACE = auto()  # an operator, the target or a pass, which a title names anyway
+    PLACE = auto()  # an operator, its index, the target or a pass, which a title names anyway
 
 
 @dataclass(frozen=True)

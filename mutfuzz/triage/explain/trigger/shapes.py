@@ -48,19 +48,21 @@ def _of_low_ranks(case: Case) -> Iterator[Change]:
 
 
 def _of_relations(case: Case) -> Iterator[Change]:
+    """A window that is as large as its input would only hide a mistake about an argument such as the stride."""
     for node in case.operators:
         operands = [name for name in dict.fromkeys(node.operands) if name in case.given]
+        is_elementwise = node.family in dialect_of(case.model).elementwise
+        arguments = frozenset(() if is_elementwise else (f"{node.name} {key}" for key in node.kwargs))
         for first, second in itertools.permutations(operands, 2):
             large, small = case.given[first].shape, case.given[second].shape
             if len(large) != len(small) or large == small or any(map(int.__lt__, large, small)):
                 continue
             text = f"with {case.tensor(second)} as large as {case.tensor(first)}"
-            is_elementwise = node.family in dialect_of(case.model).elementwise
             condition = f"{case.tensor(second)} is smaller than {case.tensor(first)}"
             condition = "operands are broadcast" if is_elementwise else condition
             for shape in _growths(small, large):
                 grown = partial(_reshaped, old=small, new=shape)
-                yield Change("relation", text, condition, grown, traits=frozenset({"mixed shapes"}))
+                yield Change("relation", text, condition, grown, traits=frozenset({"mixed shapes"}), unless=arguments)
 
 
 def _growths(small: torch.Size, large: torch.Size) -> list[tuple[int, ...]]:
