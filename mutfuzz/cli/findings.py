@@ -13,8 +13,7 @@ from mutfuzz.corpus.ranking import Filters, group_key, groups, ranked
 from mutfuzz.corpus.store import Corpus
 from mutfuzz.model.finding import PRIVATE_NOTICE, Finding, Status
 from mutfuzz.model.severity import Severity
-from mutfuzz.model.trigger import table_of
-from mutfuzz.model.verdict import Component, Device
+from mutfuzz.model.verdict import Component, Device, Verdict
 from mutfuzz.support.errors import MutfuzzError, unknown
 from mutfuzz.support.log import dropping
 
@@ -131,7 +130,8 @@ def _print_evidence(finding: Finding) -> None:
             out.print(f"  {line}\n      {line.code}\n      ({line.reason})")
         out.print()
     if finding.experiments:
-        print_table(["with one change", "the test"], table_of(finding.experiments))
+        by_result = sorted(finding.experiments, key=lambda each: (each.verdict != Verdict.PASS, each.result))
+        print_table(["with one change", "the test"], [(each.change, each.result) for each in by_result])
         out.print()
     rows = [(cell.route, cell.opt, cell.target, cell.verdict, cell.message) for cell in finding.matrix]
     print_table(["route", "opt", "target", "verdict", "if it fails in another way"], rows)

@@ -4,7 +4,7 @@ import re
 
 from mutfuzz.support.errors import without_paths
 
-_CODE_SPAN = r"""(`[\w-][\w =(),.\[\]'"*+/:-]*`)"""
+_CODE_SPAN = r"""(`[\w(-](?:[\w =(),.\[\]'"*+/:!%-]|[<>](?=[ =]))*`)"""
 
 
 def fenced(text: str, language: str = "text") -> str:

@@ -72,7 +72,7 @@ def edits_of(definition: Definition, frames: Mapping[int, FrameType]) -> Iterato
     """Those in the statements that have run. `frames` has a frame for each line of the file that has."""
     unread = _unread_variables(definition.tree)
     for statement in ast.walk(definition.tree):
-        if not isinstance(statement, ast.stmt) or isinstance(statement, ast.Raise) or statement is definition.tree:
+        if not isinstance(statement, ast.stmt) or statement is definition.tree or _is_beyond_doubt(statement):
             continue
         nodes = list(_own_expressions(statement))
         frame = next((frames[node.lineno] for node in nodes if node.lineno in frames), None)
@@ -83,6 +83,12 @@ def edits_of(definition: Definition, frames: Mapping[int, FrameType]) -> Iterato
                 assert scope
                 yield from _of_arguments(node, scope, unread)
                 yield from _missing_arguments(node, scope, unread)
+
+
+def _is_beyond_doubt(statement: ast.stmt) -> bool:
+    """A `raise` only words an error, and a `while True` that is edited only skips the loop."""
+    is_endless = isinstance(statement, ast.While) and isinstance(statement.test, ast.Constant)
+    return is_endless or isinstance(statement, ast.Raise)
 
 
 def _own_expressions(node: ast.AST) -> Iterator[ast.expr]:

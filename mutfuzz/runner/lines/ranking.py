@@ -14,6 +14,7 @@ RAISES = ("the error is raised here", 4.0)
 LEADS_TO_THE_ERROR = ("its call leads to the error", 2.5)
 ONLY_FAILING = ("only failing tests run it", 2.0)
 PARTS_WAYS = ("failing and succeeding tests part ways here", 1.75)
+READS_THE_TRIGGER = ("it reads an argument that the failure needs", 1.6)
 NAMES_THE_TRIGGER = ("it names an argument that the failure needs", 1.5)
 ENDS_THE_FUNCTION = ("it makes the result of the function at fault", 1.0)
 IN_THE_FUNCTION = ("it is in the function at fault", 3.0)
@@ -54,14 +55,15 @@ def ranked(own: Trace, failing: Sequence[Trace], succeeding: Sequence[Trace], cl
 
     def grounds(line: Line) -> tuple[tuple[str, float], ...]:
         callers = (definition_at((frame.f_code.co_filename, frame.f_lineno)) for frame in own.stack(line))
-        is_inside = definition_at(line) in clues.functions
+        text, is_inside = linecache.getline(*line), definition_at(line) in clues.functions
         is_in_all_failing = all(line in trace.lines for trace in failing)
         holds = {
             RAISES: line == clues.raised_at,
             LEADS_TO_THE_ERROR: line in clues.calls,
             ONLY_FAILING: succeeding and is_in_all_failing and not any(line in trace.lines for trace in succeeding),
             PARTS_WAYS: line in forks,
-            NAMES_THE_TRIGGER: not set(re.findall(r"\w+", linecache.getline(*line))).isdisjoint(clues.arguments),
+            READS_THE_TRIGGER: text.partition(" = ")[0].strip() in clues.arguments,
+            NAMES_THE_TRIGGER: not set(re.findall(r"\w+", text)).isdisjoint(clues.arguments),
             ENDS_THE_FUNCTION: line in ends,
             IN_THE_FUNCTION: is_inside,
             UNDER_THE_FUNCTION: not is_inside and any(caller in clues.functions for caller in callers),
