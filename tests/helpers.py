@@ -95,6 +95,7 @@ def varied_corpus(folder, count):
             "verdict": "wrong-result" if is_wrong else "crash",
             "symptom": "values" if is_wrong else "raised",
             "config": document["config"] | {"opt": rng.choice([0, 3])},
+            "patterns": [],  # so no rare argument lowers its severity
         }
         home = shutil.copytree(original, Path(folder, changes["id"]))
         (home / "finding.json").write_text(json.dumps(document | changes))

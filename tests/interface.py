@@ -34,7 +34,8 @@ def names():
     found = [f"Verdict.{verdict.name}={verdict.value}" for verdict in mutfuzz.Verdict]
     for name in mutfuzz.__all__:
         item = getattr(mutfuzz, name)
-        members = inspect.signature(item).parameters if inspect.isfunction(item) else getattr(item, "model_fields", ())
+        fields = [*getattr(item, "model_fields", ()), *getattr(item, "model_computed_fields", ())]
+        members = inspect.signature(item).parameters if inspect.isfunction(item) else fields
         found += [name, *(f"{name}.{member}" for member in members)]
     return found
 

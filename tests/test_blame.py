@@ -34,7 +34,7 @@ LAYOUT = ("ConvertLayout",)
     ("case", "route", "passes", "component", "culprit", "function"),
     [
         ("selu_scale", "export", (), "importer", "_elu", "_elu"),
-        ("nearest_resize_7_to_4", "export", (), "importer", "_upsample_nearest2d", "_upsample_nearest2d"),
+        ("nearest_resize_7_to_4", "export", (), "importer", "_upsample_nearest2d", "_upsample_impl"),
         ("last_token_select", "export", (), "importer", "_select", "_select"),
         ("chunk_gate", "onnx", (), "importer", "Gather._impl_v13", "Gather._impl_v13"),
         ("groupnorm_large_mean", "export", (), "operator", "relax.nn.group_norm", "group_norm"),
@@ -116,8 +116,9 @@ def test_check_and_minimize_name_the_same_pass_and_workaround(warm, tmp_path):
     case, options = CASES / "layout_conv_layernorm.py", {"route": "onnx", "opt": 0, "passes": ("FoldConstant", *LAYOUT)}
     diagnosis = mutfuzz.check(case, **options).diagnosis
     (finding,) = mutfuzz.minimize(case, corpus=tmp_path, **options).findings
-    assert (diagnosis.culprit_pass, diagnosis.workaround) == (finding.culprit, finding.workaround)
-    assert finding.culprit == "ConvertLayout"
+    assert diagnosis.culprit_pass == finding.culprit == "ConvertLayout"
+    assert diagnosis.workaround == "Leave out `--pass ConvertLayout`"
+    assert finding.workaround == "Leave out `relax.transform.ConvertLayout`"
 
 
 def branch(body, opset=18):

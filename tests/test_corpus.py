@@ -29,8 +29,13 @@ def test_a_smaller_repro_replaces_a_larger_and_keeps_what_the_user_said(tmp_path
     assert (tmp_path / A / "notes.txt").read_text() == "mine"
 
 
+def ordinary(**changes):
+    """Without the fixture's rare argument."""
+    return entry(patterns=[], **changes)
+
+
 def crash(**changes):
-    return entry(verdict=Verdict.CRASH, symptom=Symptom.RAISED, **changes)
+    return ordinary(verdict=Verdict.CRASH, symptom=Symptom.RAISED, **changes)
 
 
 def test_a_silent_wrong_result_takes_the_place_of_a_crash_of_the_same_mistake(tmp_path):
@@ -38,7 +43,7 @@ def test_a_silent_wrong_result_takes_the_place_of_a_crash_of_the_same_mistake(tm
     assert corpus.add(crash(id=A, nodes=1))[0].severity == "medium"
     knowledge = knowledge_of(corpus.outlines())
     assert (knowledge.is_known(A, Verdict.CRASH, 1), knowledge.is_known(A, Verdict.WRONG_RESULT, 3)) == (True, False)
-    finding, is_news = corpus.add(entry(id=A, nodes=3))
+    finding, is_news = corpus.add(ordinary(id=A, nodes=3))
     assert (finding.verdict, finding.severity, finding.nodes, is_news) == ("wrong-result", "high", 3, True)
     finding, is_news = corpus.add(crash(id=A, nodes=1))
     assert (finding.verdict, is_news) == ("wrong-result", False)
@@ -47,7 +52,7 @@ def test_a_silent_wrong_result_takes_the_place_of_a_crash_of_the_same_mistake(tm
 def test_a_finding_stays_as_severe_as_the_worst_failure_that_it_stands_for(tmp_path):
     corpus = Corpus(tmp_path)
     corpus.add(crash(id=A))
-    finding, is_news = corpus.add(entry(id=A, private=True))  # a private repro never replaces one that can be shared
+    finding, is_news = corpus.add(ordinary(id=A, private=True))  # a private repro never replaces a public one
     assert (finding.verdict, finding.private, finding.severity, is_news) == ("crash", False, "high", True)
     corpus.add(crash(id=B))
     assert corpus.merge(B, A).severity == Corpus(tmp_path).get(A).severity == "high"

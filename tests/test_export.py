@@ -16,6 +16,8 @@ from torch import nn
 
 from mutfuzz.corpus import replay
 from mutfuzz.corpus.store import Corpus
+from mutfuzz.inputs import crashfile
+from mutfuzz.inputs.crashfile import Crash
 from mutfuzz.model.config import Config
 from mutfuzz.model.source import Source
 from mutfuzz.model.verdict import Verdict
@@ -96,6 +98,8 @@ def test_the_regression_test_fails_now_and_passes_without_the_defect(cli, corpus
 @real_defect
 def test_replay_and_a_refused_export(cli, corpus):
     add_variant(corpus, FIXED, b", divisor_override=3", b"")
+    healthy = Crash(graph(nn.AvgPool2d(2)), entry().finding.config)  # so that its variants succeed too
+    Path(corpus.get(FIXED).path, "minimal.pt").write_bytes(crashfile.dumps(healthy))
     add_variant(corpus, CHANGED, b"tvm.compile(mod,", b"tvm.compile(None,")
     run = cli("replay", "--json", "--junit", "junit.xml", "--record")
     changes = {row["id"]: (row["results"][0]["verdict"], row["results"][0]["change"]) for row in run.json}
@@ -262,13 +266,13 @@ def test_an_operator_named_like_one_of_the_search_is_only_a_word(server, corpus)
 
 def test_an_issue_links_to_the_line_that_was_tested(tmp_path):
     source = Source(file="relax/frontend/torch/base_fx_graph_translator.py", line=7, function="_elu")
-    changes = {"source": source, "code": "def _elu(self):", "diff": "-a\n+b", "workaround": "Use `--route onnx`"}
+    changes = {"source": source, "code": "def _elu(self):", "diff": "-a\n+b", "workaround": "Use `dynamo=True`"}
     finding = Corpus(tmp_path).add(entry(revision="7b5acb32b", **changes))[0]
     html = MarkdownIt().render(write_issue(finding).body)
     assert (
         f'<a href="https://github.com/apache/tvm/blob/7b5acb32b/python/tvm/{source.file}#L7">{source.file}:7<' in html
     )
-    assert all(text in html for text in ("def _elu(self):", "language-diff", "<code>--route onnx</code>"))
+    assert all(text in html for text in ("def _elu(self):", "language-diff", "<code>dynamo=True</code>"))
     assert "The failure goes away without" in html
     assert "/blob/v0.27.0.post1/" in write_issue(finding.model_copy(update={"revision": None})).body
     assert "&template=bug-report.md&body=" in write_issue(finding).link()[0]

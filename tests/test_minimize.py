@@ -51,7 +51,7 @@ def test_every_pytorch_format_gives_the_same_finding(form, cli, warm):
     (finding,) = run.json["findings"]
     assert (run.status, finding["nodes"], finding["opt"], finding["stage"]) == (0, 1, 0, "importer")
     assert AVG_POOL in finding["aliases"]
-    assert re.match(r"(AvgPool2d|avg_pool2d)\(.*divisor_override=2\) gives wrong values", finding["title"])
+    assert re.search("(AvgPool2d|avg_pool2d)` gives wrong values when `divisor_override` is given", finding["title"])
     assert Path("model.bin").read_bytes() == before
 
 

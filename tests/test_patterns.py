@@ -11,7 +11,7 @@ from mutfuzz.backends.choice import Choice, quick
 from mutfuzz.backends.monitor import Probe
 from mutfuzz.backends.tvm.feeds import FEEDS
 from mutfuzz.campaign.search import Search
-from mutfuzz.campaign.tasks import Fuzz, Knowledge, Plan, Setup
+from mutfuzz.campaign.tasks import Fuzz, Plan, Setup
 from mutfuzz.campaign.watchdog import Pulse
 from mutfuzz.campaign.work import Worker
 from mutfuzz.dialects.any import subject_of
@@ -25,6 +25,7 @@ from mutfuzz.mutate.mutant import Mutator
 from mutfuzz.mutate.recipe import PATTERNS, Recipe, RecipeStep, seed_spec
 from mutfuzz.oracle.reference import Reference
 from mutfuzz.runner.channel import Slate
+from mutfuzz.triage.known.knowledge import Knowledge
 from mutfuzz.triage.known.lessons import Lessons
 from mutfuzz.triage.known.suspects import Lineup
 from mutfuzz.triage.reduce.problem import Prober

@@ -20,7 +20,7 @@ from mutfuzz.campaign.pool import LocalPool
 from mutfuzz.campaign.tasks import Lost, Minimize, Prepare, Setup, TaskResult, Tested
 from mutfuzz.diagnose.meter import Meter
 from mutfuzz.diagnose.results import Diagnosis, exit_status
-from mutfuzz.diagnose.results import TaskResult as Row
+from mutfuzz.diagnose.results import Result as Row
 from mutfuzz.dialects.any import adopt, runs
 from mutfuzz.model.config import Config
 from mutfuzz.model.verdict import Outcome, Verdict

@@ -17,11 +17,12 @@ from mutfuzz.corpus.store import Corpus
 from mutfuzz.corpus.upgrade import upgrade
 from mutfuzz.dialects.torch.capture import capture
 from mutfuzz.model.config import Config
-from mutfuzz.model.evidence import Blame
 from mutfuzz.model.verdict import Outcome, Verdict
 from mutfuzz.support import builds
 from mutfuzz.support.raised import Frame
+from mutfuzz.triage.explain.cause import unexplained
 from mutfuzz.triage.explain.details import details
+from mutfuzz.triage.explain.trigger.measure import Trigger
 from mutfuzz.triage.record.title import _wrong_values
 from mutfuzz.triage.reduce.problem import Prober, Problem
 from tests.helpers import CASES, FIXTURES, Lambda, graph, real_defect, reduce
@@ -38,14 +39,20 @@ def only(sandbox, model, config):
 @pytest.mark.parametrize(
     ("layer", "route", "function", "code", "title"),
     [
-        (lambda x: torch.rsub(x, x.sin(), alpha=2), "export", "_binary_op", "def convert", "rsub(alpha=2) gives"),
-        (nn.LayerNorm(7, bias=False), "fx", "_layer_norm_module", "module.bias", "LayerNorm(bias=False) raises"),
+        (
+            lambda x: torch.rsub(x, x.sin(), alpha=2),
+            "export",
+            "_binary_op",
+            "op(lhs, rhs)",
+            "values when `alpha` is given",
+        ),
+        (nn.LayerNorm(7, bias=False), "fx", "_layer_norm_module", "module.bias", "when `bias` is False"),
         (
             lambda x: F.avg_pool2d(x, 1, divisor_override=3),
             "onnx",
             "_avg_pool",
             "def symbolic_fn",
-            "divisor_override=3",
+            "when `divisor_override` is given",
         ),
     ],
     ids=["decomposed", "raised", "exporter"],
@@ -71,7 +78,7 @@ def test_a_pass_has_a_diff_and_can_be_left_out(sandbox):
     assert finding.source.file == "src/relax/transform/adjust_matmul_order.cc"
     changed = [line[0] for line in finding.diff.splitlines() if "R.matmul" in line]
     assert {"-", "+"} <= set(changed)
-    assert finding.workaround == "Leave out `--pass AdjustMatmulOrder`"
+    assert finding.workaround == "Leave out `relax.transform.AdjustMatmulOrder`"
 
 
 @real_defect
@@ -80,11 +87,11 @@ def test_another_spelling_is_a_workaround_only_if_it_computes_the_same(sandbox):
         model, config, prober = graph(function), Config("fx"), Prober(sandbox)
         problem = Problem(prober, model, config, prober.test(model, config))
         assert problem.outcome.verdict.is_finding
-        return details(problem, Blame(stage="importer", component="importer"), ()).workaround
+        return details(problem, unexplained(problem), Trigger()).workaround
 
     by_position = "Write `F.conv2d(x, x, None, [1, 1], 1)` for `F.conv2d(x, x, padding=1)`"
     assert offered(lambda x: F.conv2d(x, x, padding=1)) == by_position
-    assert offered(lambda x: torch.add(x, x, alpha=2)) == "Use `--route onnx`"  # `x + x` would pass
+    assert offered(lambda x: torch.add(x, x, alpha=2)).startswith("Export with `torch.onnx")  # `x + x` would pass
 
 
 @real_defect
@@ -104,7 +111,7 @@ def test_findings_stored_earlier_get_the_new_fields(sandbox, tmp_path):
     list(upgrade(corpus, sandbox))
     new = corpus.get(old.id)
     assert (old.source, new.source.function, new.culprit, new.status) == (None, "_linear", "_linear", "fixed")
-    assert new.title.startswith("linear(bias=tensor) gives wrong values")
+    assert new.title == "fx importer: `linear` gives wrong values when `bias` is passed by keyword"
 
 
 @pytest.mark.parametrize(

@@ -64,7 +64,7 @@ def test_the_step_at_fault_is_measured(toy, layer, stage, component, verdict):
 
 def test_a_failure_that_needs_a_slow_option_is_kept_and_others_lose_the_quick_value(toy):
     slow = only(toy, torch.cos)
-    assert (slow.nearest_pass, slow.patterns[0].needs) == ("passes with `--no-polish`", {"polish"})
+    assert (slow.nearest_pass, slow.patterns[0].needs) == ("passes with False for `polish`", {"polish"})
     assert only(toy, torch.sinh, config=quick(PLAIN)).config == PLAIN
 
 

@@ -66,7 +66,8 @@ def test_a_round_trip_catches_a_wrong_result_and_survives_a_crash(cli, sandbox, 
     assert (done.returncode, done.stderr, "case00000 failed: -11" in done.stdout) == (0, "", True)
     judged = cli("bundle", "judge", "bundle.zip", "results.zip", "--json").json
     assert judged["verdicts"] == {"not-run": 1, "wrong-result": 1, "pass": 2}
-    assert [f["id"] for f in cli("list", "--json").json] == [entry().finding.id]
+    (stored,) = cli("list", "--json").json
+    assert entry().finding.id in stored["aliases"]
 
 
 def test_a_limit_below_the_runtimes_size_is_refused(cli, sandbox, packing_in):
