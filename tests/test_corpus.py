@@ -120,7 +120,7 @@ def test_writers_that_share_a_corpus_store_each_finding_once(tmp_path):
 
 
 def test_list_puts_the_worst_first_and_filters(cli):
-    varied_corpus("corpus", 60)
+    varied_corpus("corpus", 200)
     listed = cli("list", "--json").json
     assert [severity for severity, _ in itertools.groupby(f["severity"] for f in listed)] == ["high", "medium", "low"]
     waiting = [(f["component"], f["culprit"]) for f in listed if f["severity"] == "high" and f["status"] != "fixed"]

@@ -143,7 +143,8 @@ def test_a_script_shows_a_returned_weight_that_the_compiler_overwrote(sandbox):
             return view + x, self.table.reshape(4, 1)
 
     model = capture(Net(), (torch.ones(2, 2),))
-    (found,), minimizer = reduce(sandbox, model, quick(Config(passes=("DataflowUseInplaceCalls",))))
+    (found, *smaller), minimizer = reduce(sandbox, model, quick(Config(passes=("DataflowUseInplaceCalls",))))
+    assert (found.symptom, {finding.id for finding in smaller} - {found.id}) == ("values", set())
     assert (found.culprit, found.minimized, minimizer.unconfirmed) == ("DataflowUseInplaceCalls", True, [])
 
 

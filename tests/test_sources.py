@@ -43,7 +43,7 @@ def only(sandbox, model, config):
             lambda x: torch.rsub(x, x.sin(), alpha=2),
             "export",
             "_binary_op",
-            "op(lhs, rhs)",
+            "call_binary_op",
             "values when `alpha` is given",
         ),
         (nn.LayerNorm(7, bias=False), "fx", "_layer_norm_module", "module.bias", "when `bias` is False"),

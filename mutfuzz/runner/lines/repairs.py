@@ -26,6 +26,7 @@ from mutfuzz.support.errors import Rejected, rejecting
 from mutfuzz.support.log import dropping
 
 _SECONDS_AN_EDIT = 5.0
+_SLOWDOWN, _LEEWAY_SECONDS = 3, 0.2  # an edit that makes its own part slower than this is taken to loop for ever
 _MOST_REPAIRS = 4
 
 
@@ -103,11 +104,17 @@ class Workshop:
 
     def _work(self, candidates: Sequence[Candidate], results: Connection) -> None:
         """Many edits change nothing in this model's module, or all change the same. Each module is run once."""
-        verdicts = {(part, self._digest(part)): False for part in {candidate.part for candidate in candidates}}
+        verdicts, limits = {}, {}
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        for part in {candidate.part for candidate in candidates}:
+            start = time.monotonic()
+            verdicts[part, self._digest(part)] = False
+            limits[part] = _SLOWDOWN * (time.monotonic() - start) + _LEEWAY_SECONDS
         for candidate in candidates:
-            signal.alarm(round(2 * _SECONDS_AN_EDIT))  # in case the sandbox is gone
             with candidate.edit.applied(), in_effect(candidate.definition, self.functions):
+                signal.setitimer(signal.ITIMER_REAL, limits[candidate.part])
                 key = candidate.part, self._digest(candidate.part)
+                signal.setitimer(signal.ITIMER_REAL, 2 * _SECONDS_AN_EDIT)  # in case the sandbox is gone
                 if key not in verdicts:
                     verdicts[key] = key[1] is not None and self.failing.succeeds()
                 results.send(sum(test.succeeds() for test in self.neighbours) if verdicts[key] else None)

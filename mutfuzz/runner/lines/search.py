@@ -40,6 +40,10 @@ class Inquiry:
 
 
 def suspect_lines(model: Model, config: Config, inquiry: Inquiry, parts: PythonParts) -> list[SuspectLine]:
+    raising = [part for file, _ in inquiry.traceback if (part := parts.part_of(file))]
+    inquiry = replace(inquiry, parts=[*inquiry.parts, *raising[-1:]])  # a sound pass may lead to a faulty kernel
+    if not inquiry.parts:
+        return []
     failing = _test(trial_of(model, config), config, fails=True)
     neighbours = [_test(Trial(subject_of(other)), setting, fails) for other, setting, fails in inquiry.neighbours]
     trace, traces = _trace(failing, parts), [(test.fails, _trace(test, parts)) for test in neighbours]

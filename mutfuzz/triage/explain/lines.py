@@ -21,8 +21,7 @@ def suspect_lines(problem: Problem, explanation: Explanation, trigger: Trigger, 
     """The likeliest first. There are none for a mistake in compiled code."""
     outcome, location = problem.outcome, explanation.location
     is_in_python = location is not None and location.source.file.endswith(".py")
-    parts = _parts(explanation.blame, is_in_python)
-    if not parts or outcome.symptom in (Symptom.HUNG, Symptom.MEMORY):
+    if explanation.blame.component == Component.EXPORTER or outcome.symptom in (Symptom.HUNG, Symptom.MEMORY):
         return []
     of_the_model = [each for each in trigger.neighbours if each.change.about != About.PLACE]
     succeeding = [each for each in of_the_model if each.succeeds][:_NEIGHBOURS]
@@ -31,7 +30,7 @@ def suspect_lines(problem: Problem, explanation: Explanation, trigger: Trigger, 
     seconds = _BRIEF_SECONDS if is_brief else _SECONDS
     inquiry = Inquiry(
         neighbours=[(each.model, each.config, each.is_alike) for each in (*succeeding, *failing)],
-        parts=parts,
+        parts=_parts(explanation.blame, is_in_python),
         places=places,
         has_raised_there=bool(places) and any(_is_at(frame.file, frame.line, places[0]) for frame in outcome.frames),
         traceback=[(frame.file, frame.line or 0) for frame in outcome.frames],
@@ -49,7 +48,5 @@ def _is_at(file: str, line: int | None, place: Source) -> bool:
 
 def _parts(blame: Blame, is_in_python: bool) -> list[Component]:
     """Where the blame is not measured, the mistake may be in any part that has shaped the module before."""
-    if blame.component == Component.EXPORTER:
-        return []
     own: list[Component] = [blame.component] if is_in_python or blame.component in _ALWAYS_AT_WORK else []
     return own if blame.is_measured else list(dict.fromkeys([*own, *_ALWAYS_AT_WORK]))
