@@ -376,3 +376,14 @@ def test_a_fine_grained_token_that_is_refused_gets_a_hint(server, corpus, monkey
 def test_an_issue_does_not_promise_that_the_sanitizer_sees_a_fault():
     body = write_issue(Corpus(Path(__file__).parents[1] / "corpus").get("42c0d5e9ef")).body
     assert "`compute-sanitizer` may miss it" in body
+
+
+@pytest.mark.parametrize("lines", [100, 10_000])
+def test_a_long_diff_is_whole_in_show_and_in_the_issue_or_its_attachment(cli, lines):
+    diff = "\n".join(f"+line {number}" for number in range(lines))
+    finding = Corpus(Path("corpus")).add(entry(diff=diff))[0]
+    issue = write_issue(finding)
+    assert diff in cli("show", finding.id).out
+    archive = zipfile.ZipFile(io.BytesIO(issue.attachment)) if issue.attachment else None
+    attached = "".join(archive.read(name).decode() for name in archive.namelist()) if archive else ""
+    assert (diff in issue.body, diff in attached) == (lines == 100, lines != 100)
