@@ -35,7 +35,7 @@ class SuspectLine(Source):
 class Location(Record):
     source: Source
     code: str = ""  # that line
-    builder: Source | None = None  # the function to which that one leaves building its result, if it does
+    builder: Source | None = None  # the function that decides what is built, if that is another one
 
     @property
     def routine(self) -> str:

@@ -85,9 +85,21 @@ def invocations(files: str) -> Iterator[Invocation]:
         sys.settrace(previous)
 
 
-def parameters_around(file: str, line: int) -> set[str]:
-    """The names of the parameters of the functions that enclose a line."""
+def _functions_around(file: str, line: int) -> list[ast.FunctionDef]:
     nodes = ast.walk(ast.parse("".join(linecache.getlines(file))))
     functions = (node for node in nodes if isinstance(node, ast.FunctionDef))
-    enclosing = (function for function in functions if function.lineno <= line <= (function.end_lineno or line))
-    return {parameter.arg for function in enclosing for parameter in function.args.args}
+    return [function for function in functions if function.lineno <= line <= (function.end_lineno or line)]
+
+
+def parameters_around(file: str, line: int) -> set[str]:
+    """The names of the parameters of the functions that enclose a line."""
+    return {parameter.arg for function in _functions_around(file, line) for parameter in function.args.args}
+
+
+def only_passes_on(file: str, line: int) -> bool:
+    """Whether all that the function around a line does is to hand its own parameters to another, in their order."""
+    for function in _functions_around(file, line):
+        match function.body[1:] if ast.get_docstring(function) else function.body:
+            case [ast.Return(value=ast.Call(args=arguments, keywords=[]))]:
+                return list(map(ast.unparse, arguments)) == [parameter.arg for parameter in function.args.args]
+    return False

@@ -10,11 +10,13 @@ from mutfuzz.backends.tvm.importers import imported
 from mutfuzz.backends.tvm.sources import frames
 from mutfuzz.model.config import Config
 from mutfuzz.model.source import Location, python_location
+from mutfuzz.model.verdict import Outcome
 from mutfuzz.routes.exported import Exported
 from mutfuzz.support import pycode
 from mutfuzz.support.errors import Rejected, rejecting
 from mutfuzz.support.log import dropping
 from mutfuzz.support.pycode import Invocation
+from mutfuzz.support.raised import Frame
 
 _FILES = r"/legalize_ops/|/topi/(?!(\w+/)?(utils|tag)\.py)|/dispatch_sort_scan\.py"
 _DEFINITIONS = r"/tvm/te/operation\.py"
@@ -23,8 +25,7 @@ _IN_CPP = ("group_norm", "instance_norm", "layer_norm", "rms_norm")  # TOPI's Py
 
 
 def locate(exported: Exported, config: Config, accusation: Accusation) -> Location | None:
-    raised = frames.without_a_victim(accusation.outcome, _FILES)
-    if found := frames.native(raised, "/topi/") or frames.python(raised, _FILES):
+    if found := _where_it_raised(accusation.outcome):
         return _as_registered(found, accusation.operator)
     mod = imported(exported, config)
     watching = pycode.invocations(f"{_FILES}|{_DEFINITIONS}")
@@ -43,6 +44,21 @@ def locate(exported: Exported, config: Config, accusation: Accusation) -> Locati
     if place is legalizer and (wrapper := next((call for call in legalizer.inner if call.name in _IN_CPP), None)):
         return frames.by_name(f"include/tvm/topi/nn/{wrapper.name}.h", wrapper.name)
     return _as_registered(python_location(place.file, place.line, frames.PACKAGE), _operator(legalizer))
+
+
+def _where_it_raised(outcome: Outcome) -> Location | None:
+    """A wrapper that only hands its arguments on to C++ is not at fault. Its caller has chosen them."""
+    raised = frames.without_a_victim(outcome, _FILES)
+    in_cpp, in_python = frames.native(raised, "/topi/"), frames.python(raised, _FILES)
+    choosers = [frame for frame in raised if not _is_a_wrapper(frame)]
+    chooser = frames.python(choosers, _FILES)
+    if in_cpp and chooser and chooser != in_python:
+        return in_cpp.model_copy(update={"builder": chooser.source})
+    return in_cpp or chooser or in_python
+
+
+def _is_a_wrapper(frame: Frame) -> bool:
+    return frame.file.endswith(".py") and "/topi/" in frame.file and pycode.only_passes_on(frame.file, frame.line)
 
 
 def _operator(call: Invocation) -> str:

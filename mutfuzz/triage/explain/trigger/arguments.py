@@ -1,6 +1,6 @@
 """Changes to one argument of one operator."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -17,6 +17,7 @@ from mutfuzz.model.text import literal
 from mutfuzz.support.errors import Rejected, rejecting
 from mutfuzz.support.log import dropping
 from mutfuzz.triage.explain.trigger.change import About, Case, Change
+from mutfuzz.triage.explain.trigger.shapes import ONE
 
 Key = int | str  # an argument's position or keyword
 _FITTED = ("in_channels", "out_channels", "in_features", "out_features", "num_features", "num_channels")
@@ -94,8 +95,7 @@ def _without(case: Case, node: Node, key: Key, value: Any) -> Iterator[Change]:
     condition = f"{name} is {literal(value)}" if isinstance(value, bool | str) else f"{name} is given"
     if isinstance(key, str):
         rest = {other: kept for other, kept in node.kwargs.items() if other != key}
-        change = _change(node, key, f"without {name}", condition, replace(node, kwargs=rest))
-        yield change if _is_valid(case.model, change) else _on_larger_inputs(change)
+        yield _change(node, key, f"without {name}", condition, replace(node, kwargs=rest))
     elif key and key == len(node.args) - 1 and value is not None:
         yield _change(node, key, f"without {name}", condition, replace(node, args=node.args[:-1]))
     if type(value) in (int, float) and key in (0, 1) and node.family in dialect_of(case.model).elementwise:
@@ -103,15 +103,24 @@ def _without(case: Case, node: Node, key: Key, value: Any) -> Iterator[Change]:
         yield Change(f"{node.name} {key}", f"with a tensor for {value}", "an operand is a Python number", edit)
 
 
+def on_larger_inputs(case: Case) -> Iterator[Change]:
+    """Reduction may have left so few values that an operator does not run without one of its arguments."""
+    for node in case.operators:
+        for key, value in _arguments(node):
+            for change in _without(case, node, key, value):
+                if not _is_valid(case.model, change):
+                    text, edit = f"{change.text}, on larger inputs", partial(_with_room, edit=change.edit)
+                    yield replace(change, text=text, edit=edit, unless=frozenset({ONE}))
+
+
+def _with_room(model: Model, edit: Callable[[Model], Model]) -> Model:
+    return edit(with_room(model))
+
+
 def _is_valid(model: Model, change: Change) -> bool:
     with dropping("the reference rejects the change", Rejected), rejecting():
         return runs(change.edit(model))
     return False
-
-
-def _on_larger_inputs(change: Change) -> Change:
-    """Reduction may have left so few values that the operator does not run without the argument."""
-    return replace(change, text=f"{change.text}, on larger inputs", edit=lambda model: change.edit(with_room(model)))
 
 
 def _with_a_tensor(model: Model, node: Node, position: int, like: torch.Tensor) -> Model:

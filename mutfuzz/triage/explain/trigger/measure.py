@@ -24,6 +24,7 @@ _TOWARD_THE_USUAL = (
     arguments.toward_the_usual,
     data.values,
     shapes.toward_the_usual,
+    arguments.on_larger_inputs,
     settings.company,
     data.constants,
 )

@@ -16,6 +16,7 @@ from mutfuzz.model.kinds import EMPTY, EXTENTS
 from mutfuzz.triage.explain.trigger.change import Case, Change
 from mutfuzz.triage.explain.trigger.data import with_tensor
 
+ONE = "one"  # the topic of sizes of 1
 _GROWN = 3  # what a size of 1 becomes
 _ROOMY = 8
 _DEGENERATE = frozenset({EMPTY, "rank", "relation"})
@@ -88,7 +89,7 @@ def _of_ones(case: Case) -> Iterator[Change]:
     for words, axes in groups.items():
         if axes:
             grown = partial(with_sizes, size=partial(_grown, axes=axes))
-            yield Change("one", f"with {words} above 1", f"{words} is 1", grown, unless=_DEGENERATE)
+            yield Change(ONE, f"with {words} above 1", f"{words} is 1", grown, unless=_DEGENERATE)
 
 
 def _grown(axis: int, size: int, axes: set[int]) -> int:
