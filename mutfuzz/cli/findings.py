@@ -131,7 +131,7 @@ def _print_evidence(finding: Finding) -> None:
         out.print()
     if finding.experiments:
         by_result = sorted(finding.experiments, key=lambda each: (each.verdict != Verdict.PASS, each.result))
-        print_table(["with one change", "the test"], [(each.change, each.result) for each in by_result])
+        print_table(["with one change", "the test"], dict.fromkeys((each.change, each.result) for each in by_result))
         out.print()
     rows = [(cell.route, cell.opt, cell.target, cell.verdict, cell.message) for cell in finding.matrix]
     print_table(["route", "opt", "target", "verdict", "if it fails in another way"], rows)
