@@ -5,6 +5,7 @@ import os
 import random
 import sys
 import tempfile
+import time
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,7 +14,7 @@ from benchmarks.slips.edits import AREAS, TVM, Slip, area_of, plant, slips_in
 from benchmarks.slips.library import Test, traced
 from mutfuzz.inputs import crashfile
 from mutfuzz.model.config import ROUTES
-from mutfuzz.runner.sandbox import Sandbox
+from mutfuzz.runner.sandbox import OutOfTime, Sandbox
 from mutfuzz.triage.explain.cause import explain
 from mutfuzz.triage.explain.details import trigger_of
 from mutfuzz.triage.explain.lines import suspect_lines
@@ -25,6 +26,7 @@ _AREA_SHARES = dict(zip(AREAS, (6, 5, 3, 3, 1, 2), strict=True))
 _LEAST_TESTS = 3  # that run a slip's line: fewer could hardly give it several ids
 _MOST_SHARE = 0.12  # of all tests: a slip that most tests run would hide the other slips
 _MOST_TRIES, _MOST_FAILURES = 7, 3  # for each slip
+_MOST_SECONDS = 120  # for one failure: a slip may make the compiler loop, and then every test takes long
 
 
 def drawn(tests: list[Test], seed: int, count: int) -> list[Slip]:
@@ -61,23 +63,31 @@ def records(slip: Slip, slips: list[Slip], tests: list[Test], planted: Sandbox, 
     own = [test for test in tests if test.lines & places == {(slip.file, slip.line)}]
     failures = 0
     for test in random.Random(slip.name).sample(own, min(len(own), _MOST_TRIES)):
-        crash, prober = crashfile.loads(test.crash), Prober(planted)
-        if failures < _MOST_FAILURES and is_clear(outcome := prober.test(crash.model, crash.config)):
-            failures += 1
-            problem = Problem(prober, crash.model, crash.config, outcome, 2 if outcome.is_corruption else 1)
-            list(order.steps(problem))
-            explanation = explain(order.with_lowered(problem))
-            owner = _owner(problem, slips, planted, clean)
-            polished = order.polished(problem)
-            lines = suspect_lines(polished, explanation, trigger_of(polished, is_brief=True), is_brief=True)
-            source = lines[0].source if lines else explanation.location and explanation.location.source
-            yield {
-                "slip": owner and owner.name,
-                "function": owner and owner.function,
-                "source": source and source.model_dump(),
-                "lines": [f"{line.file}:{line.line}" for line in lines],
-                "evidence": explanation.evidence.model_dump(mode="json", exclude_defaults=True),
-            }
+        crash, prober = crashfile.loads(test.crash), Prober(planted, time.monotonic() + _MOST_SECONDS)
+        try:
+            if failures < _MOST_FAILURES and is_clear(outcome := prober.test(crash.model, crash.config)):
+                failures += 1
+                attempts = 2 if outcome.is_corruption else 1
+                yield _record(Problem(prober, crash.model, crash.config, outcome, attempts), slips, clean)
+        except OutOfTime:
+            print(f"{slip.name}: left out, since one failure took more than {_MOST_SECONDS} seconds", flush=True)
+            return
+
+
+def _record(problem: Problem, slips: list[Slip], clean: Sandbox) -> dict:
+    list(order.steps(problem))
+    explanation = explain(order.with_lowered(problem))
+    owner = _owner(problem, slips, problem.prober.sandbox, clean)
+    polished = order.polished(problem)
+    lines = suspect_lines(polished, explanation, trigger_of(polished, is_brief=True), is_brief=True)
+    source = lines[0].source if lines else explanation.location and explanation.location.source
+    return {
+        "slip": owner and owner.name,
+        "function": owner and owner.function,
+        "source": source and source.model_dump(),
+        "lines": [f"{line.file}:{line.line}" for line in lines],
+        "evidence": explanation.evidence.model_dump(mode="json", exclude_defaults=True),
+    }
 
 
 def _owner(problem: Problem, slips: list[Slip], planted: Sandbox, clean: Sandbox) -> Slip | None:
