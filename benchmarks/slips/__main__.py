@@ -33,7 +33,7 @@ def run_round(path: Path, tests: list[Test], seed: int, count: int, clean: Sandb
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, action="append", help="of a round; 101 to 103 unless given")
+    parser.add_argument("--seed", type=int, action="append", help="of a round; 201 to 204 unless given")
     parser.add_argument("--slips", type=int, default=24, help="in each round")
     parser.add_argument("--library", type=int, default=600, help="how many succeeding mutants to choose tests from")
     parser.add_argument("--out", type=Path, default=OUT / "slips")
@@ -44,7 +44,7 @@ def main() -> None:
     rows = []
     with Sandbox([f"{route}?" for route in ROUTES]) as clean:
         tests = library(chosen.out / "library", clean, chosen.library)
-        for seed in chosen.seed or (101, 102, 103):
+        for seed in chosen.seed or (201, 202, 203, 204):
             result = score(run_round(chosen.out / "rounds" / f"{seed}.json", tests, seed, chosen.slips, clean))
             ids = sum(map(len, result.signatures.values()))
             right = [result.right_sources, result.right_lines]
