@@ -15,8 +15,9 @@ class Model(nn.Module):
 
 
 torch.set_grad_enabled(False)
+torch.manual_seed(0)
 model = Model().eval()
-x = (torch.arange(16) % 7 * 0.5 - 1.0).reshape(1, 1, 4, 4)
+x = torch.rand(1, 1, 4, 4)
 expected = model(x)
 print('expected:', expected, flush=True)
 

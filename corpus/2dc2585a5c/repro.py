@@ -17,10 +17,9 @@ class Model(nn.Module):
 
 
 torch.set_grad_enabled(False)
+torch.manual_seed(0)
 model = Model().eval()
-model.linear.weight.data = (torch.arange(9) % 7 * 0.5 - 1.0).reshape(3, 3)
-model.linear.bias.data = torch.tensor([-1.25, -0.75, -0.25])
-x = torch.tensor([-1.0, -0.5, 0.0, 0.5, 1.0, 1.5]).reshape(2, 3)
+x = torch.rand(2, 3)
 expected = model(x)
 print('expected:', expected, flush=True)
 
@@ -31,10 +30,7 @@ arch = 'sm_' + tvm.cuda().compute_version.replace('.', '') if tvm.cuda().exist e
 target = tvm.target.Target({'kind': 'cuda', 'arch': arch}, host='llvm')
 with target:
     mod = relax.transform.DataflowUseInplaceCalls()(mod)
-    mod = relax.transform.CanonicalizeBindings()(mod)
-    mod = relax.transform.EliminateCommonSubexpr()(mod)
     mod = relax.transform.FoldConstant()(mod)
-    mod = relax.transform.DeadCodeElimination()(mod)
 executable = tvm.compile(mod, target)
 if not tvm.cuda().exist:
     print('compiled; there is no GPU to run it on')

@@ -15,10 +15,9 @@ class Model(nn.Module):
 
 
 torch.set_grad_enabled(False)
+torch.manual_seed(0)
 model = Model().eval()
-model.convtranspose.weight.data = (torch.arange(24) % 7 * 0.5 - 1.0).reshape(3, 2, 2, 2)
-model.convtranspose.bias.data = torch.tensor([0.5, 0.75])
-x = (torch.arange(9) % 7 * 0.25 + 0.5).reshape(1, 3, 3, 1)
+x = torch.rand(1, 3, 3, 1)
 expected = model(x)
 print('expected:', expected, flush=True)
 

@@ -9,8 +9,8 @@ class Model(nn.Module):
     def __init__(self):
         super().__init__()
         self.multiheadattention = nn.MultiheadAttention(embed_dim=1, num_heads=1)
-        self.const = nn.Parameter(torch.tensor([-1.25, -0.75, -0.25]).reshape(1, 3, 1))
-        self.const2 = nn.Parameter(torch.tensor([-1.25, -0.75, -0.25]).reshape(1, 3, 1))
+        self.const = nn.Parameter(torch.rand(1, 3, 1))
+        self.const2 = nn.Parameter(torch.rand(1, 3, 1))
 
     def forward(self, x):
         y1 = self.multiheadattention(x, self.const, self.const2)
@@ -18,12 +18,9 @@ class Model(nn.Module):
 
 
 torch.set_grad_enabled(False)
+torch.manual_seed(0)
 model = Model().eval()
-model.multiheadattention.in_proj_weight.data = torch.tensor([-1.25, -0.75, -0.25]).reshape(3, 1)
-model.multiheadattention.in_proj_bias.data = torch.tensor([-1.25, -0.75, -0.25])
-model.multiheadattention.out_proj.weight.data = torch.tensor([-1.25]).reshape(1, 1)
-model.multiheadattention.out_proj.bias.data = torch.tensor([-1.25])
-x = torch.tensor([-1.25, -0.75, -0.25]).reshape(1, 3, 1)
+x = torch.rand(1, 3, 1)
 expected = model(x)
 print('expected:', expected, flush=True)
 

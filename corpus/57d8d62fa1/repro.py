@@ -11,15 +11,16 @@ from tvm.relax.frontend.onnx import from_onnx
 class Model(nn.Module):
     def __init__(self):
         super().__init__()
-        self.const = nn.Parameter((torch.arange(9) % 7 * 0.5 - 1.0).reshape(1, 3, 3))
+        self.const = nn.Parameter(torch.rand(1, 3, 3))
 
     def forward(self, x):
         return x.minimum(self.const)
 
 
 torch.set_grad_enabled(False)
+torch.manual_seed(0)
 model = Model().eval()
-x = (torch.arange(9) % 7 * 0.5 - 1.0).reshape(1, 3, 3)
+x = torch.rand(1, 3, 3)
 expected = model(x)
 print('expected:', expected, flush=True)
 

@@ -11,6 +11,7 @@ class Model(nn.Module):
 
 
 torch.set_grad_enabled(False)
+torch.manual_seed(0)
 model = Model().eval()
 x = torch.full((1, 8, 1, 1), False, dtype=torch.bool)
 expected = model(x)

@@ -11,6 +11,7 @@ class Model(nn.Module):
 
 
 torch.set_grad_enabled(False)
+torch.manual_seed(0)
 model = Model().eval()
 x = torch.tensor([False, False, False, False, False, False, False, False, False, True, True, True, True, True, True, True, True, True, False, False, False, False, False, False, False, False, False], dtype=torch.bool).reshape(1, 3, 3, 3)
 x2 = torch.tensor([True, True, True, True, True, True, True, True, True, False, False, False, True, True, False, False, True, True, False, False, False, True, True, False, False, True, False], dtype=torch.bool).reshape(1, 3, 3, 3)

@@ -15,10 +15,9 @@ class Model(nn.Module):
 
 
 torch.set_grad_enabled(False)
+torch.manual_seed(0)
 model = Model().eval()
-model.conv.weight.data = (torch.arange(75) % 7 * 0.5 - 1.0).reshape(3, 1, 5, 5)
-model.conv.bias.data = torch.tensor([-1.25, -0.75, -0.25])
-x = torch.tensor([-1.25]).reshape(1, 1, 1, 1)
+x = torch.rand(1, 1, 1, 1)
 expected = model(x)
 print('expected:', expected, flush=True)
 

@@ -12,7 +12,7 @@ class Model(nn.Module):
     def __init__(self):
         super().__init__()
         self.multiheadattention = nn.MultiheadAttention(embed_dim=3, num_heads=1)
-        self.const = nn.Parameter((torch.arange(9) % 7 * 0.5 - 1.0).reshape(1, 3, 3))
+        self.const = nn.Parameter(torch.rand(1, 3, 3))
 
     def forward(self, x):
         y1 = self.multiheadattention(x, x, self.const)
@@ -20,12 +20,9 @@ class Model(nn.Module):
 
 
 torch.set_grad_enabled(False)
+torch.manual_seed(0)
 model = Model().eval()
-model.multiheadattention.in_proj_weight.data = (torch.arange(27) % 7 * 0.5 - 1.0).reshape(9, 3)
-model.multiheadattention.in_proj_bias.data = (torch.arange(9) % 7 * 0.5 - 1.0)
-model.multiheadattention.out_proj.weight.data = (torch.arange(9) % 7 * 0.5 - 1.0).reshape(3, 3)
-model.multiheadattention.out_proj.bias.data = torch.tensor([-1.25, -0.75, -0.25])
-x = (torch.arange(9) % 7 * 0.5 - 1.0).reshape(1, 3, 3)
+x = torch.rand(1, 3, 3)
 expected = model(x)
 print('expected:', expected, flush=True)
 

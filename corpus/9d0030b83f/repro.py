@@ -13,8 +13,9 @@ class Model(nn.Module):
 
 
 torch.set_grad_enabled(False)
+torch.manual_seed(0)
 model = Model().eval()
-x = (torch.arange(28) % 7 * 0.5 - 1.0).reshape(1, 7, 2, 2)
+x = torch.rand(1, 7, 2, 2)
 expected = model(x)
 print('expected:', expected, flush=True)
 

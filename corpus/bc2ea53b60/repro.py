@@ -10,7 +10,7 @@ class Model(nn.Module):
     def __init__(self):
         super().__init__()
         self.conv = nn.Conv2d(in_channels=3, out_channels=3, kernel_size=(3, 3))
-        self.const = nn.Parameter((torch.arange(18) % 7 * 0.5 - 1.0).reshape(3, 3, 2, 1))
+        self.const = nn.Parameter(torch.rand(3, 3, 2, 1))
 
     def forward(self, x):
         y1 = self.conv(x)
@@ -18,10 +18,9 @@ class Model(nn.Module):
 
 
 torch.set_grad_enabled(False)
+torch.manual_seed(0)
 model = Model().eval()
-model.conv.weight.data = (torch.arange(81) % 7 * 0.5 - 1.0).reshape(3, 3, 3, 3)
-model.conv.bias.data = torch.tensor([-1.25, -0.75, -0.25])
-x = (torch.arange(27) % 7 * 0.5 - 1.0).reshape(1, 3, 3, 3)
+x = torch.rand(1, 3, 3, 3)
 expected = model(x)
 print('expected:', expected, flush=True)
 

@@ -19,8 +19,9 @@ class Model(nn.Module):
 
 
 torch.set_grad_enabled(False)
+torch.manual_seed(0)
 model = Model().eval()
-x = torch.full((1, 32, 31, 1), 0.0)
+x = torch.rand(1, 32, 31, 1)
 expected = model(x)
 print('expected:', expected, flush=True)
 

@@ -14,8 +14,9 @@ class Model(nn.Module):
 
 
 torch.set_grad_enabled(False)
+torch.manual_seed(0)
 model = Model().eval()
-x = (torch.arange(27) % 7 * 0.5 - 1.0).reshape(1, 3, 3, 3)
+x = torch.rand(1, 3, 3, 3)
 expected = model(x)
 print('expected:', expected, flush=True)
 

@@ -15,9 +15,9 @@ class Model(nn.Module):
 
 
 torch.set_grad_enabled(False)
+torch.manual_seed(0)
 model = Model().eval()
-model.rmsnorm.weight.data = torch.tensor([0.5])
-x = (torch.arange(9) % 7 * 0.5 - 1.0).reshape(1, 3, 3, 1)
+x = torch.rand(1, 3, 3, 1)
 expected = model(x)
 print('expected:', expected, flush=True)
 

@@ -15,11 +15,9 @@ class Model(nn.Module):
 
 
 torch.set_grad_enabled(False)
+torch.manual_seed(0)
 model = Model().eval()
-model.instancenorm.weight.data = (torch.arange(32) % 7 * 0.25 + 0.5)
-model.instancenorm.running_mean.data = (torch.arange(32) % 7 * 0.25 + 0.5)
-model.instancenorm.running_var.data = (torch.arange(32) % 7 * 0.25 + 0.5)
-x = (torch.arange(32) % 7 * 0.25 + 0.5).reshape(1, 32, 1, 1)
+x = torch.rand(1, 32, 1, 1)
 expected = model(x)
 print('expected:', expected, flush=True)
 

@@ -53,11 +53,15 @@ class Backlog:
     _waited_for: float = 0.0  # on failures that had to wait
     _total: float = 0.0
 
-    def spend(self, seconds: float, origin: Mapping[str, Any] | None = None) -> None:
-        """`origin` is that of the failure, if they went to minimizing one."""
+    def spend(self, seconds: float, origin: Mapping[str, Any] | None = None, *, has_found: bool = False) -> None:
+        """`origin` is that of the failure, if they went to minimizing one.
+
+        The share limits the time for failures that may well be known. Writing up a new finding is what a campaign is
+        for, and takes about as long again, so that half does not count.
+        """
         self._total += seconds
         if origin and _urgency(origin) != Urgency.OPTIMIZATION:
-            self._waited_for += seconds
+            self._waited_for += seconds / 2 if has_found else seconds
 
     def due(self, pending: Mapping[int, Mapping[str, Any]], *, is_testing: bool) -> list[int]:
         """The most urgent first, and among those the smallest: it is quick to reduce, and may explain others."""

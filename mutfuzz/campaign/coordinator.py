@@ -175,7 +175,7 @@ class Coordinator:
         result = ended if isinstance(ended, TaskResult) else None
         if isinstance(task, Minimize) and result:
             origin, seconds = self.ledger.pending[task.pending], search.minimizing_cost(result.cpu_seconds)
-            self._backlog.spend(seconds, origin)
+            self._backlog.spend(seconds, origin, has_found=bool(result.entries))
             if "recipe" in origin and load_recipe(origin["recipe"]).whole:  # it may take longer than many tests
                 self._spend("whole", seconds)
         self.ledger.book(task, ended)

@@ -14,6 +14,7 @@ from mutfuzz.model.graph import PICK, Model, Node, Ref
 from mutfuzz.model.kinds import SELECTORS, telling
 from mutfuzz.model.verdict import Component, Hint, Kind, Outcome, Symptom, Verdict
 from mutfuzz.triage.explain.cause import Explanation
+from mutfuzz.triage.explain.trigger.arguments import chosen_keywords
 from mutfuzz.triage.explain.trigger.change import About, Change
 from mutfuzz.triage.explain.trigger.measure import Trigger
 from mutfuzz.triage.reduce.problem import Problem
@@ -28,7 +29,8 @@ def title(problem: Problem, explanation: Explanation, trigger: Trigger) -> str:
     """Such as "fx importer: `linear` gives wrong values when `bias` is passed by keyword"."""
     conditions = _conditions(trigger)
     settled = [*conditions, *(neighbour.change for neighbour in trigger.neighbours if neighbour.is_alike)]
-    subject = _subject(problem.model, explanation, {trait for change in settled for trait in change.traits})
+    spoken_for = {trait for change in settled for trait in change.traits}
+    subject = _subject(problem.model, explanation, spoken_for, set() if conditions else _untested(problem, trigger))
     if conditions:
         when = f" when {_listed(_without_repeats([change.condition for change in conditions]))}"
     else:
@@ -59,6 +61,12 @@ def _conditions(trigger: Trigger) -> list[Change]:
     return of_the_model[:_MOST_CONDITIONS] + [change for change in trigger.conditions if change.about == About.SETTING]
 
 
+def _untested(problem: Problem, trigger: Trigger) -> set[str]:
+    """The keywords that the operator would not run without, nor with another value. Any of them may be the trigger."""
+    tested = {trait for neighbour in trigger.neighbours for trait in neighbour.change.traits}
+    return {key for node in problem.model.operators for key in chosen_keywords(node)} - tested
+
+
 def _value(value: Any) -> str:
     if isinstance(value, Ref | Tensor):
         return "tensor"
@@ -80,7 +88,7 @@ def _call(node: Node, arguments: Collection[str]) -> str:
     return f"`{node.label}({shown})`" if shown else f"`{node.label}`"
 
 
-def _subject(model: Model, explanation: Explanation, settled: set[str]) -> str:
+def _subject(model: Model, explanation: Explanation, settled: set[str], untested: set[str]) -> str:
     """The operators, each with the arguments that it needs and that no test of the trigger has spoken for."""
     operators = model.operators
     if explanation.evidence.unreduced or len(operators) > _MOST_OPERATORS:
@@ -94,7 +102,7 @@ def _subject(model: Model, explanation: Explanation, settled: set[str]) -> str:
         if node.stand_in and len(node.operands) == 1:
             names.append("an in-place operator" if node.in_place else "an elementwise operator")
         else:
-            names.append(_call(node, (telling(call.essential) | SELECTORS) - settled))
+            names.append(_call(node, (telling(call.essential) | SELECTORS | untested) - settled))
     return " followed by ".join(names) if _is_a_chain(model) else f"a graph of {_listed(names)}"
 
 

@@ -33,10 +33,14 @@ def _with_argument(node: Node, key: Key, value: Any) -> Node:
     return replace(node, args=(*node.args[:key], value, *node.args[key + 1 :]))
 
 
-def _arguments(node: Node) -> Iterator[tuple[Key, Any]]:
+def chosen_keywords(node: Node) -> list[str]:
     """Those that a user chooses. The others follow from the input, or are the dialect's own notes."""
+    return [key for key in node.kwargs if key not in _FITTED and not key.startswith("_")]
+
+
+def _arguments(node: Node) -> Iterator[tuple[Key, Any]]:
     yield from enumerate(node.args)
-    yield from ((key, value) for key, value in node.kwargs.items() if key not in _FITTED and not key.startswith("_"))
+    yield from ((key, node.kwargs[key]) for key in chosen_keywords(node))
 
 
 def _change(node: Node, key: Key, text: str, condition: str, changed: Node, *traits: str) -> Change:
