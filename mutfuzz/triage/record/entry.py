@@ -57,7 +57,7 @@ def write_up(triaged: Triaged, original: Crash | None, *, is_private: bool) -> E
     trigger, source, code = details.trigger, location.source if location else None, location.code if location else ""
     if details.lines:
         source, code = details.lines[0].source, details.lines[0].code
-    headline = title(triaged.problem, explanation, trigger)
+    headline = title(triaged.problem, explanation, trigger, [config.route, *failing])
     if confirmed.needs_names:
         headline += f", because of a name such as {max(model.inputs, key=len, default='')[:40]!r}"
     is_converter = blame.component in (Component.EXPORTER, Component.IMPORTER)

@@ -10,7 +10,7 @@ from torch import Tensor
 from mutfuzz import routes
 from mutfuzz.backends.registry import backend_of, target_of
 from mutfuzz.model.evidence import UNDECIDED, Blame
-from mutfuzz.model.graph import PICK, Model, Node, Ref
+from mutfuzz.model.graph import PICK, Model, Node, Ref, leaves
 from mutfuzz.model.kinds import SELECTORS, telling
 from mutfuzz.model.verdict import Component, Hint, Kind, Outcome, Symptom, Verdict
 from mutfuzz.triage.explain.cause import Explanation
@@ -22,22 +22,44 @@ from mutfuzz.triage.reduce.problem import Problem
 _MOST_OPERATORS = 4
 _MOST_CONDITIONS = 3  # on the model; settings come on top
 _LONGEST_VALUE = 32
+_INDEXING, _USUAL_ROUTE = "operator.getitem", "export"
+_ORIGINS = {"onnx": "export to ONNX", "onnx-dynamo": "export to ONNX", "torchscript": "TorchScript", "fx": "fx tracing"}
 _EXPORTERS = {"onnx": "TorchScript-based ONNX", "onnx-dynamo": "ONNX", "torchscript": "TorchScript"}
 
 
-def title(problem: Problem, explanation: Explanation, trigger: Trigger) -> str:
+def title(problem: Problem, explanation: Explanation, trigger: Trigger, failing_routes: Collection[str]) -> str:
     """Such as "fx importer: `linear` gives wrong values when `bias` is passed by keyword"."""
-    conditions = _conditions(trigger)
+    conditions, model = _conditions(trigger), _with_the_shortest_index(problem.model, trigger)
     settled = [*conditions, *(neighbour.change for neighbour in trigger.neighbours if neighbour.is_alike)]
     spoken_for = {trait for change in settled for trait in change.traits}
-    subject = _subject(problem.model, explanation, spoken_for, set() if conditions else _untested(problem, trigger))
+    subject = _subject(model, explanation, spoken_for, set() if conditions else _untested(problem, trigger))
     if conditions:
         when = f" when {_listed(_without_repeats([change.condition for change in conditions]))}"
     else:
         was_varied = any(each.is_alike and each.change.about == About.MODEL for each in trigger.neighbours)
-        was_varied &= all(node.op != "operator.getitem" for node in problem.model.operators)  # its index says when
-        when = ", in every variant that was tried" if was_varied else ""
-    return f"{_place(problem, explanation.blame)}: {subject} {_symptom(problem.outcome)}{when}"
+        is_told_by_its_index = any(node.op == _INDEXING for node in model.operators)
+        when = ", in every variant that was tried" if was_varied and not is_told_by_its_index else ""
+    place = _place(problem, explanation.blame) + _origin(problem, explanation.blame, failing_routes)
+    return f"{place}: {subject} {_symptom(problem.outcome)}{when}"
+
+
+def _with_the_shortest_index(model: Model, trigger: Trigger) -> Model:
+    """Of the indices that were seen to fail alike."""
+    if [node.op for node in model.operators] != [_INDEXING]:
+        return model
+    alike = (each.model for each in trigger.neighbours if each.is_alike and len(each.model.operators) == 1)
+    return min([model, *alike], key=lambda other: len(list(leaves(other.operators[0].args))))
+
+
+def _origin(problem: Problem, blame: Blame, failing_routes: Collection[str]) -> str:
+    """The way in, if the usual one does not lead to the failure and the place does not tell it."""
+    route = problem.config.route
+    is_named = blame.component == Component.EXPORTER or (
+        blame.component == Component.IMPORTER and route != "torchscript"
+    )
+    if is_named or _USUAL_ROUTE in failing_routes or _USUAL_ROUTE not in problem.routes or route not in _ORIGINS:
+        return ""
+    return f", after {_ORIGINS[route]}"
 
 
 def _listed(items: list[str]) -> str:
@@ -57,7 +79,10 @@ def _conditions(trigger: Trigger) -> list[Change]:
     of_the_model = [change for change in trigger.conditions if change.about == About.MODEL]
     if not of_the_model:
         others = (each for each in trigger.neighbours if each.change.traits and each.change.about == About.MODEL)
-        of_the_model = list({each.change.topic: each.change for each in others if not each.is_alike}.values())
+        removals = (
+            each.change for each in others if not each.is_alike and " rather than " not in each.change.condition
+        )
+        of_the_model = list({change.topic: change for change in removals}.values())
     return of_the_model[:_MOST_CONDITIONS] + [change for change in trigger.conditions if change.about == About.SETTING]
 
 
@@ -81,7 +106,7 @@ def _value(value: Any) -> str:
 
 
 def _call(node: Node, arguments: Collection[str]) -> str:
-    if node.op == "operator.getitem":
+    if node.op == _INDEXING:
         index = node.args[1] if isinstance(node.args[1], tuple) else node.args[1:]
         return f"`x[{', '.join(map(_value, index))}]`"
     shown = ", ".join(f"{key}={_value(value)}" for key, value in node.kwargs.items() if key in arguments)
@@ -102,8 +127,15 @@ def _subject(model: Model, explanation: Explanation, settled: set[str], untested
         if node.stand_in and len(node.operands) == 1:
             names.append("an in-place operator" if node.in_place else "an elementwise operator")
         else:
-            names.append(_call(node, (telling(call.essential) | SELECTORS | untested) - settled))
+            shown = (telling(call.essential) | SELECTORS | untested) - settled
+            names.append(_later_output(model, node) + _call(node, shown))
     return " followed by ".join(names) if _is_a_chain(model) else f"a graph of {_listed(names)}"
+
+
+def _later_output(model: Model, node: Node) -> str:
+    """Such as "output 2 of ", if the model does not read the operator's first output."""
+    picked = [pick.args[1] for pick in model.nodes if pick.op == PICK and pick.operands[0] == node.name]
+    return f"output {min(picked) + 1} of " if picked and all(type(i) is int and i > 0 for i in picked) else ""
 
 
 def _is_a_chain(model: Model) -> bool:

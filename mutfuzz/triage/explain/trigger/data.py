@@ -67,7 +67,9 @@ def dtypes(case: Case) -> Iterator[Change]:
 def _mixes_dtypes(case: Case) -> bool:
     elementwise = (node for node in case.operators if node.family in dialect_of(case.model).elementwise)
     operands = (tensors_in([case.values[name] for name in node.operands]) for node in elementwise)
-    return any(len({x.dtype for x in tensors} - {torch.bool}) > 1 for tensors in operands)
+    by_argument = {(case.tensor(name), x.dtype) for name, x in case.given.items() if case.tensor(name).startswith("`")}
+    has_a_mixed_list = len(by_argument) > len(dict(by_argument))
+    return has_a_mixed_list or any(len({x.dtype for x in tensors} - {torch.bool}) > 1 for tensors in operands)
 
 
 def values(case: Case) -> Iterator[Change]:
@@ -113,6 +115,8 @@ def constants(case: Case) -> Iterator[Change]:
     for name in list(model.constants)[:_MOST_MOVED]:
         words = case.tensor(name)
         condition = "an operand is a constant" if words == "a constant" else f"{words} is a constant"
+        if not any(operand in model.inputs for node in model.operators for operand in node.operands):
+            condition = "every operand is a constant"
         yield Change("constant", f"with {words} as an input", condition, partial(_moved, name=name))
     for name in list(model.inputs)[1 : 1 + _MOST_MOVED]:
         words = case.tensor(name)
