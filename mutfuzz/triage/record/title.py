@@ -11,7 +11,7 @@ from mutfuzz import routes
 from mutfuzz.backends.registry import backend_of, target_of
 from mutfuzz.model.evidence import UNDECIDED, Blame
 from mutfuzz.model.graph import PICK, Model, Node, Ref, leaves
-from mutfuzz.model.kinds import SELECTORS, telling
+from mutfuzz.model.kinds import EXTENTS, GEOMETRY, SELECTORS, telling
 from mutfuzz.model.verdict import Component, Hint, Kind, Outcome, Symptom, Verdict
 from mutfuzz.triage.explain.cause import Explanation
 from mutfuzz.triage.explain.trigger.arguments import chosen_keywords
@@ -36,9 +36,10 @@ def title(problem: Problem, explanation: Explanation, trigger: Trigger, failing_
     if conditions:
         when = f" when {_listed(_without_repeats([change.condition for change in conditions]))}"
     else:
-        was_varied = any(each.is_alike and each.change.about == About.MODEL for each in trigger.neighbours)
+        variants = [each for each in trigger.neighbours if each.change.about != About.PLACE]
+        fails_always = bool(variants) and all(each.is_alike for each in variants)
         is_told_by_its_index = any(node.op == _INDEXING for node in model.operators)
-        when = ", in every variant that was tried" if was_varied and not is_told_by_its_index else ""
+        when = ", in every variant that was tried" if fails_always and not is_told_by_its_index else ""
     place = _place(problem, explanation.blame) + _origin(problem, explanation.blame, failing_routes)
     return f"{place}: {subject} {_symptom(problem.outcome)}{when}"
 
@@ -75,21 +76,27 @@ def _without_repeats(conditions: list[str]) -> list[str]:
 
 
 def _conditions(trigger: Trigger) -> list[Change]:
-    """Where no change to the model succeeds, one that ends in another failure still shows what this one needs."""
-    of_the_model = [change for change in trigger.conditions if change.about == About.MODEL]
-    if not of_the_model:
-        others = (each for each in trigger.neighbours if each.change.traits and each.change.about == About.MODEL)
-        removals = (
-            each.change for each in others if not each.is_alike and " rather than " not in each.change.condition
-        )
-        of_the_model = list({change.topic: change for change in removals}.values())
-    return of_the_model[:_MOST_CONDITIONS] + [change for change in trigger.conditions if change.about == About.SETTING]
+    """Where no change succeeds, one that ends in another failure may still show what this one needs."""
+    changes = [change for change in trigger.conditions if change.about != About.PLACE]
+    if not any(change.about == About.MODEL for change in changes):
+        others = (each.change for each in trigger.neighbours if not each.is_alike and not each.succeeds)
+        changes += {change.topic: change for change in others if _removes_an_oddity(change)}.values()
+    of_the_model = [change for change in changes if change.about == About.MODEL]
+    return of_the_model[:_MOST_CONDITIONS] + [change for change in changes if change.about == About.SETTING]
+
+
+def _removes_an_oddity(change: Change) -> bool:
+    """Any other change, such as floats for int64 indices, may well bring a failure of its own."""
+    is_to_another_value = " rather than " in change.condition or "int64" in change.traits
+    is_telling = bool(change.traits) or change.about == About.SETTING or change.condition.endswith("by keyword")
+    return is_telling and not is_to_another_value
 
 
 def _untested(problem: Problem, trigger: Trigger) -> set[str]:
     """The keywords that the operator would not run without, nor with another value. Any of them may be the trigger."""
     tested = {trait for neighbour in trigger.neighbours for trait in neighbour.change.traits}
-    return {key for node in problem.model.operators for key in chosen_keywords(node)} - tested
+    keywords = {key for node in problem.model.operators for key in chosen_keywords(node)}
+    return keywords - tested - GEOMETRY - EXTENTS  # sizes that reduction has left are seldom special
 
 
 def _value(value: Any) -> str:

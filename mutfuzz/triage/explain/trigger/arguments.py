@@ -103,8 +103,11 @@ def _without(case: Case, node: Node, key: Key, value: Any) -> Iterator[Change]:
     elif key and key == len(node.args) - 1 and value is not None:
         yield _change(node, key, f"without {name}", condition, replace(node, args=node.args[:-1]))
     if type(value) in (int, float) and key in (0, 1) and node.family in dialect_of(case.model).elementwise:
-        edit = partial(_with_a_tensor, node=node, position=key, like=case.values[node.operands[0]])
-        yield Change(f"{node.name} {key}", f"with a tensor for {value}", "an operand is a Python number", edit)
+        like = case.values[node.operands[0]]
+        edit = partial(_with_a_tensor, node=node, position=key, like=like)
+        is_another_kind = isinstance(value, float) and not torch.as_tensor(like).is_floating_point()
+        condition = f"an operand is a Python {'float' if is_another_kind else 'number'}"
+        yield Change(f"{node.name} {key}", f"with a tensor for {value}", condition, edit)
 
 
 def on_larger_inputs(case: Case) -> Iterator[Change]:

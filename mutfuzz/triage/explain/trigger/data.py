@@ -86,7 +86,7 @@ def values(case: Case) -> Iterator[Change]:
         finite = partial(_with_floats, change=lambda x: x.nan_to_num(0.75, 1.75, -1.75))
         yield Change("values", "with finite values", f"the input holds {kind}", finite, traits=frozenset({NOT_FINITE}))
     elif has_large_inputs(case.model):
-        condition = f"values are far from zero (near {max(float(x.abs().max()) for x in floats if x.numel()):.3g})"
+        condition = f"the input has large values (up to {max(float(x.abs().max()) for x in floats if x.numel()):.3g})"
         yield Change("values", "with inputs near zero", condition, near_zero, traits=frozenset({"large"}))
     moved = partial(_with_floats, change=_moved_a_little)
     yield Change("values", "with each value moved a little", f"the input holds {_exact_values(floats)}", moved)
@@ -120,7 +120,8 @@ def constants(case: Case) -> Iterator[Change]:
         yield Change("constant", f"with {words} as an input", condition, partial(_moved, name=name))
     for name in list(model.inputs)[1 : 1 + _MOST_MOVED]:
         words = case.tensor(name)
-        yield Change("input", f"with {words} as a constant", f"{words} is not a constant", partial(_moved, name=name))
+        condition = "it has several inputs" if words == "an input" else f"{words} is not a constant"
+        yield Change("input", f"with {words} as a constant", condition, partial(_moved, name=name))
 
 
 def _moved(model: Model, name: str) -> Model:
