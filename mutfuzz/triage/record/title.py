@@ -136,7 +136,16 @@ def _subject(model: Model, explanation: Explanation, settled: set[str], untested
         else:
             shown = (telling(call.essential) | SELECTORS | untested) - settled
             names.append(_later_output(model, node) + _call(node, shown))
-    return " followed by ".join(names) if _is_a_chain(model) else f"a graph of {_listed(names)}"
+    subject = " followed by ".join(names) if _is_a_chain(model) else f"a graph of {_listed(names)}"
+    return f"{subject}, whose overwritten input is used afterwards," if _uses_what_is_overwritten(model) else subject
+
+
+def _uses_what_is_overwritten(model: Model) -> bool:
+    for position, node in enumerate(model.nodes):
+        read_later = {*model.outputs, *(name for later in model.nodes[position + 1 :] for name in later.operands)}
+        if node.in_place and node.operands and node.operands[0] in read_later:
+            return True
+    return False
 
 
 def _later_output(model: Model, node: Node) -> str:

@@ -82,7 +82,8 @@ def values(case: Case) -> Iterator[Change]:
     if not (floats and case.symptom.is_measured):
         return
     if not all(x.isfinite().all() for x in floats):
-        kind = "NaN" if any(x.isnan().any() for x in floats) else "infinity"
+        tests = {"NaN": torch.isnan, "infinity": torch.isinf}
+        kind = " or ".join(name for name, test in tests.items() if any(test(x).any() for x in floats))
         finite = partial(_with_floats, change=lambda x: x.nan_to_num(0.75, 1.75, -1.75))
         yield Change("values", "with finite values", f"the input holds {kind}", finite, traits=frozenset({NOT_FINITE}))
     elif has_large_inputs(case.model):
