@@ -135,7 +135,7 @@ def test_list_puts_the_worst_first_and_filters(cli):
         assert {f["id"] for f in cli("list", "--json", *flags).json} == {f["id"] for f in listed if fits(f)} != set()
     grouped = cli("list", "--group", "--json").json
     assert sorted(name for group in grouped for name in group["findings"]) == sorted(f["id"] for f in listed)
-    assert "none of its 60 findings" in cli("list", "--component", "runtime").err
+    assert "none of its 200 findings" in cli("list", "--component", "runtime").err
     typo = cli("list", "--severity", "hihg")
     assert (typo.status, "did you mean 'high'" in typo.err) == (2, True)
 
