@@ -17,8 +17,8 @@ import torch
 
 from benchmarks.common import OUT, table, timed
 from benchmarks.planted import NETWORKS
-from mutfuzz.campaign.coordinator import run_campaign
 from mutfuzz.campaign.pool import LocalPool
+from mutfuzz.campaign.run import run_campaign
 from mutfuzz.campaign.settings import Settings, load_settings
 from mutfuzz.campaign.tasks import Setup, Task, TaskResult, Tested
 from mutfuzz.inputs import crashfile

@@ -16,8 +16,8 @@ from collections import Counter
 import torch
 
 from benchmarks.common import OUT
-from mutfuzz.campaign.coordinator import run_campaign
 from mutfuzz.campaign.pool import LocalPool
+from mutfuzz.campaign.run import run_campaign
 from mutfuzz.campaign.settings import Settings, load_settings
 from mutfuzz.campaign.tasks import Task, TaskResult, Tested
 from mutfuzz.corpus.store import Corpus

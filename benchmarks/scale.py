@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks.common import ROOT, table, timed
 from benchmarks.simulated import SimulatedPool
-from mutfuzz.campaign.coordinator import run_campaign
+from mutfuzz.campaign.run import run_campaign
 from mutfuzz.campaign.settings import Settings
 from mutfuzz.campaign.state import State, Status
 from mutfuzz.corpus.store import Corpus

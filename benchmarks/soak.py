@@ -19,8 +19,8 @@ from functools import partial
 import psutil
 
 from benchmarks.common import OUT, table
-from mutfuzz.campaign.coordinator import run_campaign
 from mutfuzz.campaign.pool import LocalPool
+from mutfuzz.campaign.run import run_campaign
 from mutfuzz.campaign.settings import Settings
 from mutfuzz.campaign.tasks import Fuzz, Knowledge, Lost, Plan, Setup, Task, TaskResult
 from mutfuzz.campaign.worker import Slot

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from mutfuzz.backends.choice import Choice
 from mutfuzz.backends.registry import backend_of
-from mutfuzz.campaign.coordinator import FuzzResult, run_campaign
+from mutfuzz.campaign.run import FuzzResult, run_campaign
 from mutfuzz.campaign.settings import DEFAULT_CORPUS, load_settings
 from mutfuzz.corpus.store import Corpus
 from mutfuzz.diagnose.explain import explain, focus
@@ -213,6 +213,9 @@ def minimize(
     store, found, notes = Corpus(Path(corpus)), dict[str, Finding](), list[str]()
 
     def keep(entry: Entry) -> None:
+        if choice.own_passes and not entry.finding.config.own_passes:
+            notes.append(f"Not stored, since it fails without your pass too: {entry.finding.title}")
+            return
         own = store.find(entry.finding.id)
         is_input = own and Path(source.path).resolve().parent == Path(own.path).resolve()
         finding = own if own and is_input else store.add(entry)[0]  # a smaller repro may not replace the input

@@ -14,7 +14,7 @@ from benchmarks.simulated import SimulatedPool
 from mutfuzz.backends.choice import Choice
 from mutfuzz.campaign import ledger
 from mutfuzz.campaign.backlog import Backlog, Failure, Urgency
-from mutfuzz.campaign.coordinator import run_campaign
+from mutfuzz.campaign.run import run_campaign
 from mutfuzz.campaign.search import Search
 from mutfuzz.campaign.settings import Settings
 from mutfuzz.campaign.state import State

@@ -17,7 +17,7 @@ import mutfuzz
 from benchmarks.simulated import SimulatedPool
 from mutfuzz.campaign import state as state_module
 from mutfuzz.campaign.backlog import Failure
-from mutfuzz.campaign.coordinator import run_campaign
+from mutfuzz.campaign.run import run_campaign
 from mutfuzz.campaign.settings import Settings
 from mutfuzz.campaign.state import State
 from mutfuzz.campaign.tasks import Minimize, TaskResult, Tested

@@ -9,7 +9,7 @@ import pytest
 from packaging.requirements import Requirement
 
 from benchmarks.simulated import SimulatedPool
-from mutfuzz.campaign.coordinator import run_campaign
+from mutfuzz.campaign.run import run_campaign
 from mutfuzz.campaign.settings import Settings
 from mutfuzz.campaign.state import State
 from mutfuzz.corpus.store import Corpus

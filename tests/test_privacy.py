@@ -16,7 +16,7 @@ from PIL import Image
 
 import mutfuzz
 from benchmarks.simulated import SimulatedPool
-from mutfuzz.campaign.coordinator import run_campaign
+from mutfuzz.campaign.run import run_campaign
 from mutfuzz.campaign.settings import Settings
 from mutfuzz.corpus import replay
 from mutfuzz.corpus.store import Corpus

@@ -15,7 +15,7 @@ from benchmarks.simulated import SimulatedPool
 from mutfuzz import api
 from mutfuzz.backends import registry
 from mutfuzz.backends.choice import Choice
-from mutfuzz.campaign.coordinator import run_campaign
+from mutfuzz.campaign.run import run_campaign
 from mutfuzz.campaign.settings import load_settings
 from mutfuzz.corpus.replay import Environment
 from mutfuzz.inputs import crashfile

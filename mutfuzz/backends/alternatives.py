@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from mutfuzz.backends.registry import backend_of, target_of
-from mutfuzz.model.config import Config
+from mutfuzz.model.config import SHARED, Config
 from mutfuzz.model.options import words
 
 # For the options that every backend has: how to get the default.
@@ -38,7 +38,7 @@ def with_less(config: Config, culprit: str | None) -> Iterator[Alternative]:
     for option in (option for option in backend_of(config).options if culprit in option.names and option.disables):
         yield Alternative(f"Add `{option.spelling} {culprit}`", config.with_value(option, (*config[option], culprit)))
     for option in backend_of(config).options:
-        is_setting = option.need or (isinstance(option.default, tuple) and option is not Config.passes)
+        is_setting = option.need or (isinstance(option.default, tuple) and option not in SHARED)
         if is_setting and config[option] != option.default:
             flags = shlex.join(words(option.spelling, option.default))
             text = f"Use `{flags}`" if flags else f"Leave out `{option.spelling}`"

@@ -14,9 +14,11 @@ from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from mutfuzz.backends.monitor import Monitor
 from mutfuzz.backends.target import Target
+from mutfuzz.model.change import Bearing, Changed, Lead
 from mutfuzz.model.config import Config
 from mutfuzz.model.evidence import Blame, Spot
 from mutfuzz.model.finding import Finding
+from mutfuzz.model.matches import Matches
 from mutfuzz.model.options import Option
 from mutfuzz.model.source import Location
 from mutfuzz.model.verdict import Component, Device, Outcome
@@ -69,6 +71,7 @@ class About:
     promises: Promises = field(default_factory=Promises)
     mutations: Mapping[str, float] = field(default_factory=dict)  # that only it gets, each with how often it is drawn
     pattern_share: float = 0.7  # of new mutants, those that begin with one of the patterns in `FEEDS`
+    swept_ways: tuple[tuple[str, bool], ...] = ()  # whose converters get every argument of every operator in turn
     costs_by_level: bool = False  # and hardly by the size of a mutant, so reduction lowers the level first
     extra_mutations: int = 0  # in each new mutant: where size costs little, they share one compilation
 
@@ -337,6 +340,37 @@ class PythonParts(Protocol):
 
     def digest(self, exported: "Exported", config: Config, part: Component) -> int:
         """A hash of the module, once that part has done its work."""
+
+
+@runtime_checkable
+class Matching(Protocol):
+    """`compiler`, if users can give it passes of their own."""
+
+    def matches(self, name: str, config: Config) -> Matches:
+        """What a pass looks for, as far as that can be seen."""
+
+
+class Atlas(Protocol):
+    """The compiler's source, read for what leads where."""
+
+    def bearing(self, changed: Changed) -> Bearing: ...
+
+    def spellings(self, operator: str) -> list[Lead]:
+        """The operators of models that are imported as this one of the compiler's."""
+
+
+@runtime_checkable
+class Comparable(Protocol):
+    """`changes`, if `fuzz --base` can compare two builds. Like `space`, it does not import the compiler."""
+
+    COMPANIONS: tuple[str, ...]  # patterns for what is installed beside the package, and belongs to its build
+    NATIVE_FOLDERS: tuple[str, ...]  # of a checkout, from which its libraries are built
+    LIBRARY_VARIABLE: str  # of the environment, which names the folder to load them from
+
+    def libraries(self, package: Path) -> list[Path]:
+        """The compiled libraries that belong to a folder of the package, all in one place."""
+
+    def atlas(self, package: Path) -> Atlas: ...
 
 
 class Scripts(Protocol):

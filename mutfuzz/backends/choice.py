@@ -9,7 +9,8 @@ from typing import Any
 from mutfuzz.backends import registry
 from mutfuzz.backends.registry import backend_of
 from mutfuzz.backends.target import Target
-from mutfuzz.model.config import ALL_ROUTES, DEFAULT_BACKEND, NATIVE_ROUTE, Config
+from mutfuzz.model import own_pass
+from mutfuzz.model.config import ALL_ROUTES, DEFAULT_BACKEND, NATIVE_ROUTE, SHARED, Config
 from mutfuzz.model.options import Option
 from mutfuzz.model.verdict import Outcome, Verdict
 from mutfuzz.support.errors import MutfuzzError, unknown
@@ -42,6 +43,9 @@ class Choice:
         for route in values.get("route", ()):
             if route not in (*ALL_ROUTES, NATIVE_ROUTE):
                 raise MutfuzzError(f"--route: {unknown('route', route, (*ALL_ROUTES, NATIVE_ROUTE))}")
+        if "passes" in values:
+            passes, files = own_pass.located(values["passes"][0])
+            values |= {"passes": (passes,), "pass_files": (files,) if files else ()}
         choice = cls(values)
         for name in choice.backends:
             if name not in registry.available():
@@ -70,6 +74,15 @@ class Choice:
     @property
     def device(self) -> str:
         return str(self["device"][0]) if self["device"] else Config.device.default
+
+    @property
+    def own_passes(self) -> tuple[str, ...]:
+        return tuple(name for passes in self["passes"] for name in passes if own_pass.is_own(name))
+
+    @property
+    def local(self) -> dict[str, Any]:
+        """The options that are about this machine, which a stored configuration lacks."""
+        return {option.name: self[option.name][0] for option in SHARED if option.is_local and self[option.name]}
 
     def routes_of(self, backend: str) -> tuple[str, ...]:
         """Of the named routes, those that it takes. If they are all for other backends, it has its usual ones."""
@@ -164,7 +177,8 @@ def quick(config: Config) -> Config:
 
 def unoptimized(config: Config) -> Config:
     """The same export, compiled for the CPU in the plainest and quickest way."""
-    kept = (Config.dynamic.name, Config.opset.name, Config.fold.name, Config.decompose.name, Config.device.name)
+    of_the_export = (Config.dynamic, Config.opset, Config.fold, Config.decompose)
+    kept = {option.name for option in SHARED if option in of_the_export or option.is_local}
     options = {name: value for name, value in config.options if name in kept}
     return quick(Config(config.route, backend=config.backend, **options))
 

@@ -11,6 +11,10 @@ from mutfuzz.model.verdict import CODEGEN, LATER, REFERENCE, Component
 from mutfuzz.support.raised import Raised
 
 FIRED = "pass:"  # the start of the feature that says that a step changed the module
+IMPORTED = "operator:"  # of one that says that the imported module has an operator
+RAN = "ran:"  # and of one for a watched line, which goes on with `path:number`
+
+Span = tuple[str, range]  # a file's path, and numbers of its lines
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,8 @@ class Probe:
     shallow: bool = False  # stop before code generation
     trace: bool = False  # report every `Step` and `IllFormed` as progress
     skipped: frozenset[str] = frozenset()  # optional steps to leave out
+    watched: tuple[Span, ...] | None = None  # note which of these lines run, and which operators are imported
+    scouting: bool = False  # stop before code generation unless one of those lines has run
 
     @property
     def dissects(self) -> bool:
@@ -72,11 +78,12 @@ class Monitor:
     saturation: str | None = None  # how a kernel has lost accuracy on this CPU, in a way that its makers document
     ill_formed: tuple[Step, Raised] | None = None  # the first step that left one so, and what is wrong with it
     watch: Callable[[Step, Any], None] = lambda step, module: None  # sees what each step leaves
+    watched_lines: set[tuple[str, int]] = field(default_factory=set)  # those of the probe that have run so far
     _is_later: bool = False
     _since: float = field(default_factory=_cpu_seconds)
 
     def enter(self, stage: str) -> None:
-        if self.probe.shallow and stage == CODEGEN:
+        if stage == CODEGEN and (self.probe.shallow or (self.probe.scouting and not self.watched_lines)):
             raise DeepEnough
         now = _cpu_seconds()
         self.seconds[self.stage] = self.seconds.get(self.stage, 0.0) + now - self._since

@@ -88,6 +88,16 @@ class Backend:
         return cast(base.Bundling, self._able("compiler", base.Bundling, "writes no library that a bundle could carry"))
 
     @cached_property
+    def matching(self) -> base.Matching:
+        return cast(base.Matching, self._able("compiler", base.Matching, "takes no pass of your own"))
+
+    @cached_property
+    def changes(self) -> base.Comparable:
+        if not self._has_part("changes"):
+            raise MutfuzzError(f"--base and --pass FILE.py:NAME are not available for {self.name}")
+        return cast(base.Comparable, self._able("changes", base.Comparable, "cannot compare two builds"))
+
+    @cached_property
     def onnx_graphs(self) -> base.Native:
         return cast(base.ReadsOnnx, self._able("space", base.ReadsOnnx, "is not fuzzed with ONNX graphs")).ONNX_GRAPHS
 
@@ -180,4 +190,6 @@ def target_of(config: Config) -> Target:
 
 
 def all_options() -> dict[str, Option[Any]]:
-    return {option.name: option for backend in available().values() for option in backend.options}
+    """Those that users can set."""
+    options = (option for backend in available().values() for option in backend.options)
+    return {option.name: option for option in options if not option.is_derived}

@@ -25,7 +25,7 @@ from mutfuzz.support import telemetry
 # Each import, with a pattern for the text that calls for it.
 _STANDARD_IMPORTS = {
     f"import {name}": rf"(?<![.\w]){name}\."
-    for name in ("base64", "copy", "faulthandler", "io", "math", "os", "re", "resource", "sys", "tempfile", "zlib")
+    for name in "base64 copy faulthandler io math os re resource runpy sys tempfile zlib".split()
 }
 _SHARED_IMPORTS = {
     "import numpy as np": r"\bnp\.",

@@ -1,36 +1,26 @@
 """The loop that keeps every worker busy until time is up, the tests are done, or someone says stop."""
 
-import contextlib
 import math
-import os
 import random
-import secrets
-import signal
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Mapping
 
 from mutfuzz.backends import registry
 from mutfuzz.backends.registry import target_of
 from mutfuzz.campaign.backlog import Backlog
 from mutfuzz.campaign.ledger import Ledger
-from mutfuzz.campaign.mix import MixedSearch
-from mutfuzz.campaign.pool import LocalPool, Pool
-from mutfuzz.campaign.search import kind_for, load_recipe
-from mutfuzz.campaign.seeds import is_built_in, opened
+from mutfuzz.campaign.pool import Pool
+from mutfuzz.campaign.search import kind_for
 from mutfuzz.campaign.settings import Settings
 from mutfuzz.campaign.shares import target_shares
-from mutfuzz.campaign.state import State, Status
-from mutfuzz.campaign.tasks import Fuzz, Lost, Minimize, Prepare, Setup, Task, TaskResult
-from mutfuzz.corpus.store import Corpus
+from mutfuzz.campaign.state import Status
+from mutfuzz.campaign.tasks import Fuzz, Lost, Minimize, Prepare, Task, TaskResult
 from mutfuzz.model.config import ROUTES, Config
-from mutfuzz.model.finding import Finding
 from mutfuzz.model.verdict import Verdict
-from mutfuzz.mutate.recipe import builtin_seeds
-from mutfuzz.runner.machine import default_jobs, release_free_memory
-from mutfuzz.runner.sandbox import Limits, Sandbox
+from mutfuzz.mutate.recipe import builtin_seeds, load_recipe
+from mutfuzz.runner.machine import release_free_memory
 from mutfuzz.support.errors import MutfuzzError
 
 _PLANS_PER_TASK = {"window": 4, "whole": 1}
@@ -40,23 +30,6 @@ _RELEASE_SECONDS = 2.0
 _MOST_FALSE_STARTS = 5
 _LEAST_TO_TELL = 20  # tests; fewer may all be unsupported by chance
 _MOST_FRUITLESS = 200  # tasks in a row that add no test
-
-
-class FuzzResult(Status):
-    new: list[Finding]  # what this run added to the corpus
-    tests_of_this_run: int
-
-
-@contextlib.contextmanager
-def _stop_on_signals() -> Iterator[threading.Event]:
-    stop = threading.Event()
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    previous = {number: signal.signal(number, lambda *_: stop.set()) for number in numbers}
-    try:
-        yield stop
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
 
 
 def _kind(task: Fuzz) -> str:
@@ -76,6 +49,7 @@ class Coordinator:
         self._minimizing: set[int] = set()
         self._backlog = Backlog()
         self._shares: dict[str, float] | None = None  # unknown until a worker has checked the settings
+        self._end = math.inf  # of the run, on the monotonic clock
         self._preparing = False
         self._fruitless = 0
         self._has_minimized = False
@@ -83,9 +57,9 @@ class Coordinator:
 
     def run(self, stop: threading.Event, watch: Callable[[Status], None], start: float) -> None:
         status, before = self.ledger.status, self.ledger.status.seconds
-        end = start + (self.settings.time or math.inf)
+        self._end = start + (self.settings.time or math.inf)
         cpu, released = time.process_time(), start
-        while not stop.is_set() and time.monotonic() < end and (status.tests < self._goal or self.ledger.pending):
+        while not stop.is_set() and self._goes_on():
             while self.pool.is_free() and (task := self._next()):
                 self.pool.submit(task)
             ended = self.pool.collect(0.2)
@@ -100,6 +74,13 @@ class Coordinator:
                 released = time.monotonic()
                 release_free_memory()
             watch(status)
+
+    def _goes_on(self) -> bool:
+        return time.monotonic() < self._end and (self.ledger.status.tests < self._goal or bool(self.ledger.pending))
+
+    @property
+    def _is_testing(self) -> bool:
+        return self.ledger.status.tests + self._promised < self._goal
 
     @property
     def verdicts(self) -> Counter[str]:
@@ -123,20 +104,33 @@ class Coordinator:
         return tuple(name for name in self.settings.model if name not in builtin_seeds())
 
     def _next(self) -> Task | None:
-        ledger = self.ledger
         if self._shares is None:
             if self._preparing:
                 return None
             self._preparing = True
-            return Prepare(tuple(self.settings.choice.configs(ROUTES[:1], [0])), self._own_seeds)
-        for pending in self._backlog.due(ledger.pending, is_testing=ledger.status.tests + self._promised < self._goal):
-            uses_gpu = target_of(Config.read(ledger.pending[pending]["config"])).uses_gpu
+            return self._preparation()
+        for pending in self._due():
+            uses_gpu = target_of(Config.read(self.ledger.pending[pending]["config"])).uses_gpu
             if pending not in self._minimizing and self.pool.is_free(uses_gpu):
                 self._minimizing.add(pending)
-                origin, device = ledger.pending[pending], self.settings.choice.device
-                about = {"operators": origin.get("operators", 0), "is_public": origin.get("public", False)}
-                return Minimize(pending, ledger.state.crash(pending), ledger.knowledge(), uses_gpu, device, **about)
-        kind, plans = self._next_kind(self._shares), []
+                return self._minimization(pending, uses_gpu)
+        return self._tests(self._shares) if self._is_testing else None
+
+    def _preparation(self) -> Prepare:
+        return Prepare(tuple(self.settings.choice.configs(ROUTES[:1], [0])), self._own_seeds)
+
+    def _due(self) -> list[int]:
+        return self._backlog.due(self.ledger.pending, is_testing=self._is_testing)
+
+    def _minimization(self, pending: int, uses_gpu: bool) -> Minimize:
+        ledger, origin = self.ledger, self.ledger.pending[pending]
+        about = {"operators": origin.get("operators", 0), "is_public": origin.get("public", False)}
+        crash, local = ledger.state.crash(pending), self.settings.choice.local
+        return Minimize(pending, crash, ledger.knowledge(), uses_gpu, local, **about)
+
+    def _tests(self, shares: Mapping[str, float]) -> Fuzz | None:
+        ledger = self.ledger
+        kind, plans = self._next_kind(shares), []
         for _ in range(_PLANS_PER_TASK.get(kind, _PLANS_OFF_HOST)):
             room = self._goal - ledger.status.tests - self._promised
             if room > 0:
@@ -170,6 +164,13 @@ class Coordinator:
     def _spend(self, kind: str, seconds: float) -> None:
         self.ledger.search.spent[kind] = self.ledger.search.spent.get(kind, 0.0) + seconds
 
+    def _prepared(self, result: TaskResult) -> None:
+        search = self.ledger.search
+        search.divide(self.settings, result.onnx_seeds)
+        self._shares = target_shares(search.choice, result.devices, has_only_onnx=not search.seeds)
+        if not search.seeds:
+            self._backlog.share = _NATIVE_BACKLOG_SHARE
+
     def _finish(self, task: Task, ended: TaskResult | Lost) -> None:
         before, search = self.ledger.status.tests, self.ledger.search
         result = ended if isinstance(ended, TaskResult) else None
@@ -182,10 +183,7 @@ class Coordinator:
         if isinstance(task, Prepare):
             self._preparing = False
             if result:
-                search.divide(self.settings, result.onnx_seeds)
-                self._shares = target_shares(search.choice, result.devices, has_only_onnx=not search.seeds)
-                if not search.seeds:
-                    self._backlog.share = _NATIVE_BACKLOG_SHARE
+                self._prepared(result)
             self._fruitless = 0 if result else self._fruitless + 1
             if isinstance(ended, Lost) and self._fruitless >= _MOST_FALSE_STARTS:
                 raise MutfuzzError(f"workers keep dying as they start; is there enough memory? The last {ended.cause}")
@@ -201,53 +199,3 @@ class Coordinator:
             self._fruitless = 0 if self.ledger.status.tests > before else self._fruitless + 1
             if self._fruitless > _MOST_FRUITLESS + self.pool.size:
                 raise MutfuzzError(f"{_MOST_FRUITLESS} tasks in a row made no new test; check the seeds with --model")
-
-
-def _built_here(setup: Setup) -> dict[str, bytes]:
-    """The seeds that need a file or a download, which a remote worker may not have."""
-    own = {name: spec for name, spec in setup.seeds.items() if not is_built_in(spec)}
-    if not own:
-        return {}
-    with Sandbox((), setup.limits, backends=setup.backends) as sandbox:
-        return {name: opened(sandbox, spec) for name, spec in own.items()}
-
-
-def _pool(settings: Settings, setup: Setup, say: Callable[[str], None]) -> Pool:
-    if not settings.scheduler:
-        return LocalPool(setup, settings.jobs or default_jobs())
-    from mutfuzz.campaign.cluster import DaskPool
-
-    return DaskPool(replace(setup, built=_built_here(setup)), settings.scheduler, say)
-
-
-def run_campaign(
-    settings: Settings,
-    say: Callable[[str], None] = lambda _: None,
-    watch: Callable[[Status], None] = lambda _: None,
-    make_pool: Callable[[Settings, Setup, Callable[[str], None]], Pool] = _pool,
-) -> FuzzResult:
-    """Run or resume the campaign in `settings.workdir`. `--time` and `--tests` are this run's share."""
-    start = time.monotonic()
-    repeatable = settings.jobs == 1 and settings.seed is not None and settings.tests is not None
-    seeds, search = settings.seeds(), MixedSearch.of(settings, repeatable)
-    limits, choice = Limits(settings.timeout, settings.memory), settings.choice
-    setup = Setup(seeds, limits, choice.routes or ROUTES, backends=choice.backends)
-    corpus = Corpus(settings.corpus, say)
-    with _stop_on_signals() as stop, contextlib.closing(State(settings.workdir, write=True)) as state:
-        corpus.prepare()
-        ledger = Ledger(state, corpus, search, say, settings.is_public)
-        if settings.seed is not None or not ledger.status.plans:
-            ledger.status.seed = secrets.randbelow(2**31) if settings.seed is None else settings.seed
-        with state.transaction():
-            state.put("corpus", os.path.relpath(settings.corpus.resolve(), settings.workdir.resolve()))
-            ledger.recheck_fixed()
-            ledger.save(force=True)
-        with contextlib.closing(make_pool(settings, setup, say)) as pool:
-            coordinator = Coordinator(settings, ledger, pool)
-            coordinator.run(stop, watch, start)
-        with state.transaction():
-            ledger.save(force=True)
-        if not stop.is_set():
-            coordinator.require_tests()
-        new, tests = corpus.find_all(ledger.new), coordinator.verdicts.total()
-        return FuzzResult(**ledger.status.model_dump(), new=new, tests_of_this_run=tests)

@@ -4,20 +4,21 @@ import math
 import pickle
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from mutfuzz.backends.versions import environment
+from mutfuzz.campaign.backlog import Failure
 from mutfuzz.campaign.mix import MixedSearch
-from mutfuzz.campaign.search import dump_recipe, load_recipe
 from mutfuzz.campaign.state import Headline, State
 from mutfuzz.campaign.tasks import Fuzz, Lost, Minimize, Task, TaskResult, Tested
 from mutfuzz.corpus.ranking import ranked
 from mutfuzz.corpus.store import Corpus
 from mutfuzz.model.config import NATIVE_ROUTE, Config
-from mutfuzz.model.finding import PRIVATE_NOTICE, DefectPattern, Finding, Outline
-from mutfuzz.model.severity import Standing
+from mutfuzz.model.finding import PRIVATE_NOTICE, DefectPattern, Entry, Finding, Outline
 from mutfuzz.model.verdict import Verdict
+from mutfuzz.mutate.recipe import dump_recipe, load_recipe
 from mutfuzz.triage.known.knowledge import Knowledge
 from mutfuzz.triage.known.lessons import Known, Lessons, Sighting
 
@@ -57,12 +58,14 @@ def knowledge_of(
 class Ledger:
     """Unless the campaign `is_public`, its mutants hold a user's values and names."""
 
+    focus_key = ""  # failures that wait under another are of a baseline that this campaign does not have
+
     def __init__(
         self, state: State, corpus: Corpus, search: MixedSearch, say: Callable[[str], None], is_public: bool
     ) -> None:
         self._is_public = is_public
         self.state, self.corpus, self.search, self._say = state, corpus, search, say
-        self.status = state.status()
+        self.status = state.status().model_copy(update={"base": None, "changed": None, "rewrites": []})
         self.new: list[str] = []  # the ids of this run
         with state.transaction():
             before, now = self.status.environment, environment()
@@ -74,36 +77,48 @@ class Ledger:
                 self.status.coverage = 0
             self.status.environment = now
         with state.parsing():
-            if saved := state.get("search"):
+            if not self.focus_key and (saved := state.get("search")):
                 search.restore(saved)
-            self.pending = state.pending()
+            self._read_pending()
             for origin in self.pending.values():  # so that damage shows now
                 origin.get("fixed") or load_recipe(origin["recipe"]), Config.read(origin["config"])
             self._learnt = [DefectPattern.model_validate_json(text) for text in state.patterns()]
             self._lessons = Lessons.restore(state.lessons())
         self._known: dict[str, Known] = {}  # by the key of its pattern
-        self._standings: dict[str, Standing] = {}
+        self._of_the_corpus = Knowledge()
         self._stamp: int | None = None
         self._knowledge = b""
         self._saved = self._marked = -math.inf
 
-    def recheck_fixed(self) -> None:
-        """Inside a transaction. Each fixed finding's model is queued as a failure; one test settles that it passes."""
-        waiting, builds = {origin.get("fixed") for origin in self.pending.values()}, self.status.environment
-        ours = (f for f in self.corpus.outlines() if f.backend in self.search.choice.backends and f.id not in waiting)
-        for finding in self.corpus.find_all(f.id for f in ours if f.is_fixed_on(builds[f.backend])):
-            origin = {"fixed": finding.id, "config": finding.config.record()}
+    def _read_pending(self) -> None:
+        waiting = self.state.pending().items()
+        self.pending = {key: origin for key, origin in waiting if origin.get("focus", "") == self.focus_key}
+
+    def recheck(self) -> None:
+        """Inside a transaction. Each finding that must not fail is queued as a failure; one test settles it."""
+        waiting = {origin.get("fixed") for origin in self.pending.values()}
+        for finding in (finding for finding in self._to_recheck() if finding.id not in waiting):
+            origin = {"fixed": finding.id, "config": finding.config.record(), "focus": self.focus_key}
             self.state.add_pending(origin, Path(finding.path, "minimal.pt").read_bytes())
-        self.pending = self.state.pending()
+        self._read_pending()
+
+    def _to_recheck(self) -> list[Finding]:
+        builds = self.status.environment
+        ours = (outline for outline in self.corpus.outlines() if outline.backend in self.search.choice.backends)
+        fixed = self.corpus.find_all(outline.id for outline in ours if outline.is_fixed_on(builds[outline.backend]))
+        return [finding for finding in fixed if not finding.config.own_passes]
+
+    def _read_knowledge(self) -> Knowledge:
+        return knowledge_of(self.corpus.outlines(), self._learnt, self._lessons)
 
     def knowledge(self) -> bytes:
         """Read again whenever the corpus has changed, which another campaign may have done."""
         stamp = self.corpus.root.stat().st_mtime_ns
         if stamp != self._stamp:
-            knowledge = knowledge_of(self.corpus.outlines(), self._learnt, self._lessons)
-            self._known, self._standings = {known.key: known for known in knowledge.knowns}, knowledge.standings
+            self._of_the_corpus = self._read_knowledge()
+            self._known = {known.key: known for known in self._of_the_corpus.knowns}
             self._stamp, self._knowledge = stamp, b""
-        self._knowledge = self._knowledge or pickle.dumps(Knowledge(list(self._known.values()), self._standings))
+        self._knowledge = self._knowledge or pickle.dumps(replace(self._of_the_corpus, knowns=[*self._known.values()]))
         return self._knowledge
 
     def _learn(self, sighting: Sighting) -> None:
@@ -168,9 +183,7 @@ class Ledger:
                 tested.config.frontend + re.sub(r"\b\d+\b", "", message), tested.config.route, message
             )
         if tested.failure and not tested.failure.repeats(self.pending):
-            origin = {"recipe": dump_recipe(tested.recipe), "config": tested.config.record(), "public": self._is_public}
-            state.add_pending(origin | tested.failure.record(), tested.failure.crash)
-            self.pending = state.pending()
+            self._queue(tested, tested.failure)
         for sighting in tested.sightings:
             self._learn(sighting)
         status.masked += bool(tested.masked)
@@ -179,10 +192,19 @@ class Ledger:
         for finding in tested.known:
             status.known_findings += state.meet(finding, False, status.seconds)
 
+    def _queue(self, tested: Tested, failure: Failure, **more: object) -> None:
+        origin = {"recipe": dump_recipe(tested.recipe), "config": tested.config.record(), "public": self._is_public}
+        self.state.add_pending(origin | failure.record() | more, failure.crash)
+        self._read_pending()
+
+    def _add(self, entry: Entry, result: TaskResult) -> tuple[Finding, bool]:
+        """What is stored, and whether it is news."""
+        return self.corpus.add(entry)
+
     def _store(self, task: Minimize, result: TaskResult) -> None:
         """The corpus comes first: if this process dies in between, the failure is only minimized twice."""
         for entry in result.entries:
-            finding, is_new = self.corpus.add(entry)
+            finding, is_new = self._add(entry, result)
             if is_new:
                 self.new.append(finding.id)
                 with self.state.transaction():
@@ -228,7 +250,7 @@ class Ledger:
         status = self.status
         status.pending = len(self.pending)
         self.state.put("status", status.model_dump())
-        if force or status.seconds - self._saved > _SEARCH_SAVE_SECONDS:
+        if not self.focus_key and (force or status.seconds - self._saved > _SEARCH_SAVE_SECONDS):
             self._saved = status.seconds
             self.state.put("search", self.search.dump())
         if force or status.seconds - self._marked > max(5.0, status.seconds / 200):

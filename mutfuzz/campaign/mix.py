@@ -3,22 +3,25 @@
 import random
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 from mutfuzz.backends import registry
-from mutfuzz.campaign.native import WAY, NativeSearch
+from mutfuzz.campaign.native import NativeSearch
 from mutfuzz.campaign.search import Search, worth_of
 from mutfuzz.campaign.settings import Settings
+from mutfuzz.campaign.sweep import NATIVE_WAY, Sweep, call_of, is_a_call
 from mutfuzz.campaign.tasks import Plan, Tested
+from mutfuzz.model.change import Way
 from mutfuzz.model.config import NATIVE_ROUTE, Config
 from mutfuzz.model.finding import Finding
 from mutfuzz.mutate.aims import Aim, aim_at
-from mutfuzz.mutate.recipe import Recipe
+from mutfuzz.mutate.recipe import QUICK_SEEDS, Recipe
 from mutfuzz.support.errors import MutfuzzError
 
 _LEAST_FACTOR, _MOST_FACTOR = 0.5, 2.5  # by which their yield may change the share that a backend gives ONNX graphs
 _MOST_SHARE = 0.85
 _PRIOR_SECONDS = 60.0  # in which both dialects are taken to have found the same
+_FIRST_SWEEP_SHARE, _LATER_SWEEP_SHARE = 0.5, 0.08  # of the time for tests
 
 
 @dataclass
@@ -28,14 +31,22 @@ class MixedSearch(Search):
     native: NativeSearch = field(init=False)
     fixed_share: float | None = None  # where the user's seeds and operators decide it
     yields: dict[str, list[float]] = field(default_factory=lambda: {"torch": [0.0, 0.0], "onnx": [0.0, 0.0]})
+    sweep: Sweep = field(default_factory=Sweep)
+    sweeps: bool = False  # not for one who names seeds, operators or a pipeline, and so asks about those
+    _swept_seconds: float = 0.0  # in this run
+    _tested_seconds: float = 0.0
 
     def __post_init__(self) -> None:
         self.native = NativeSearch(self.choice, (), self.guided, self.repeatable)
 
     @classmethod
-    def of(cls, settings: Settings, repeatable: bool = False) -> "MixedSearch":
+    def of(cls, settings: Settings, repeatable: bool = False) -> Self:
         search = cls(settings.choice, list(settings.seeds()), settings.guided, repeatable)
         search.divide(settings, ())
+        is_narrowed = (
+            settings.model or settings.op or any(settings.choice[key] for key in ("passes", "opt", "schedule"))
+        )
+        search.sweeps = settings.guided and not is_narrowed
         return search
 
     def divide(self, settings: Settings, found_onnx: Collection[str]) -> None:
@@ -79,7 +90,7 @@ class MixedSearch(Search):
     @property
     def _usual_shares(self) -> list[float]:
         backends = map(registry.named, self.choice.backends)
-        return [backend.onnx_graphs.share for backend in backends if WAY in backend.space.WAY_SHARES]
+        return [backend.onnx_graphs.share for backend in backends if NATIVE_WAY in backend.space.WAY_SHARES]
 
     @property
     def native_share(self) -> float:
@@ -98,25 +109,56 @@ class MixedSearch(Search):
 
     def plan(self, rng: random.Random, kind: str, most: int) -> Plan:
         """A whole network is exported only for those who ask for ONNX."""
+        if kind == "window" and self.sweeps and (ways := self._swept_ways()):
+            backend, way = min(ways, key=lambda each: self.sweep.rounds(each[1]))
+            share = _FIRST_SWEEP_SHARE if self.sweep.rounds(way) < 1 else _LATER_SWEEP_SHARE
+            if self._swept_seconds < share * self._tested_seconds:
+                return self._next_call(rng, backend, way)
         is_behind = self.yields["onnx"][1] < self.native_share * self._seconds
         is_due = is_behind and (kind != "whole" or self.fixed_share is not None) and rng.random() < 0.7
         return self.native.plan(rng, kind, most) if is_due or not self.seeds else super().plan(rng, kind, most)
 
+    def _swept_ways(self) -> list[tuple[str, Way]]:
+        """Each with its backend."""
+        routes = self.choice["route"]
+        ways = ((name, way) for name in self.choice.backends for way in registry.named(name).about.swept_ways)
+        return [
+            (name, way)
+            for name, way in ways
+            if (self.native.seeds if way == NATIVE_WAY else self.seeds and (way[0] in routes or not routes))
+        ]
+
+    def _next_call(self, rng: random.Random, backend: str, way: Way) -> Plan:
+        recipe = call_of(*self.sweep.next(way), self._some_seed(rng), rng)
+        return Plan(recipe, (self._plain(rng, Config(way[0], backend=backend, decompose=way[1])),), avoid=True)
+
+    def _some_seed(self, rng: random.Random) -> str:
+        """For a mutant that takes only activations from it."""
+        return rng.choice([seed for seed in QUICK_SEEDS if seed in self.seeds] or self.seeds or self.native.seeds)
+
     def learn(self, tested: Tested, news: Sequence[str]) -> None:
+        self._tested_seconds += self.cost(tested)
+        if is_a_call(tested.recipe):
+            self._swept_seconds += self.cost(tested)
+            self.sweep.learn(tested)
+            return
         self.yields[_dialect(tested.recipe)][1] += self.cost(tested)
         Search.learn(self.native if tested.recipe.native else self, tested, news)
 
     def credit(self, recipe: Recipe, config: Config, new: Sequence[Finding], seconds: float) -> None:
+        if is_a_call(recipe):
+            return
         record = self.yields[_dialect(recipe)]
         record[:] = record[0] + sum(map(worth_of, new)), record[1] + self.minimizing_cost(seconds)
         Search.credit(self.native if recipe.native else self, recipe, config, new, seconds)
 
     def dump(self) -> dict[str, Any]:
-        return super().dump() | {"native": self.native.dump(), "yields": self.yields}
+        return super().dump() | {"native": self.native.dump(), "yields": self.yields, "sweep": self.sweep.positions}
 
     def restore(self, saved: dict[str, Any]) -> None:
-        """Earlier releases stored neither. A run that had one dialect alone says nothing about their shares."""
+        """Earlier releases stored less. A run that had one dialect alone says nothing about their shares."""
         super().restore(saved)
+        self.sweep.positions = saved.get("sweep", {})
         if "native" in saved:
             self.native.restore(saved["native"])
             if all(seconds for _, seconds in saved["yields"].values()):

@@ -5,8 +5,10 @@ from collections import Counter
 from collections.abc import Mapping
 
 from mutfuzz.backends.registry import Backend
-from mutfuzz.campaign.search import Search, Way, pattern_priors
+from mutfuzz.campaign.search import Search, pattern_priors
+from mutfuzz.campaign.sweep import NATIVE_WAY
 from mutfuzz.dialects.onnx import catalog
+from mutfuzz.model.change import Way
 from mutfuzz.model.config import Config
 from mutfuzz.mutate.recipe import (
     MUTATIONS,
@@ -18,7 +20,6 @@ from mutfuzz.mutate.recipe import (
     RecipeStep,
 )
 
-WAY: Way = ("onnx", True)
 _OPERATORS = list(catalog.VERSIONS)
 _OPERATOR_PRIORS = list(map(catalog.breadth, _OPERATORS))
 _MUTATIONS = MUTATIONS | NATIVE_MUTATIONS
@@ -28,7 +29,7 @@ _SYMBOLIC_SHARE, _SECOND_LEVEL_SHARE = 0.25, 0.1
 
 class NativeSearch(Search):
     def _serves(self, backend: Backend, kind: str) -> bool:
-        return WAY in backend.space.WAY_SHARES and super()._serves(backend, kind)
+        return NATIVE_WAY in backend.space.WAY_SHARES and super()._serves(backend, kind)
 
     def _configs(self, rng: random.Random, kind: str, backend: Backend, recipe: Recipe, most: int) -> list[Config]:
         """An importer's mistakes show at every level, so mostly one will do. Symbolic sizes take other code."""
@@ -65,7 +66,7 @@ class NativeSearch(Search):
         )
 
     def _ways(self, backend: Backend, recipe: Recipe, shares: Mapping[Way, float]) -> dict[Way, float]:
-        return {WAY: 1.0}
+        return {NATIVE_WAY: 1.0}
 
     def _arms_of(self, recipe: Recipe, config: Config) -> set[str]:
         first = recipe.steps[0].mutation if recipe.steps else ""

@@ -14,16 +14,24 @@ from mutfuzz.backends.registry import Backend, backend_of
 from mutfuzz.backends.target import HOST, Target
 from mutfuzz.campaign.tasks import Plan, Tested
 from mutfuzz.dialects.torch.catalog import FAMILIES
+from mutfuzz.model.change import Way
 from mutfuzz.model.config import Config
 from mutfuzz.model.finding import Finding
 from mutfuzz.model.severity import Severity
 from mutfuzz.model.verdict import Verdict
 from mutfuzz.mutate.aims import aimed
 from mutfuzz.mutate.families import BY_PATTERN
-from mutfuzz.mutate.recipe import MUTATIONS, PATTERNS, TAKE_FAMILY, TORCH_MUTATIONS, Recipe, RecipeStep
+from mutfuzz.mutate.recipe import (
+    MUTATIONS,
+    PATTERNS,
+    TAKE_FAMILY,
+    TORCH_MUTATIONS,
+    Recipe,
+    RecipeStep,
+    dump_recipe,
+    load_recipe,
+)
 from mutfuzz.support.errors import MutfuzzError
-
-Way = tuple[str, bool]  # a route, and whether its graph is decomposed
 
 HOST_KINDS = ("window", "whole")  # the kinds of test that are for the host, unless the user names a target
 _AGAIN = 0.2  # how much less likely a way in is once the mutant has taken it
@@ -186,10 +194,20 @@ class Search:
             if is_open and rng.random() < variation.share * (self._worth(arm) if arm in self.arms else 1):
                 config = variation.along(config.with_value(variation.option, variation.draw(rng)))
                 is_quick = is_quick and not variation.as_users_do
-        config = quick(config) if is_quick else config
-        for option in backend.options:
-            if choice[option.name] and option not in (Config.opt, Config.target):
-                config = config.with_value(option, rng.choice(choice[option.name]))
+        return self._as_chosen(rng, quick(config) if is_quick else config)
+
+    def _plain(self, rng: random.Random, config: Config) -> Config:
+        """With what the user chose, and no variation."""
+        opt, target = (
+            rng.choice(self.choice["opt"] or [config.opt]),
+            rng.choice(self.choice["target"] or [config.target]),
+        )
+        return self._as_chosen(rng, quick(config.but(opt=opt, target=target)))
+
+    def _as_chosen(self, rng: random.Random, config: Config) -> Config:
+        for option in backend_of(config).options:
+            if self.choice[option.name] and option not in (Config.opt, Config.target):
+                config = config.with_value(option, rng.choice(self.choice[option.name]))
         return within_reach(config)
 
     def _arms_of(self, recipe: Recipe, config: Config) -> set[str]:
@@ -270,12 +288,3 @@ def worth_of(finding: Finding) -> float:
 
 # A family with many spellings and arguments has more to get wrong.
 _FAMILY_PRIORS = [sum(1 + len(s.optional) + len(s.args) / 2 for s in specs) ** 0.5 for specs in FAMILIES.values()]
-
-
-def dump_recipe(recipe: Recipe) -> list[Any]:
-    steps = [[step.mutation, step.number, step.family] for step in recipe.steps]
-    return [recipe.seed, recipe.number, recipe.whole, steps, recipe.native, recipe.aim]
-
-
-def load_recipe(saved: Sequence[Any]) -> Recipe:
-    return Recipe(saved[0], saved[1], saved[2], tuple(RecipeStep(*step) for step in saved[3]), *saved[4:])

@@ -10,13 +10,14 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from mutfuzz.backends import choice
 from mutfuzz.backends.choice import Choice
 from mutfuzz.mutate.aims import aim_at
-from mutfuzz.mutate.recipe import SeedSpec, builtin_seeds, seed_spec
+from mutfuzz.mutate.recipe import QUICK_SEEDS, SeedSpec, builtin_seeds, seed_spec
 from mutfuzz.runner.sandbox import Limits
 from mutfuzz.support.errors import MutfuzzError, unknown
 from mutfuzz.support.units import parse_duration, parse_size
 from mutfuzz.support.yamlfile import labelled, read_mapping, validated
 
 DEFAULT_CORPUS, DEFAULT_WORKDIR = "corpus", ".mutfuzz"
+_CHANGE_SECONDS = 300  # someone waits for the verdict on a change
 
 
 def _many(value: Any) -> Any:
@@ -44,6 +45,7 @@ class Settings(BaseModel):
     corpus: Folder = Path(DEFAULT_CORPUS)
     workdir: Folder = Path(DEFAULT_WORKDIR)
     scheduler: str | None = None
+    base: str | None = Field(None, min_length=1)
     fail_on_new: bool = False
     choice: InstanceOf[Choice] = Choice()  # the configurations, whose keys stand beside these
     whole_share: float = Field(0.05, ge=0, le=1)
@@ -56,7 +58,12 @@ class Settings(BaseModel):
 
     def seeds(self) -> dict[str, SeedSpec]:
         options = {key: value for key in ("pretrained", "images", "trust_pickle") if (value := getattr(self, key))}
-        return {name: seed_spec(name).model_copy(update=options) for name in self.model or builtin_seeds()}
+        names = self.model or (QUICK_SEEDS if self.is_focused else builtin_seeds())
+        return {name: seed_spec(name).model_copy(update=options) for name in names}
+
+    @property
+    def is_focused(self) -> bool:
+        return bool(self.base or self.choice.own_passes)
 
     @property
     def is_public(self) -> bool:
@@ -68,15 +75,19 @@ def load_settings(file: str | Path | None, options: dict[str, Any]) -> Settings:
     """The file's settings, overridden by the options that are set."""
     content = {}
     if file:
-        content = read_mapping(Path(file), paths=("model", "corpus", "workdir", "images"))
+        content = read_mapping(Path(file), paths=("model", "corpus", "workdir", "images", "base", "pass", "passes"))
         if "pass" in content:
             content["passes"] = content.pop("pass")
-        if "schedule" in content:  # a folder is relative to the file, like every other path in it
+        if "schedule" in content:  # a folder may be relative to the file
             places = {value: Path(file).parent / str(value) for value in _many(content["schedule"])}
             content["schedule"] = [str(place) if place.is_dir() else value for value, place in places.items()]
         _validated(content, file)
     given = {key: value for key, value in options.items() if value is not None and value != [] and value != ()}
-    return _validated(content | given, None)
+    if isinstance(given.get("base"), os.PathLike):
+        given["base"] = os.fspath(given["base"])
+    content |= given
+    has_no_end = "base" in content and not {"time", "tests"} & content.keys()
+    return _validated(content | {"time": _CHANGE_SECONDS} if has_no_end else content, None)
 
 
 def _validated(content: dict[str, Any], label: object) -> Settings:

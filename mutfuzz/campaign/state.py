@@ -11,6 +11,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
+from mutfuzz.model.change import ChangedFunction, Rewrites
 from mutfuzz.support.errors import MutfuzzError, brief
 from mutfuzz.support.files import ignore_in_git
 
@@ -86,6 +87,10 @@ class Status(BaseModel):
     plans: int = 0
     running: bool = False
     environment: dict[str, str] = {}
+    # Of the last run alone, if it had `--base` or a pass of the user's:
+    base: str | None = None
+    changed: list[ChangedFunction] | None = None
+    rewrites: list[Rewrites] = []
 
     @property
     def tests_per_second(self) -> float:

@@ -1,10 +1,14 @@
 """What a coordinator and its workers say to each other. Nothing here names a file that both must see."""
 
+import math
 from dataclasses import dataclass, field
+from typing import Any
 
 from mutfuzz.campaign.backlog import Failure
+from mutfuzz.campaign.focus.subject import Focus
 from mutfuzz.model.config import Config
 from mutfuzz.model.finding import DefectPattern, Entry
+from mutfuzz.model.matches import Matches
 from mutfuzz.model.verdict import Device, Verdict
 from mutfuzz.mutate.recipe import Recipe, SeedSpec
 from mutfuzz.runner.sandbox import Limits
@@ -18,6 +22,7 @@ class Setup:
     routes: tuple[str, ...]
     built: dict[str, bytes] = field(default_factory=dict)  # seeds whose files a remote worker cannot read
     backends: tuple[str, ...] = ()
+    focus: Focus | None = None
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,8 @@ class Plan:
     configs: tuple[Config, ...]
     avoid: bool  # take out what is sure to fail for a known reason; else it is run, to check that
     one_way: bool = False  # the configurations repeat on several ways in; the first that takes the mutant will do
+    scouts: bool = False  # stop before code generation unless it runs a changed function
+    compares: bool = False  # if it succeeds, see whether the baseline makes another module of it
 
 
 @dataclass(frozen=True)
@@ -36,6 +43,7 @@ class Prepare:
 
     configs: tuple[Config, ...]
     seeds: tuple[str, ...]
+    passes: tuple[str, ...] = ()  # to learn what they match
 
 
 @dataclass(frozen=True)
@@ -51,9 +59,10 @@ class Minimize:
     crash: bytes
     knowledge: bytes
     uses_gpu: bool = False
-    device: str = Config.device.default  # a stored failure does not say
+    local: dict[str, Any] = field(default_factory=dict)  # the options that a stored failure lacks
     operators: int = 0  # unknown for one that an earlier release queued
     is_public: bool = False  # it holds nothing of a user's
+    seconds: float = math.inf  # that are left of the run
 
 
 Task = Prepare | Fuzz | Minimize
@@ -76,6 +85,10 @@ class Tested:
     message: str = ""
     failure: Failure | None = None
     device: Device = Device.CPU
+    # In a focused campaign:
+    reach: frozenset[str] = frozenset()  # the features that show how near it came
+    is_old: bool = False  # it fails, and does so in the baseline too
+    differs: bool | None = None  # whether the baseline makes another module of it, if that was asked
 
 
 @dataclass
@@ -90,6 +103,8 @@ class TaskResult:
     patterns: list[DefectPattern] = field(default_factory=list)  # each defect as the mutant had it
     known: set[str] = field(default_factory=set)
     unconfirmed: int = 0
+    matches: dict[str, Matches] = field(default_factory=dict)  # of the passes that were asked about, and can run
+    reach: dict[str, frozenset[str]] = field(default_factory=dict)  # of each entry's test, in a focused campaign
     error: str = ""  # a bug in mutfuzz, which costs the task and no more
 
 

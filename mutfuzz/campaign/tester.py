@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from mutfuzz.backends import choice
-from mutfuzz.backends.monitor import FIRED, Probe
+from mutfuzz.backends.monitor import FIRED, IMPORTED, RAN, Probe
 from mutfuzz.campaign.backlog import Failure, Urgency
 from mutfuzz.campaign.tasks import Plan, Tested
 from mutfuzz.inputs import crashfile
@@ -81,8 +81,9 @@ class Tester:
             lineup = Lineup(rest, config, knowns)
         elif doomed:
             tested = replace(tested, spared=_findings(doomed))
-        model = lineup.model
-        outcome = self.sandbox.test(model, config, _COVERAGE)
+        model, outcome = self._run(lineup.model, config, plan)
+        if model is not lineup.model:
+            lineup = Lineup(model, config, knowns)
         digest = hashlib.sha256(f"{fingerprint(model, with_values=False)}{config}".encode()).digest()
         tested = replace(
             tested,
@@ -95,6 +96,10 @@ class Tester:
             message=outcome.message,
         )
         return self._explained(tested, lineup, outcome, knowns, mutant.history), outcome
+
+    def _run(self, model: Model, config: Config, plan: Plan) -> tuple[Model, Outcome]:
+        """The outcome, and the model that it is of."""
+        return model, self.sandbox.test(model, config, _COVERAGE)
 
     def _doomed(self, lineup: Lineup) -> list[Suspect]:
         """The operators that are sure to fail the test, unless one that has never passed might end it first."""
@@ -122,6 +127,6 @@ class Tester:
         if outcome.verdict == Verdict.PASS:
             self._proven |= _uses(lineup.model, config, lineup.model.operators)
             sightings += [suspect.sighting(failed=False) for suspect in lineup.suspects]
-        features -= self._reported
+        features = frozenset(each for each in features - self._reported if not each.startswith((RAN, IMPORTED)))
         self._reported |= features
         return replace(tested, features=features, known=frozenset(known), sightings=tuple(sightings), failure=new)

@@ -132,12 +132,11 @@ class Worker:
         self._pulse.beat("minimizing a failure")
         crash, knowledge = crashfile.loads(task.crash), _knowledge(task.knowledge)
         assert crash.config
-        prober = Prober(
-            self.sandbox, time.monotonic() + seconds_to_minimize(len(crash.model.operators), self.sandbox.limits)
-        )
+        seconds = min(task.seconds, seconds_to_minimize(len(crash.model.operators), self.sandbox.limits))
+        prober = Prober(self.sandbox, time.monotonic() + seconds)
         minimizer = Minimizer(
             prober, result.entries.append, knowledge.copy(), LEAST_EXCESS, is_brief=True, is_public=task.is_public
         )
-        minimizer.run(crash, crash.config.but(device=task.device))
+        minimizer.run(crash, crash.config.but(**task.local))
         result.patterns = minimizer.met
         result.known, result.unconfirmed = minimizer.hits, len(minimizer.unconfirmed)

@@ -115,18 +115,21 @@ def main() -> None:
     warnings.simplefilter("ignore")
     setup: Setup = channel.receive(connection)
     # A finding is tried on every route, and a cold one would cost seconds in each fresh process.
-    routes = [route if route in setup.routes else f"{route}?" for route in ROUTES]
+    # And with a base, a build that fails on the simplest model is a finding, and no broken installation.
+    tried = () if setup.focus and setup.focus.base else setup.routes
+    routes = [route if route in tried else f"{route}?" for route in ROUTES]
     with Sandbox(
         routes, setup.limits, backends=setup.backends
     ) as sandbox:  # it warms up while this process imports PyTorch
         try:
             try:
+                from mutfuzz.campaign.focus.work import FocusedWorker
                 from mutfuzz.campaign.work import Worker
             except Exception as error:
                 raise MutfuzzError(
                     f"PyTorch is not installed properly: {brief(error)}. Run `mutfuzz doctor`"
                 ) from error
-            worker = Worker(setup, sandbox, pulse)
+            worker = (FocusedWorker if setup.focus else Worker)(setup, sandbox, pulse)
             while connection.poll(_IDLE_SECONDS):
                 channel.send(connection, worker.run(channel.receive(connection)))
         except MutfuzzError as error:

@@ -20,15 +20,18 @@ from mutfuzz.cli.output import err, is_unread, out, print_json, progress, say
 from mutfuzz.corpus.ranking import ranked
 from mutfuzz.corpus.store import Corpus
 from mutfuzz.model.severity import Severity
+from mutfuzz.support.errors import MutfuzzError
 from mutfuzz.support.files import write_file
 from mutfuzz.support.units import duration, parse_size
 
 if TYPE_CHECKING:
+    from mutfuzz.campaign.run import FuzzResult
     from mutfuzz.campaign.state import Status
 
 _LOG_SECONDS = 30
 _LEAST_BUNDLE = 10_000  # bytes; one case takes more
 _SHOWN_REASONS = 3
+_NOT_SETTINGS = ("config", "summary", "as_json", "configuration")
 Seeds = Annotated[
     list[str] | None, typer.Option("--model", help="A seed, a torchvision or timm name, or a file; repeatable.")
 ]
@@ -99,6 +102,13 @@ def fuzz(
     corpus: Annotated[Path | None, typer.Option(help="The folder of findings; corpus by default.")] = None,
     workdir: Annotated[Path | None, typer.Option(help="The campaign's state; .mutfuzz by default.")] = None,
     scheduler: Annotated[str | None, typer.Option(help="Run on the workers of this Dask scheduler.")] = None,
+    base: Annotated[
+        str | None,
+        typer.Option(help="Find what has broken since this build: its package's folder, a Python or a git revision."),
+    ] = None,
+    summary: Annotated[
+        Path | None, typer.Option(help="Write the result as Markdown, for a CI job's summary, to this file.")
+    ] = None,
     fail_on_new: Annotated[bool, typer.Option("--fail-on-new", help="Exit 1 if this run adds a finding.")] = False,
     whole_share: Annotated[
         float | None, typer.Option(help="The share of time for whole mutants; 0.05 by default.")
@@ -113,29 +123,56 @@ def fuzz(
     **configuration: Any,
 ) -> None:
     """Run a campaign, or resume the one in the work directory."""
-    given = {key: value for key, value in locals().items() if key not in ("config", "as_json", "configuration")}
+    given = {key: value for key, value in locals().items() if key not in _NOT_SETTINGS}
     options = {key: value for key, value in given.items() if value is not False or key == "guided"} | configuration
-    from mutfuzz.campaign.coordinator import run_campaign
+    from mutfuzz.campaign.run import run_campaign
     from mutfuzz.campaign.settings import DEFAULT_CORPUS, load_settings
+    from mutfuzz.report import change
 
     settings = load_settings(config, options)
+    if summary and not summary.absolute().parent.is_dir():
+        raise MutfuzzError(f"--summary: {summary}: its folder does not exist")
     with _screen(not (settings.time or settings.tests)) as watch:
         result = run_campaign(settings, say, watch)
     result.new = ranked(result.new)
+    if summary:
+        write_file(summary, change.markdown(result, result.new, result.tests_of_this_run).encode())
     if as_json:
         print_json({**result.model_dump(mode="json", exclude={"new"}), "new": [f.summary() for f in result.new]})
     else:
+        _print_run(result, [] if settings.corpus == Path(DEFAULT_CORPUS) else ["--corpus", str(settings.corpus)])
+    raise typer.Exit(int(bool(result.new and (settings.fail_on_new or settings.base))))
+
+
+def _print_run(result: "FuzzResult", where: list[str]) -> None:
+    from mutfuzz.report import change
+
+    if result.changed != []:
         out.print("\n".join(_lines(result)))
-        where = [] if settings.corpus == Path(DEFAULT_CORPUS) else ["--corpus", str(settings.corpus)]
-        if result.new:
-            out.print(f"\nNew in this run, in {settings.corpus}:")
-            print_findings(result.new)
-            out.print(f"\nNext: {shlex.join(['mutfuzz', 'show', result.new[0].id, *where])}")
-            out.print(f"      {shlex.join(['mutfuzz', 'export', result.new[0].id, *where])}")
-        else:
-            summary = "Nothing new in this run" if result.tests_of_this_run else "No test was run this time"
-            out.print(f"\n{summary}; the same command goes on.\nNext: {shlex.join(['mutfuzz', 'list', *where])}")
-    raise typer.Exit(int(settings.fail_on_new and bool(result.new)))
+        _print_focus(result)
+    if result.changed is not None:
+        out.print(f"\n{change.verdict(result, result.new, result.tests_of_this_run)}")
+    if result.new:
+        out.print(f"\nNew in this run, in {where[-1] if where else 'corpus'}:")
+        print_findings(result.new)
+        for finding in (finding for finding in result.new if finding.commit):
+            out.print(f"{finding.id} came with {finding.commit}")
+        out.print(f"\nNext: {shlex.join(['mutfuzz', 'show', result.new[0].id, *where])}")
+        out.print(f"      {shlex.join(['mutfuzz', 'export', result.new[0].id, *where])}")
+    elif result.changed is None:
+        summary = "Nothing new in this run" if result.tests_of_this_run else "No test was run this time"
+        out.print(f"\n{summary}; the same command goes on.\nNext: {shlex.join(['mutfuzz', 'list', *where])}")
+
+
+def _print_focus(figures: "Status") -> None:
+    from mutfuzz.report import change
+
+    for tally in figures.rewrites:
+        out.print(f"\n{change.of_a_pass(tally)}")
+    if figures.changed:
+        rows = change.table(figures.changed)
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        out.print("\n" + "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
 
 
 def status(workdir: o.Workdir = Path(".mutfuzz"), as_json: o.Json = False) -> None:
@@ -151,6 +188,7 @@ def status(workdir: o.Workdir = Path(".mutfuzz"), as_json: o.Json = False) -> No
         out.print(
             "\n".join([f"campaign  {'running' if figures.running else 'stopped'}", *_lines(figures), *_worst(figures)])
         )
+        _print_focus(figures)
 
 
 def report(

@@ -109,7 +109,7 @@ def export(
             elif issue and github:
                 approve = partial(approved, Path(report["path"]))
                 report["submission"], report["url"] = filing.submit(finding, issue, store, github, approve, others)
-            elif issue:
+            elif issue and (repo or finding.is_upstream):
                 address, has_body = issue.link(repo)
                 report |= {"link": address} if has_body else {"link": None, "form": address}
             if not as_json:

@@ -99,6 +99,8 @@ def show(finding_id: Id, corpus: o.CorpusDir = Path("corpus"), as_json: o.Json =
         "culprit": None if f.culprit == f.stage else f.culprit,
         "because": f.reason,
         "source": f.source and f"\n{'':15}".join(filter(None, [str(f.source), f.code, source_url(f)])),
+        "not in": f.base,
+        "brought by": f.commit,
         "same culprit": ", ".join(siblings),
         "workaround": f.workaround,
         "configuration": f.config.flags(),

@@ -3,10 +3,12 @@
 import ast
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import tempfile
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -16,12 +18,14 @@ from pydantic import BaseModel, Field
 from mutfuzz.backends import registry
 from mutfuzz.backends.registry import Backend
 from mutfuzz.corpus.outline import outcome_of
+from mutfuzz.model import own_pass
 from mutfuzz.model.config import Config
 from mutfuzz.model.finding import NO_DEVICE_STATUS, Finding
 from mutfuzz.model.verdict import Device, Hint, Outcome, Symptom, Verdict, are_worded_alike
 from mutfuzz.runner.channel import how_it_ended, one_thread
 from mutfuzz.runner.sandbox import blaming_the_machine
 from mutfuzz.support.errors import MutfuzzError, brief, without_paths
+from mutfuzz.support.log import dropping
 from mutfuzz.support.raised import Raised
 from mutfuzz.support.versions import version_of
 
@@ -160,6 +164,9 @@ class Environment:
     def replay_instead(self, finding: Finding, script: str) -> Replayed:
         """Another script that is meant to show the same."""
         with tempfile.TemporaryDirectory() as folder:
+            for file in (own_pass.split(name)[0] for name in finding.config.own_passes):
+                with dropping("the script looks for it elsewhere", FileNotFoundError):
+                    shutil.copy(Path(finding.path, Path(file).name), folder)
             Path(folder, "repro.py").write_text(script, encoding="utf-8")
             return self.replay(finding.model_copy(update={"path": folder}))
 
@@ -172,6 +179,8 @@ class Environment:
         return {"folder": str(folder), "device": device, "target": finding.config.target}
 
     def _outcome(self, finding: Finding, status: int, output: str, raised: Raised | None) -> Outcome:
+        if status == NO_DEVICE_STATUS and finding.config.own_passes:
+            return Outcome(Verdict.NOT_RUN, message=output.strip().rpartition("\n")[2])
         if status in (0, NO_DEVICE_STATUS):
             return Outcome(Verdict.NOT_RUN if status or "no GPU to run it on" in output else Verdict.PASS)
         if status == -signal.SIGALRM or "Timeout (" in output:
@@ -189,6 +198,8 @@ class Environment:
         if "\nactual:" in output:
             verdict = Verdict.EXPORTER_BUG if finding.verdict == Verdict.EXPORTER_BUG else Verdict.WRONG_RESULT
             return Outcome(verdict, message=error.message)
+        if error.verdict == Verdict.UNSUPPORTED and not finding.is_upstream:  # it refuses what compiled before
+            return replace(error, verdict=Verdict.CRASH)
         return error
 
     def __enter__(self) -> Self:

@@ -1,6 +1,7 @@
 """The corpus: one folder for each finding. Every write is atomic, and several processes may share it."""
 
 import contextlib
+import glob
 import json
 import os
 import re
@@ -18,7 +19,7 @@ from mutfuzz.corpus.outline import outline
 from mutfuzz.corpus.status import reopening
 from mutfuzz.model.finding import VERSION, DefectPattern, Entry, Finding, Outline
 from mutfuzz.support.errors import MutfuzzError, brief, unknown
-from mutfuzz.support.files import write_file
+from mutfuzz.support.files import ignore_in_git, write_file
 
 FILES = ("finding.json", "crash.pt", "minimal.pt", "repro.py")
 _SCRATCH = ".mutfuzz-scratch"  # the lock, and findings on their way in or out; nothing outside it is ever deleted
@@ -231,6 +232,8 @@ class Corpus:
                 shutil.copytree(home, draft, dirs_exist_ok=True)
             if finding.private:
                 privacy.hide(draft)
+            if pointers := entry.files.keys() - set(FILES):  # to a user's own passes, by their paths on this machine
+                ignore_in_git(draft, *(f"/{glob.escape(name)}" for name in sorted(pointers)))
             for name, data in {**entry.files, "finding.json": _serialized(finding)}.items():
                 write_file(draft / name, data)
         except BaseException:

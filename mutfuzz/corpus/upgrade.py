@@ -25,6 +25,9 @@ def upgrade(corpus: Corpus, sandbox: Sandbox) -> Iterator[tuple[str, str | None]
             yield old.id, corpus.get(old.id).id
             continue
         is_explained = bool(old.evidence and old.evidence.cause) and old.experiments is not None
+        if not (is_explained or old.is_upstream):  # it takes a pass or a build that is not at hand
+            yield old.id, old.id
+            continue
         entry = _renamed(old) if is_explained else triaged_again(old, sandbox, is_public=True)
         if entry is None:
             yield old.id, None
@@ -57,7 +60,7 @@ def _can_be_repeated(finding: Finding) -> bool:
     is_in_doubt = finding.config.passes or finding.device == Device.EMULATED or set(finding.ops) & set(PRODUCTS)
     here = environment_of(finding.backend)
     has_same_versions = all(finding.environment.get(name) == here.get(name) for name in (finding.backend, "torch"))
-    return is_portable and is_steady and bool(is_in_doubt) and has_same_versions
+    return finding.is_upstream and is_portable and is_steady and bool(is_in_doubt) and has_same_versions
 
 
 def _renamed(old: Finding) -> Entry:

@@ -55,12 +55,12 @@ def _place(path: Path, error: BaseException) -> str:
     return f"{path}: line {lines[-1]}" if lines else str(path)
 
 
-def function_of(path: Path, name: str) -> Callable[[], Any]:
-    """Run a file as a module, and give one of its functions. Call that inside `running`."""
+def function_of(path: Path, name: str, kind: str = "function") -> Callable[[], Any]:
+    """Run a file as a module, and give one of its functions, or whatever else can be called. Call it in `running`."""
     sys.path.insert(0, str(path.resolve().parent))
     with running(path):
         scope = runpy.run_path(str(path), run_name=_MODULE)
     if not callable(scope.get(name)):
         names = [key for key, value in scope.items() if getattr(value, "__module__", "") == _MODULE]
-        raise MutfuzzError(f"{path}: {unknown('function', name, names)}")
+        raise MutfuzzError(f"{path}: {unknown(kind, name, names)}")
     return scope[name]  # type: ignore[no-any-return]

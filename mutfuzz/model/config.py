@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from mutfuzz.model import own_pass
 from mutfuzz.model.options import Option, words
 from mutfuzz.support.errors import MutfuzzError, unknown
 
@@ -37,7 +38,8 @@ class Config:
     opt = Option(
         "opt", 0, "The level; for TVM: 0 unfused, 1 clean-up, 2 fused, 3 rewrites, 4 fast math.", values=range(5)
     )
-    passes = Option[tuple[str, ...]]("passes", (), "One more graph pass, by its name.", flag="--pass")
+    passes = Option[tuple[str, ...]]("passes", (), "One more graph pass: its name, or FILE.py:NAME.", flag="--pass")
+    pass_files = Option[tuple[str, ...]]("pass_files", (), "", is_local=True, is_derived=True)  # see `own_pass`
     target = Option("target", "cpu", "cpu, cuda, or one of the compiler's targets as JSON.")
     device = Option(
         "device",
@@ -107,6 +109,14 @@ class Config:
         return self.but(**{option.name: option.default for option in SHARED if option.is_local})
 
     @property
+    def own_passes(self) -> tuple[str, ...]:
+        return tuple(filter(own_pass.is_own, self.passes))
+
+    @property
+    def without_own_passes(self) -> "Config":
+        return self.but(passes=tuple(name for name in self.passes if not own_pass.is_own(name)))
+
+    @property
     def frontend(self) -> str:
         return FRONTENDS[self.route]
 
@@ -127,6 +137,7 @@ class Config:
             "opt",
             "target",
             "device",
+            "pass_files",
             "opset",
             "dynamic",
             "backward",
@@ -143,7 +154,9 @@ class Config:
         known = {option.name: option for option in (*SHARED, *declared)}
         for name in dict(self.options) | dict(base.options):
             option = known.get(name) or Option(name, dict(self.options).get(name), "")
-            if name != "opt" and self[option] is not None:
+            if option is Config.passes:
+                line += words(option.spelling, tuple(own_pass.as_typed(each, self.pass_files) for each in self.passes))
+            elif name != "opt" and self[option] is not None and not option.is_derived:
                 line += words(option.spelling, self[option])
         return shlex.join(line)
 
@@ -162,7 +175,7 @@ class Config:
                 key: tuple(value) if isinstance(value, list) else value for key, value in record.items()
             }
             values |= {option.name: option.checked(values[option.name]) for option in SHARED if option.name in values}
-            config = cls(**values)
+            config = cls(**values).but(pass_files=())
             hash(config)
             if config.route not in ALL_ROUTES:
                 raise ValueError(unknown("route", config.route, ALL_ROUTES))

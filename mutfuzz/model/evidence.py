@@ -113,3 +113,4 @@ class Evidence(Record):
     lowered: Form | None = None  # as the importer meets it, if that is in other operators
     cause: Cause | None = None  # none if reduction did not finish, or if an earlier release stored the finding
     unreduced: str = ""  # the graph's fingerprint, if reduction did not finish
+    is_beside_an_old_one: bool = False  # a change brought it to a place for which the corpus had a finding already

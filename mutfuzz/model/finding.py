@@ -85,6 +85,8 @@ class Finding(BaseModel):
     code: str = ""  # the line at `source`
     revision: str | None = None  # the commit that `source` refers to
     diff: str | None = None  # of the module, before and after the pass or schedule at fault
+    base: str | None = None  # the build that does not have it, if `fuzz --base` found it
+    commit: str | None = None  # that brought it since that build: its hash and subject
     workaround: str | None = None  # a change with which its test succeeds, in the compiler's own terms
     symptom: Symptom
     message: str
@@ -180,6 +182,11 @@ class Finding(BaseModel):
         return surfaced == RUNTIME or self.verdict == Verdict.WRONG_RESULT
 
     @property
+    def is_upstream(self) -> bool:
+        """Whether the mistake is in the compiler as published, and not in a user's own pass or change."""
+        return not (self.base or self.config.own_passes)
+
+    @property
     def is_deep(self) -> bool:
         return self.component not in (Component.EXPORTER, Component.IMPORTER)
 
@@ -271,7 +278,7 @@ class Finding(BaseModel):
     def summary(self) -> dict[str, Any]:
         keys = {"id", "title", "verdict", "routes", "opt", "passes", "target", "nodes", "ops", "path"}
         keys |= {"stage", "status", "url", "cuda_only", "backend", "component", "culprit", "aliases", "device"}
-        keys |= {"severity", "schedule", "source", "workaround", "reopened", "found", "private", "trigger"}
+        keys |= {"severity", "schedule", "source", "workaround", "reopened", "found", "private", "trigger", "commit"}
         return self.model_dump(mode="json", include=keys)
 
 

@@ -31,6 +31,7 @@ class Option(Generic[T]):
     disables: bool = False  # its values are the `names` of optional steps to leave out
     is_costly: bool = False  # it slows every test, so reduction tries its default first
     is_local: bool = False  # it is about this machine: a command takes one value, and none is stored
+    is_derived: bool = False  # it follows from the value of another, and has no flag or key of its own
 
     @overload
     def __get__(self, config: None, _: type) -> Self: ...

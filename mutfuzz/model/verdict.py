@@ -128,6 +128,7 @@ class Hint(StrEnum):
     SATURATES = "saturates"  # accuracy is lost on this CPU, in a way that is documented and so no finding
     LOST_NAN = "lost NaN"  # by a compiler that does not say what it does with one
     MISUSE = "misuse"  # a pass was given a module that it is not meant for
+    OLD = "old"  # a failure that is there without the user's pass or change too, and so no finding
     WATCHED = "watched"  # an emulator saw it in a running kernel; a real device may show nothing
 
 

@@ -19,7 +19,7 @@ from mutfuzz.mutate.mutations import ON_WHOLE_MODEL
 from mutfuzz.mutate.native import mutations as native
 from mutfuzz.mutate.native.draft import OnnxDraft
 from mutfuzz.mutate.native.seeds import is_native
-from mutfuzz.mutate.recipe import NATIVE_PATTERNS, Recipe, RecipeStep, SeedSpec
+from mutfuzz.mutate.recipe import CALL, GROW, NATIVE_PATTERNS, Recipe, RecipeStep, SeedSpec
 from mutfuzz.mutate.seeds import build_seed
 from mutfuzz.mutate.site import Site
 from mutfuzz.mutate.torch_draft import TorchDraft
@@ -95,6 +95,8 @@ class Mutator:
                 fresh = {node.name for node in result[0].nodes} - {node.name for node in model.nodes} or fresh
                 model, values = result[:2]
                 history.append(result[2])
+            elif step.mutation in (CALL, GROW):
+                raise Rejected(f"no valid call of {step.family or step.detail}")
         if not contains(model, recipe.aim):
             raise Rejected(f"no place for {recipe.aim}")
         return Mutant(model, tuple(history))
@@ -118,16 +120,16 @@ class Mutator:
         ]
         sites = [node for node in tensors if not is_size(values[node.name])] or tensors or list(model.nodes)
         focus = [node for node in sites if node.name in fresh][-2:]
-        mutation = editor.mutations[step.mutation]
+        mutation, donor = editor.mutations[step.mutation], partial(self._donor, rng, is_native(model))
         for _ in range(_ATTEMPTS):
             node = rng.choice(focus if focus and step.mutation != "replace" and rng.random() < _FOCUS else sites)
             draft = editor.draft(model, values, rng)
             draft.after(node.name)
             with dropping(f"{step.mutation} does not apply", *MISFITS):
-                note = mutation(Site(draft, rng, node, family, partial(self._donor, rng, is_native(model))))
+                note = mutation(Site(draft, rng, node, family, donor, step.detail))
                 mutated = draft.finish()
                 if contains(mutated, kept):
-                    place = "" if step.mutation in (*ON_WHOLE_MODEL, *NATIVE_PATTERNS) else f"{node.name}: "
+                    place = "" if step.mutation in (*ON_WHOLE_MODEL, *NATIVE_PATTERNS, CALL, GROW) else f"{node.name}: "
                     return mutated, draft.values if editor.keeps_values else evaluate(mutated), place + note
         return None
 

@@ -1,12 +1,14 @@
 """How a mutant is made, as a few numbers. The same recipe always gives the same mutant."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt, field_validator
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, TypeAdapter, field_validator
 
 from mutfuzz.inputs.source import file_and_function, parse_shape
+from mutfuzz.model.matches import Tree
 from mutfuzz.support.yamlfile import read_mapping, validated
 
 # Each mutation with how often it is drawn before the search has learnt anything.
@@ -60,6 +62,10 @@ TORCH_MUTATIONS = {"wide_integers": 0.7}
 # What only an ONNX graph can undergo, and what only it can begin with.
 NATIVE_MUTATIONS = {"operand": 3.0, "opset": 1.5, "subgraph": 0.7}
 NATIVE_PATTERNS = {"operator": 9.0, "shape_arithmetic": 1.0, "disputed_operator": 30.0}
+# These are never drawn. A search asks for one call of an operator, or for a tree of calls that a pass matches.
+CALL, GROW = "call", "grow"
+# The seeds that are built in a moment.
+QUICK_SEEDS = ("mobilenet_v3_small", "resnet18", "squeezenet", "text_encoder", "recurrent", "detection_head")
 TAKE_FAMILY = ("insert", "replace", "branch", "operator", "disputed_operator")
 
 
@@ -103,11 +109,21 @@ class SeedSpec(BaseModel):
         return int(bits) if isinstance(bits, str) and bits.isdecimal() else bits
 
 
+class Ask(NamedTuple):
+    """What the one call of a mutant has to have."""
+
+    version: int = 0  # an ONNX opset, or the position of a PyTorch spelling's entry among those of that name
+    argument: str = ""  # one that is not at its default
+    value: str = ""  # of that argument, if it selects a mode
+    is_large: bool = False  # one of its sizes is
+
+
 @dataclass(frozen=True, slots=True)
 class RecipeStep:
     mutation: str
     number: int
     family: str | None = None  # of the operator to bring in; drawn from `number` if not given
+    detail: Ask | Tree | None = None  # for `CALL` and `GROW`
 
 
 @dataclass(frozen=True, slots=True)
@@ -132,3 +148,19 @@ def seed_spec(name: str) -> SeedSpec:
     if path.suffix.lower() in (".yaml", ".yml"):
         return validated(SeedSpec, read_mapping(path, paths=("model", "images")), path)
     return SeedSpec(model=name)
+
+
+_DETAILS = TypeAdapter[Ask | Tree](Ask | Tree)
+
+
+def dump_recipe(recipe: Recipe) -> list[Any]:
+    steps = [[step.mutation, step.number, step.family, *filter(None, [step.detail])] for step in recipe.steps]
+    return [recipe.seed, recipe.number, recipe.whole, steps, recipe.native, recipe.aim]
+
+
+def load_recipe(saved: Sequence[Any]) -> Recipe:
+    steps = tuple(
+        RecipeStep(mutation, number, family, *map(_DETAILS.validate_python, detail))
+        for mutation, number, family, *detail in saved[3]
+    )
+    return Recipe(saved[0], saved[1], saved[2], steps, *saved[4:])

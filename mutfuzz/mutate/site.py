@@ -9,7 +9,9 @@ from torch import Tensor
 
 from mutfuzz.model.edit import resized
 from mutfuzz.model.graph import Model, Node, Ref
+from mutfuzz.model.matches import Tree
 from mutfuzz.mutate.draft import Draft
+from mutfuzz.mutate.recipe import Ask
 
 DraftT = TypeVar("DraftT", bound=Draft, covariant=True)
 
@@ -27,6 +29,7 @@ class Site(Generic[DraftT]):
     node: Node  # an operator with one tensor as its result; new nodes go right after it
     family: str
     donor: Callable[[], Model]  # a window of another seed
+    detail: Ask | Tree | None = None
 
     @property
     def source(self) -> str:

@@ -56,11 +56,11 @@ class TorchDraft(Draft):
         shares = [3 if spec.rank in (None, rank) else 1 for spec in specs]
         return self.instantiate(self.rng.choices(specs, shares)[0], source)
 
-    def instantiate(self, spec: Spec, source: str) -> tuple[Node, str]:
+    def instantiate(self, spec: Spec, source: str, optional_share: float = _OPTIONAL_SHARE) -> tuple[Node, str]:
         """Apply a catalog operator to `source`. Gives its node and the tensor that comes of it."""
         source = self._prepared(spec, source)
         at = At(self.rng, tuple(self.values[source].shape))
-        optional = {key: domain for key, domain in spec.optional.items() if self.rng.random() < _OPTIONAL_SHARE}
+        optional = {key: domain for key, domain in spec.optional.items() if self.rng.random() < optional_share}
         for key, domain in {**spec.required, **optional}.items():
             at.chosen[key] = draw(domain, at)
         args, kwargs = self.realize((tuple(draw(domain, at) for domain in spec.args), at.chosen), source)

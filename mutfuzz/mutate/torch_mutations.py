@@ -9,7 +9,7 @@ from mutfuzz.dialects.torch.catalog.spec import At, draw
 from mutfuzz.model.edit import substitute
 from mutfuzz.model.graph import Ref, leaves
 from mutfuzz.model.text import describe, literal
-from mutfuzz.mutate import memory, mutations, numbers
+from mutfuzz.mutate import calls, memory, mutations, numbers, trees
 from mutfuzz.mutate.mutations import WEIGHT_EDITS
 from mutfuzz.mutate.site import Site
 from mutfuzz.mutate.torch_draft import TorchDraft
@@ -64,5 +64,5 @@ BY_NAME: dict[str, Callable[[Site[TorchDraft]], str]] = {
     **mutations.BY_NAME,
     **memory.BY_NAME,
     **numbers.BY_NAME,
-    **{f.__name__: f for f in (argument, conv_norm, weights)},
+    **{f.__name__: f for f in (argument, conv_norm, weights, calls.call, trees.grow)},
 }

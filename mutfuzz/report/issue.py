@@ -70,7 +70,8 @@ def marker(finding_id: str) -> str:
 def source_url(finding: Finding, source: Source | None = None) -> str | None:
     """Of the finding's own source or another, at the commit that was tested or else at the tag of its version."""
     source = source or finding.source
-    if not source or (finding.verdict != Verdict.EXPORTER_BUG and finding.backend not in registry.available()):
+    has_a_tracker = finding.verdict == Verdict.EXPORTER_BUG or finding.backend in registry.available()
+    if not (source and has_a_tracker and finding.is_upstream):
         return None
     tracker = tracker_of(finding)
     version = finding.environment.get("torch", "") if finding.verdict == Verdict.EXPORTER_BUG else finding.build
@@ -115,6 +116,8 @@ def write_cases(cases: Sequence[Repro], comment: str = "") -> Issue:
     unmet = []
     if pytorch.rules_apply(tracker) and not all(case.is_strict for case in cases):
         unmet.append("PyTorch wants a script that fails at default tolerances against float64, and compares no indices")
+    if not finding.is_upstream:
+        unmet.append(f"it needs a pass or a change of yours, so it is no defect of {tracker.repository}")
     if tracker.wants_a_person and not comment.strip():
         unmet.append(f"{tracker.repository} wants your own words with generated text; give them with --comment")
     shown, has_diff = len(cases), len(finding.diff or "") < BODY_LIMIT // 2

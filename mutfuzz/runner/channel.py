@@ -17,6 +17,8 @@ import psutil
 import mutfuzz.support.log
 from mutfuzz.backends import registry
 
+PATH_FIRST = "MUTFUZZ_PATH_FIRST"  # a variable: PYTHONPATH comes before a package that is installed as editable
+
 
 def one_thread() -> dict[str, str]:
     """There is a process for each core, and thread pools do not survive a fork."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from mutfuzz.model.config import Config
 from mutfuzz.model.evidence import Blame, Spot
 from mutfuzz.model.graph import Model, Node, Ref
 from mutfuzz.model.literals import to_array
+from mutfuzz.model.matches import Matches
 from mutfuzz.model.source import Location, SuspectLine
 from mutfuzz.model.verdict import RUNTIME, Component, Device, Layer, Outcome, Verdict
 from mutfuzz.oracle.judge import judge
@@ -46,6 +48,23 @@ def test(monitor: Monitor, model: Model, config: Config, probe: Probe) -> Outcom
 def validate(monitor: Monitor, configs: Sequence[Config]) -> None:
     for config in configs:
         backend_of(config).compiler.validate(config)
+
+
+def matches(monitor: Monitor, name: str, config: Config) -> Matches:
+    """Raises MutfuzzError unless the pass can run."""
+    backend = backend_of(config)
+    backend.compiler.validate(config.but(passes=(name,)))
+    return backend.matching.matches(name, config)
+
+
+@torch.no_grad()
+def digest(monitor: Monitor, model: Model, config: Config) -> int | None:
+    """A hash of the module from which machine code is generated."""
+    locator = backend_of(config).locator
+    with dropping("no module comes of it", Stopped, Rejected), rejecting():
+        if isinstance(locator, PythonParts):
+            return locator.digest(_exported(monitor, model, config).own_copy(), config, Component.PASS)
+    return None
 
 
 def architecture(monitor: Monitor, config: Config) -> str | None:
@@ -194,6 +213,9 @@ def script(monitor: Monitor, source: str, config: Config | None = None) -> tuple
     """What a repro script prints, and what it raises. One that ends by itself, with any status, shows no defect."""
     if config and not target_of(config).is_host:
         backend_of(config).devices.prepare_script(config)
+    for path in map(Path, config.pass_files if config else ()):  # as if the script lay beside that file
+        sys.argv = [str(path.with_name("repro.py"))]
+        sys.path.insert(0, str(path.parent))
     monitor.enter(RUNTIME)
     printed, raised = io.StringIO(), None
     try:

@@ -95,6 +95,8 @@ class Sandbox:
         self.limits = limits or Limits()
         self.restarts = 0
         self.on_wait: Callable[[str], None] = lambda stage: None  # called many times a second while a job runs
+        # Has the last word on each test, so that all of triage sees a failure in the same light.
+        self.screen: Callable[[Model, Config, Probe, Outcome], Outcome] = lambda model, config, probe, outcome: outcome
         self._routes, self._env, self._backends = routes, env, backends
         self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115
         self._stage = channel.Slate()
@@ -124,7 +126,7 @@ class Sandbox:
             slate=self._stage,
         )
         self._ready = False
-        self._problem: str | None = None
+        self.problem: str | None = None  # why the compiler does not start
 
     def _warmed_up(self) -> str | None:
         """Waits for the first process. Gives what went wrong in it."""
@@ -138,7 +140,7 @@ class Sandbox:
     def _fork(self) -> tuple[psutil.Process, Connection]:
         if self._zygote.poll() is not None and self._ready:
             self._start()
-        if not self._ready and not self._problem:
+        if not self._ready and not self.problem:
             try:
                 problem = self._warmed_up()
             except (EOFError, OSError):
@@ -146,10 +148,10 @@ class Sandbox:
                     self._start()  # for the next job
                     raise ChildProcessError("the compiler's process was killed while it started") from None
                 problem = f"importing them ended the process. {self._last_words()}"
-            self._ready, self._problem = not problem, problem
-        if self._problem:
+            self._ready, self.problem = not problem, problem
+        if self.problem:
             raise MutfuzzError(
-                f"PyTorch or the compiler is not installed properly: {self._problem}. Run `mutfuzz doctor`"
+                f"PyTorch or the compiler is not installed properly: {self.problem}. Run `mutfuzz doctor`"
             )
         ours, theirs = socket.socketpair()
         with theirs, interrupts.deferred():  # an answer left unread would be taken for the next one
@@ -290,7 +292,7 @@ class Sandbox:
             self._deadline = math.inf
         _log.debug("%d nodes, %s: %s %s", len(model.nodes), config.flags(), outcome.verdict, outcome.message[:100])
         self.distrust(outcome, config)
-        return replace(outcome, device=self.device(config))
+        return self.screen(model, config, probe or Probe(), replace(outcome, device=self.device(config)))
 
     def distrust(self, outcome: Outcome, config: Config) -> None:
         """Start afresh after a sign of damaged memory, or an error on a GPU, which poisons its context."""

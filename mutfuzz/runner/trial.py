@@ -12,6 +12,7 @@ from torch import Tensor
 
 from mutfuzz.backends.base import Executable, Watchable
 from mutfuzz.backends.choice import quick, unless_discarded, unoptimized
+from mutfuzz.backends.lines import watching
 from mutfuzz.backends.monitor import DeepEnough, Monitor, Probe
 from mutfuzz.backends.registry import backend_of
 from mutfuzz.dialects.any import subject_of
@@ -102,8 +103,12 @@ class Trial:
             message = f"{backend.about.title} does not take the {config.route} route"
             raise Stopped(Outcome(Verdict.UNSUPPORTED, EXPORTER, message=message))
         exported = self.export(config, monitor)
+        if monitor.probe.watched:
+            exported.memo.clear()  # or the importer would not run again
         try:
-            return backend_of(config).compiler.compile(exported.own_copy(), config, monitor)
+            own_copy = exported.own_copy()
+            with watching(monitor):
+                return backend_of(config).compiler.compile(own_copy, config, monitor)
         except DeepEnough:
             raise Stopped(Outcome(Verdict.NOT_RUN)) from None
         except Exception as error:

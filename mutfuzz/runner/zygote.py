@@ -11,6 +11,7 @@ import resource
 import sys
 import traceback
 import warnings
+from importlib import machinery
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle
 
@@ -18,9 +19,11 @@ from mutfuzz.backends import registry
 from mutfuzz.backends.monitor import Monitor
 from mutfuzz.model.config import Config
 from mutfuzz.model.verdict import Verdict
-from mutfuzz.runner.channel import Slate, end_with_parent, receive, send
+from mutfuzz.runner.channel import PATH_FIRST, Slate, end_with_parent, receive, send
 from mutfuzz.support import forking, log
 from mutfuzz.support.errors import MutfuzzError, brief
+
+_STANDARD_FINDERS = (machinery.BuiltinImporter, machinery.FrozenImporter, machinery.PathFinder)
 
 
 def _warm_up(backends: list[str], routes: list[str]) -> None:
@@ -63,6 +66,8 @@ def main() -> None:
     warnings.simplefilter("ignore")
     log.join()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    if os.environ.get(PATH_FIRST):
+        sys.meta_path.sort(key=lambda finder: finder not in _STANDARD_FINDERS)
     gc.disable()
     try:
         _warm_up([name for name in sys.argv[3].split(",") if name], sys.argv[4:])

@@ -43,7 +43,7 @@ def build(package: str, module: str, libraries: Sequence[str] = ()) -> str | Non
     folder = folder_of(module)
     if folder is None:
         return installed.version if installed else None
-    version = _stated(folder, "__version__") or (installed.version if installed else "0")
+    version = version_in(folder) or (installed.version if installed else "0")
     released, installed_at = _record(installed, module) if installed else ({}, 0)
     digests = {}
     for name, path in (*_own_files(folder), *_outside_files(folder, libraries)):
@@ -58,10 +58,17 @@ def build(package: str, module: str, libraries: Sequence[str] = ()) -> str | Non
     return f"{version}{'.' if '+' in version else '+'}{label}"
 
 
+def version_in(folder: Path) -> str | None:
+    return _stated(folder, "__version__")
+
+
 def revision(module: str) -> str | None:
+    folder = folder_of(module)
+    return revision_of(folder) if folder else None
+
+
+def revision_of(folder: Path) -> str | None:
     """The commit that a package was built from, or at which its checkout stands."""
-    if not (folder := folder_of(module)):
-        return None
     try:
         command = ["git", "-C", str(folder), "rev-parse", "HEAD", "HEAD:./__init__.py"]  # fails unless it is tracked
         return subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()[0]

@@ -7,10 +7,13 @@ import linecache
 import re
 import sys
 import textwrap
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any
+
+from mutfuzz.support.errors import MutfuzzError
 
 
 @dataclass(eq=False)
@@ -103,3 +106,26 @@ def only_passes_on(file: str, line: int) -> bool:
             case [ast.Return(value=ast.Call(args=arguments, keywords=[]))]:
                 return list(map(ast.unparse, arguments)) == [parameter.arg for parameter in function.args.args]
     return False
+
+
+def parsed(source: bytes, label: str) -> ast.Module:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(source)
+    except (SyntaxError, ValueError) as error:
+        raise MutfuzzError(f"{label}: it is not valid Python: {error}") from None
+
+
+def span(node: ast.stmt | ast.expr) -> range:
+    """Its lines, with those of its decorators."""
+    first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+    return range(first, (node.end_lineno or node.lineno) + 1)
+
+
+def names_defined(statement: ast.stmt) -> set[str]:
+    """By a statement of a module or a class."""
+    if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+        return {statement.name}
+    if isinstance(statement, ast.Import | ast.ImportFrom):
+        return {(alias.asname or alias.name).partition(".")[0] for alias in statement.names}
+    return {node.id for node in ast.walk(statement) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}

@@ -21,6 +21,7 @@ from mutfuzz.triage.anonymize.search import Anonymized, anonymize
 from mutfuzz.triage.explain.cause import Explanation, explain, unexplained
 from mutfuzz.triage.explain.details import details, trigger_of
 from mutfuzz.triage.explain.trigger.measure import Trigger
+from mutfuzz.triage.identify.rules import id_of
 from mutfuzz.triage.known import patterns
 from mutfuzz.triage.known.knowledge import Knowledge
 from mutfuzz.triage.known.suspects import Lineup, Suspect, without
@@ -177,7 +178,7 @@ class Minimizer:
                     operators = frozenset(node.name for node in problem.model.operators)
                     return _Remains(Fate.KNOWN, guilty[0].known.pattern, guilty[0].node, operators)
             case = self._anonymized(problem, self.prober.deadline)
-            explanation = explain(order.with_lowered(case.problem))
+            explanation = self._kept_apart(explain(order.with_lowered(case.problem)))
             pattern = patterns.pattern_of(case.problem, explanation)
             fate, pattern = self._record(case, explanation, pattern, crash)
         except (OutOfTime, KeyboardInterrupt):
@@ -185,6 +186,11 @@ class Minimizer:
             raise
         culprit = replace(explanation.culprit, name=case.own_name(explanation.culprit))
         return _Remains(fate, pattern, culprit, frozenset(map(case.own_name, case.problem.model.operators)))
+
+    def _kept_apart(self, explanation: Explanation) -> Explanation:
+        if id_of(explanation.evidence) not in self.knowledge.old_ids:
+            return explanation
+        return replace(explanation, evidence=explanation.evidence.model_copy(update={"is_beside_an_old_one": True}))
 
     def _anonymized(self, problem: Problem, deadline: float) -> Anonymized:
         return Anonymized(problem, {}, is_private=False) if self.is_public else anonymize(problem, deadline)

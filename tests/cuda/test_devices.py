@@ -10,7 +10,7 @@ from benchmarks.simulated import SimulatedPool
 from mutfuzz.backends.registry import target_of
 from mutfuzz.backends.tvm import errors
 from mutfuzz.backends.tvm.targets.cuda import devices, toolchain
-from mutfuzz.campaign.coordinator import run_campaign
+from mutfuzz.campaign.run import run_campaign
 from mutfuzz.campaign.settings import load_settings
 from mutfuzz.model.config import Config
 from mutfuzz.model.verdict import RUNTIME, Device, Symptom, Verdict

@@ -72,6 +72,7 @@ ABOUT = About(
     libraries=("$TVM_LIBRARY_PATH/libtvm*", "../../build/lib/libtvm*", "../../lib/libtvm*"),
     describe=_describe,
     advice=Advice(advice.for_change, advice.for_leaving_out),
+    swept_ways=(("onnx", True), ("export", True), ("export", False), ("fx", True)),
     promises=Promises(nan=Nan.IGNORED),  # its maintainers take inputs to be free of NaN
     problems=lambda: {"tvm-ffi": bad_pair(version("apache-tvm"), version("apache-tvm-ffi"))},
 )

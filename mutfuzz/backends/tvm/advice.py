@@ -20,7 +20,7 @@ def for_change(failing: Config, other: Config) -> str | None:
     if other.opt != failing.opt:
         return _for_another_level(failing, other)
     if dropped := [name for name in failing.passes if name not in other.passes]:
-        return f"Leave out `relax.transform.{dropped[0]}`"
+        return f"Leave out `{'' if dropped[0] in failing.own_passes else 'relax.transform.'}{dropped[0]}`"
     lowerings = ", ".join(f"`{key}`" for key in settings.pass_options(failing[settings.LOWERING], asserts=True))
     for_defaults = {
         Config.target.name: "Compile for the target `llvm`, with no `mcpu`",

@@ -12,8 +12,8 @@ from tvm import relax
 from tvm.relax import vm_build
 
 from mutfuzz.backends.lines import lines_reached
-from mutfuzz.backends.monitor import Monitor, Step
-from mutfuzz.backends.tvm import domains, rewrites, schedules, settings, steps, targets, tuning
+from mutfuzz.backends.monitor import IMPORTED, Monitor, Step
+from mutfuzz.backends.tvm import domains, own, prefixes, rewrites, schedules, settings, steps, targets, tuning
 from mutfuzz.backends.tvm.audit import Audit
 from mutfuzz.backends.tvm.bundled import contents
 from mutfuzz.backends.tvm.executable import Executable
@@ -28,6 +28,7 @@ _KEPT_LIBRARIES = 64
 _libraries: OrderedDict[tuple[object, ...], tuple[Any, Any]] = OrderedDict()
 
 payload = contents.payload
+matches = own.matches
 
 
 def gpus() -> list[str]:
@@ -42,17 +43,20 @@ def prepare_script(config: Config) -> None:
     targets.of(config).devices.prepare_script(device(config), config.target)
 
 
-def made(source: str, target: Any) -> Any:
-    return eval(source, {"relax": relax, "target": target})  # `steps` wrote it, from checked names
+def made(source: str, target: Any, config: Config) -> Any:
+    scope = {"relax": relax, "target": target, "own_pass": lambda file, name: own.load(f"{file}:{name}", config)}
+    return eval(source, scope)  # `steps` wrote it, from checked names
 
 
 def validate(config: Config) -> None:
     known = [name for name, value in vars(relax.transform).items() if name[0].isupper() and callable(value)]
-    for name in config.passes:
+    for name in config.own_passes:
+        own.load(name, config)
+    for name in config.without_own_passes.passes:
         if name not in known:
             raise MutfuzzError(f"--pass: {unknown('pass', name, known)}")
         try:
-            if not isinstance(made(steps.named_pass(name, config).source, None), tvm.transform.Pass):
+            if not isinstance(made(steps.named_pass(name, config).source, None, config), tvm.transform.Pass):
                 raise TypeError("it is not a pass")
         except Exception as error:
             raise MutfuzzError(f"--pass: {name} cannot be used without arguments ({brief(error)})") from error
@@ -128,8 +132,8 @@ def optimize(mod: Any, config: Config, monitor: Monitor, tuner: tuning.Tuner | N
         for transform in steps.ahead_of_pipeline(config):
             if monitor.begin(transform.step):
                 monitor.misuse = monitor.misuse or domains.violation(transform.step.name, mod)
-                apply = made(transform.source, target) if transform.source else tuner or _tuner(config, monitor)
-                before, mod = mod, apply(mod)
+                apply = made(transform.source, target, config) if transform.source else tuner or _tuner(config, monitor)
+                before, mod = mod, apply(mod.clone())  # a pass in Python may change the one that it is given
                 audit.after(transform.step, mod)
                 if domains.is_unsafe(transform.step.name, before) and rewrites.has_changed(before, mod):
                     monitor.unsafe.add(transform.step.name)
@@ -141,7 +145,7 @@ def optimize(mod: Any, config: Config, monitor: Monitor, tuner: tuning.Tuner | N
                     )
                     monitor.fired(transform.step, *how)
         with tvm.transform.PassContext(instruments=[_Stepper(monitor, steps.of_pipeline, audit)]):
-            return made(steps.pipeline(config), target)(mod)
+            return made(steps.pipeline(config), target, config)(mod)
 
 
 def _build(kernels: Any, config: Config, *instruments: Any) -> Any:
@@ -218,5 +222,8 @@ class _BackToCodegen:
 def compile(exported: Exported, config: Config, monitor: Monitor) -> Executable:
     monitor.begin(steps.IMPORT)
     with lines_reached(monitor, ("/relax/frontend/", "/legalize_ops/", "/dlight/gpu/")):
-        mod = optimize(imported(exported, config), config, monitor)
+        mod = imported(exported, config)
+        if monitor.probe.watched is not None:
+            monitor.features.update(f"{IMPORTED}{name}" for name, _ in prefixes.operators(mod))
+        mod = optimize(mod, config, monitor)
     return link(mod, exported, config, monitor)

@@ -6,6 +6,7 @@ from mutfuzz.backends.draft import ScriptDraft
 from mutfuzz.backends.tvm import guards, schedules, settings, space, steps, targets, traces
 from mutfuzz.dialects.any import evaluate
 from mutfuzz.model.config import Config
+from mutfuzz.model.finding import NO_DEVICE_STATUS
 from mutfuzz.model.literals import dtype_name
 from mutfuzz.model.values import returns_containers
 from mutfuzz.model.verdict import LATER, Hint, Symptom
@@ -19,11 +20,21 @@ IMPORTS = {
     "from tvm.relax.frontend.torch import from_exported_program": "from_exported_program",
     "from tvm.relax.frontend.torch import from_fx": "from_fx",
 }
+_OWN_PASS = f"""\
+def own_pass(file, name):
+    for folder in (os.path.dirname(sys.argv[0]), ".", *sys.path):
+        if os.path.isfile(path := os.path.join(folder, file)):
+            sys.path.insert(0, folder)
+            found = runpy.run_path(path)[name]
+            return found if isinstance(found, tvm.transform.Pass) else found()
+    print(f"This needs {{file}}. Put it beside this script, or in the current folder.")
+    raise SystemExit({NO_DEVICE_STATUS})
+"""
 
 
 def compile_and_run(draft: ScriptDraft) -> list[list[str]]:
     importer = {"onnx": _from_proto, "fx": _from_trace, "export": _from_program}[draft.config.frontend]
-    return [importer(draft), _compile(draft), _run(draft)]
+    return [importer(draft), _OWN_PASS.splitlines() if draft.config.own_passes else [], _compile(draft), _run(draft)]
 
 
 def _from_proto(draft: ScriptDraft) -> list[str]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from mutfuzz.backends.monitor import Step
 from mutfuzz.backends.tvm import space, targets
 from mutfuzz.backends.tvm.settings import LAYOUT, LAYOUTS
+from mutfuzz.model import own_pass
 from mutfuzz.model.config import Config
 from mutfuzz.model.verdict import CODEGEN, IMPORTER, RUNTIME, Component
 from mutfuzz.support.errors import MutfuzzError
@@ -36,10 +37,12 @@ _OPTIONAL_ON_THE_CPU = frozenset("CompactBufferAllocation StmtSimplify RemoveNoO
 @dataclass(frozen=True)
 class Transform:
     step: Step
-    source: str  # an expression for the pass, in terms of `relax` and `target`; empty for `TUNE`
+    source: str  # an expression for the pass, in terms of `relax`, `target` and `own_pass`; empty for `TUNE`
 
 
 def named_pass(name: str, config: Config) -> Transform:
+    if own_pass.is_own(name):
+        return Transform(Step(name, Component.PASS, optional=True), f"own_pass{own_pass.split(name)!r}")
     if not name.isidentifier():
         raise MutfuzzError(f"--pass: {name!r} is not the name of a pass")
     arguments = LAYOUTS[config[LAYOUT]] if name == "ConvertLayout" else ""

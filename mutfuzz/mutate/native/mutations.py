@@ -1,5 +1,6 @@
 """The mutations that need to know ONNX: those that every dialect has in its own way, and what no exporter writes."""
 
+import random
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -7,6 +8,7 @@ import torch
 
 from mutfuzz.dialects.onnx import catalog
 from mutfuzz.dialects.onnx.catalog.attributes import free_value
+from mutfuzz.dialects.onnx.catalog.call import Call, Offer
 from mutfuzz.model.edit import substitute
 from mutfuzz.model.graph import Ref
 from mutfuzz.model.literals import to_array
@@ -17,21 +19,25 @@ from mutfuzz.mutate.mutations import WEIGHT_EDITS
 from mutfuzz.mutate.native import operands
 from mutfuzz.mutate.native.draft import OnnxDraft
 from mutfuzz.mutate.native.operands import Form
+from mutfuzz.mutate.recipe import Ask
 from mutfuzz.mutate.site import Site, with_activations
+from mutfuzz.support.log import dropping
 
 _SMALL_MODEL = 40  # nodes; a larger one is a whole network, which is never given up
 _FOLDED_SHARE = 0.15
 _READ_SHARE = 0.2
+_MOST_DRAWS = 30
+_LARGE_SIZES = (17, 33, 40, 65, 130)  # the reference evaluator is slow
 
 
 def argument(site: Site[OnnxDraft]) -> str:
     """One attribute that depends on no other; or else all of the call anew, but for its first operand."""
     node, draft = site.node, site.draft
-    call = draft.draw(node.label, draft.offer(node.operands[0]))
-    if not call.free or site.rng.random() < 0.4:
+    drawn = draft.draw(node.label, draft.offer(node.operands[0]))
+    if not drawn.free or site.rng.random() < 0.4:
         return mutations.replace_operator(replace(site, family=node.label))
-    key = site.rng.choice(call.free)
-    old, new = node.kwargs.get(key), free_value(call.schema, key, draft.values[node.operands[0]].dim(), site.rng)
+    key = site.rng.choice(drawn.free)
+    old, new = node.kwargs.get(key), free_value(drawn.schema, key, draft.values[node.operands[0]].dim(), site.rng)
     if old == new:
         raise ValueError("no change")
     draft.model = substitute(draft.model, replace(node, kwargs=node.kwargs | {key: new}))
@@ -122,6 +128,32 @@ def operator(site: Site[OnnxDraft]) -> str:
     return f"grow {describe(node)} in opset {draft.opset}"
 
 
+def call(site: Site[OnnxDraft]) -> str:
+    """`operator`, in the opset and with the attribute, input or size that is asked for."""
+    draft, name, ask = site.draft, site.family.removeprefix("onnx."), site.detail
+    assert isinstance(ask, Ask)
+    if name in catalog.CONTROL:
+        return operator(site)
+    draft.restart(ask.version)
+    for _ in range(_MOST_DRAWS):
+        with dropping("the draw came to nothing", ValueError, LookupError):
+            drawn = draft.draw(name, _large_offer(draft.draw(name, None), site.rng) if ask.is_large else None)
+            if not ask.argument or drawn.departs_in(ask.argument):
+                break
+    else:
+        raise ValueError("no such call")
+    node = draft.place(drawn, form=Form.INITIALIZER if site.rng.random() < _FOLDED_SHARE else None)
+    _end(draft, draft.results(node))
+    return f"call {describe(node)} in opset {draft.opset}"
+
+
+def _large_offer(usual: Call, rng: random.Random) -> Offer:
+    first = usual.operands[0].arrays[0]
+    shape = list(first.shape)
+    shape[rng.choice([-1, rng.randrange(len(shape))])] = rng.choice(_LARGE_SIZES)
+    return Offer(tuple(shape), first.dtype.name)
+
+
 def disputed_operator(site: Site[OnnxDraft]) -> str:
     """The same for ONNX Runtime as the compiler under test: where it departs from the evaluator, it may be wrong."""
     site.draft.needs_agreement = False
@@ -161,5 +193,5 @@ def _sized_by(draft: OnnxDraft, name: str, x: str) -> str:
 BY_NAME: dict[str, Callable[[Site[OnnxDraft]], str]] = {
     **mutations.BY_NAME,
     **{f.__name__: f for f in (argument, weights, conv_norm, operand, opset, subgraph)},
-    **{f.__name__: f for f in (operator, disputed_operator, shape_arithmetic)},
+    **{f.__name__: f for f in (operator, call, disputed_operator, shape_arithmetic)},
 }

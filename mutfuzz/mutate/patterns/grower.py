@@ -16,7 +16,7 @@ from mutfuzz.support.log import dropping
 
 _SMALL = (1, 1, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8)
 # Primes, and sizes around the length of a vector, a warp or a block.
-_LONG = (9, 12, 13, 15, 16, 17, 24, 31, 32, 33, 48, 63, 64, 65, 96, 127, 128, 129, 255, 256, 257, 512, 1025)
+LONG = (9, 12, 13, 15, 16, 17, 24, 31, 32, 33, 48, 63, 64, 65, 96, 127, 128, 129, 255, 256, 257, 512, 1025)
 _ARITHMETIC = ("operator.add", "operator.add", "operator.mul", "operator.sub")
 _ACTIVATIONS = ("F.relu", "F.relu", "F.gelu", "F.silu", "torch.sigmoid", "torch.tanh", "torch.neg")
 _MOST_ELEMENTS = 8192  # of a new operand
@@ -60,7 +60,7 @@ class Grower:
     def size(self, long: float = 0.03) -> int:
         """`long` is the chance of a size that schedules branch on."""
         if self.chance(long):
-            return self.rng.choice(_LONG)
+            return self.rng.choice(LONG)
         return self.rng.choice(self._sizes if self.chance(0.92) else _SMALL)
 
     def shape(self, ranks: Sequence[int], long: float = 0.03) -> Shape:

@@ -23,6 +23,8 @@ def suspect_lines(problem: Problem, explanation: Explanation, trigger: Trigger, 
     is_in_python = location is not None and location.source.file.endswith(".py")
     if explanation.blame.component == Component.EXPORTER or outcome.symptom in (Symptom.HUNG, Symptom.MEMORY):
         return []
+    if explanation.blame.stage in problem.config.own_passes:  # only the compiler's own lines can be edited
+        return []
     of_the_model = [each for each in trigger.neighbours if each.change.about != About.PLACE]
     succeeding = [each for each in of_the_model if each.succeeds][:_NEIGHBOURS]
     failing = [each for each in of_the_model if each.is_alike][-_NEIGHBOURS:]

@@ -110,7 +110,7 @@ def signature(evidence: Evidence) -> Parts:
     if evidence.cause is None:  # nothing is known to be essential, so the id is that of this very model
         return [owner, evidence.frontend, *sorted(evidence.written.needs), "unreduced", evidence.unreduced]
     rule = _RULES.get(evidence.cause.blame.component, _in_another_step)
-    return [owner, *rule(evidence, evidence.cause)]
+    return [owner, *rule(evidence, evidence.cause), *(["regression"] if evidence.is_beside_an_old_one else [])]
 
 
 def id_of(evidence: Evidence) -> str:

@@ -13,6 +13,7 @@ from mutfuzz.triage.known.lessons import Known, Lessons
 class Knowledge:
     knowns: list[Known] = field(default_factory=list)  # the patterns by which findings are recognized in a graph
     standings: dict[str, Standing] = field(default_factory=dict)  # of each finding, by its id and by its aliases
+    old_ids: frozenset[str] = frozenset()  # with `--base`: of findings that no change brought, and so none may join
 
     def is_known(
         self, finding_id: str, verdict: Verdict, operators: float = math.inf, severity: Severity | None = None
@@ -34,4 +35,4 @@ class Knowledge:
         return self.knowns[-1]
 
     def copy(self) -> "Knowledge":
-        return Knowledge(list(self.knowns), dict(self.standings))
+        return Knowledge(list(self.knowns), dict(self.standings), self.old_ids)

@@ -9,6 +9,7 @@ from mutfuzz.backends.versions import environment_of, revision
 from mutfuzz.dialects.any import dialect_of
 from mutfuzz.inputs import crashfile
 from mutfuzz.inputs.crashfile import Crash
+from mutfuzz.model import own_pass
 from mutfuzz.model.config import Config
 from mutfuzz.model.finding import Cell, DefectPattern, Entry, Finding
 from mutfuzz.model.graph import Model
@@ -71,7 +72,7 @@ def write_up(triaged: Triaged, original: Crash | None, *, is_private: bool) -> E
         lines=details.lines,
         source=source,
         code=code,
-        revision=revision(package) if source else None,
+        revision=revision(package) if source and blame.stage not in config.own_passes else None,
         diff=details.diff,
         workaround=details.workaround,
         verdict=outcome.verdict,
@@ -112,4 +113,6 @@ def write_up(triaged: Triaged, original: Crash | None, *, is_private: bool) -> E
         "minimal.pt": crashfile.dumps(Crash(model, config)),
         "repro.py": confirmed.script.encode(),
     }
+    if paths := [path for name in config.own_passes if (path := own_pass.file_of(name, config.pass_files))]:
+        files |= {path.name: own_pass.pointer_to(path) for path in paths}
     return Entry(finding, files)

@@ -1,5 +1,6 @@
 """Where a pass or a schedule rule does its work."""
 
+import linecache
 import posixpath
 import re
 
@@ -7,13 +8,14 @@ from tvm import relax
 
 from mutfuzz.backends.base import Accusation
 from mutfuzz.backends.monitor import Monitor
-from mutfuzz.backends.tvm import compiler, prefixes
+from mutfuzz.backends.tvm import compiler, own, prefixes
 from mutfuzz.backends.tvm.importers import imported
 from mutfuzz.backends.tvm.semantics import ELEMENTWISE
 from mutfuzz.backends.tvm.sources import frames, names
+from mutfuzz.model import own_pass
 from mutfuzz.model.config import Config
 from mutfuzz.model.source import Location, python_location
-from mutfuzz.model.verdict import Hint
+from mutfuzz.model.verdict import Hint, Outcome
 from mutfuzz.routes.exported import Exported
 from mutfuzz.support import pycode
 from mutfuzz.support.errors import Rejected, rejecting
@@ -28,9 +30,20 @@ _ENTRIES = ("visit_call_", "rewriter", "transform_function", "transform_module")
 
 def locate(exported: Exported, config: Config, accusation: Accusation) -> Location | None:
     """If a legalizer raises on what the pass has made, the mistake is known by that legalizer, whoever feeds it."""
+    if accusation.blame.stage in config.own_passes:
+        return _in_an_own_pass(accusation.blame.stage, config, accusation.outcome)
     found = _in_the_pass(exported, config, accusation)
     legalizer = frames.python(frames.without_a_victim(accusation.outcome, _LEGALIZERS), _LEGALIZERS)
     return found.model_copy(update={"builder": legalizer.source}) if found and legalizer else found
+
+
+def _in_an_own_pass(name: str, config: Config, outcome: Outcome) -> Location | None:
+    """The line that raised, or else the one that defines the pass."""
+    path = own.path_of(name, config)
+    definition = re.compile(rf"((def|class) )?{re.escape(own_pass.split(name)[1])}\b")
+    raising = [frame.line for frame in reversed(outcome.frames) if frame.file == str(path) and frame.line]
+    defining = [number for number, text in enumerate(linecache.getlines(str(path)), 1) if definition.match(text)]
+    return python_location(str(path), [*raising, *defining][0], path.parent) if raising or defining else None
 
 
 def _in_the_pass(exported: Exported, config: Config, accusation: Accusation) -> Location | None:
@@ -55,8 +68,8 @@ def _last_laid_out(exported: Exported, config: Config) -> str:
     """For a failure in a later step. Reduction has left no operator behind the one that it takes."""
     operators = [name for name, _ in prefixes.operators(imported(exported, config))]
     having_rules = [name for name in operators if name.removeprefix("relax.") in names.LAYOUT_RULES]
-    own = [name for name in having_rules if name.removeprefix("relax.") not in ELEMENTWISE]
-    return next(reversed(own or having_rules), "")
+    special = [name for name in having_rules if name.removeprefix("relax.") not in ELEMENTWISE]
+    return next(reversed(special or having_rules), "")
 
 
 def _layout_rule(operator: str) -> Location | None:
@@ -89,8 +102,10 @@ def locate_rule(exported: Exported, config: Config, accusation: Accusation) -> L
     package, _, rule = accusation.blame.stage.partition(".")
     if package != "dlight":
         return frames.native(raised)
-    own = [call for call in _calls(exported, config, _RULES) if type(call.arguments.get("self")).__name__ == rule]
-    applied = [call for call in own if call.name == "apply" and call.result is not None]
+    of_the_rule = [
+        call for call in _calls(exported, config, _RULES) if type(call.arguments.get("self")).__name__ == rule
+    ]
+    applied = [call for call in of_the_rule if call.name == "apply" and call.result is not None]
     if not applied:
         return None
     chosen = [call for call in applied[0].inner if call.name.lstrip("_").startswith("sch_")]

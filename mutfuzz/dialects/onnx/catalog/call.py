@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from onnx.defs import OpSchema
+from onnx.helper import get_attribute_value
 
 from mutfuzz.dialects.onnx.catalog.attributes import free_value, takes_negative
 
@@ -93,6 +94,15 @@ class Call:
 
     def has(self, name: str) -> bool:
         return name in self.schema.attributes or name.lower() in self._positions
+
+    def departs_in(self, name: str) -> bool:
+        """Whether the call has this input, or this attribute with another value than its default."""
+        if name not in self.schema.attributes:
+            return self._position(name) in self.operands
+        stated = self.schema.attributes[name].default_value
+        default: Any = get_attribute_value(stated) if stated.name else None
+        value: Any = self.attributes.get(name, default)
+        return not np.array_equal(value.encode() if isinstance(value, str) else value, default)
 
     def size(self) -> int:
         return self.rng.choice(_SIZES)

@@ -66,10 +66,10 @@ def _of_opsets(case: Case) -> Iterator[Change]:
 
 
 def _of_options(config: Config) -> Iterator[Change]:
-    named_elsewhere = (Config.opt, Config.passes, Config.target, Config.device, Config.dynamic, Config.opset)
+    named_elsewhere = (Config.opt, Config.passes, Config.target, Config.dynamic, Config.opset)
     for option in backend_of(config).options:
         plainest = option.default if option.quick is None else option.quick
-        if option not in named_elsewhere and config[option] != plainest:
+        if option not in named_elsewhere and not option.is_local and config[option] != plainest:
             value = config.schedule_origin if option.name == "schedule" else config[option]
             text, condition = _WORDS.get(option.name) or (
                 option.plain or f"with {plainest} for `{option.name}`",

@@ -1,0 +1,150 @@
+"""A worker's part of a focused campaign."""
+
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from mutfuzz.backends.monitor import FIRED, IMPORTED, RAN, Probe
+from mutfuzz.backends.registry import backend_of
+from mutfuzz.campaign.focus.base import Base, environment
+from mutfuzz.campaign.focus.baseline import Baseline, alone
+from mutfuzz.campaign.focus.subject import Focus
+from mutfuzz.campaign.tasks import Minimize, Plan, Prepare, Setup, TaskResult, Tested
+from mutfuzz.campaign.tester import Tester
+from mutfuzz.campaign.watchdog import Pulse
+from mutfuzz.campaign.work import Worker
+from mutfuzz.inputs import crashfile
+from mutfuzz.model.config import Config
+from mutfuzz.model.finding import Entry
+from mutfuzz.model.graph import Model
+from mutfuzz.model.verdict import Hint, Outcome, Verdict
+from mutfuzz.mutate.mutant import Mutant
+from mutfuzz.runner.remote import jobs
+from mutfuzz.runner.sandbox import Died, Sandbox
+from mutfuzz.support.errors import MutfuzzError
+from mutfuzz.support.log import dropping
+from mutfuzz.triage.known.lessons import Known
+from mutfuzz.triage.known.suspects import without
+
+UNCOMMITTED = "changes that are not committed"
+_MOST_TO_TAKE_APART = 12  # operators
+_MOST_LOOKS = 3  # behind one old failure of one set of operators
+
+
+def _reach(outcome: Outcome) -> frozenset[str]:
+    return frozenset(feature for feature in outcome.features if feature.startswith((RAN, FIRED, IMPORTED)))
+
+
+class FocusedTester(Tester):
+    def __init__(self, sandbox: Sandbox, focus: Focus, baseline: Baseline) -> None:
+        super().__init__(sandbox)
+        self._focus, self._baseline = focus, baseline
+        self.probe = Probe(coverage=True, watched=focus.watched)
+        self._looks: Counter[tuple[object, ...]] = Counter()
+
+    def test(
+        self, mutant: Mutant, plan: Plan, config: Config, knowns: Sequence[Known]
+    ) -> tuple[Tested, Outcome | None]:
+        tested, outcome = super().test(mutant, plan, config, knowns)
+        if outcome is None:
+            return tested, None
+        reach = _reach(outcome)
+        if plan.scouts and outcome.verdict == Verdict.NOT_RUN and not self._ran(outcome):
+            return replace(tested, verdict=None), outcome  # it was only a look, and is not counted as a test
+        is_compared = plan.compares and outcome.verdict == Verdict.PASS and not tested.masked
+        differs = self._baseline.differs(mutant.model, config) if is_compared else None
+        return replace(tested, reach=reach, is_old=Hint.OLD in outcome.hints, differs=differs), outcome
+
+    def _ran(self, outcome: Outcome) -> set[str]:
+        return {feature for feature in outcome.features if feature.startswith(RAN)}
+
+    def _run(self, model: Model, config: Config, plan: Plan) -> tuple[Model, Outcome]:
+        outcome = self.sandbox.test(model, config, replace(self.probe, scouting=plan.scouts))
+        may_be_affected = bool(self._ran(outcome)) or not self._focus.can_be_watched
+        if Hint.OLD in outcome.hints and may_be_affected and 1 < len(model.operators) <= _MOST_TO_TAKE_APART:
+            kind = outcome.failure, config.frontend, frozenset(node.op for node in model.operators)
+            self._looks[kind] += 1
+            if self._looks[kind] <= _MOST_LOOKS:
+                return self._behind_an_old_failure(model, config) or (model, outcome)
+        return model, outcome
+
+    def _behind_an_old_failure(self, model: Model, config: Config) -> tuple[Model, Outcome] | None:
+        """The model without the operators that fail anyway; or, if it takes several to fail, one of its operators."""
+        if old := self._baseline.failing_alone(model, config):
+            rest = without(model, old)
+            return (rest, self.sandbox.test(rest, config, self.probe)) if rest else None
+        probe = replace(self.probe, scouting=self._focus.can_be_watched)
+        tests = ((piece, self.sandbox.test(piece, config, probe)) for piece in alone(model).values())
+        return next(((piece, outcome) for piece, outcome in tests if outcome.verdict.is_finding), None)
+
+
+class FocusedWorker(Worker):
+    def __init__(self, setup: Setup, sandbox: Sandbox, pulse: Pulse) -> None:
+        super().__init__(setup, sandbox, pulse)
+        assert setup.focus
+        self._focus, self._baseline = setup.focus, Baseline(setup.focus, sandbox, setup.backends)
+        self.tester = self._tester = FocusedTester(sandbox, setup.focus, self._baseline)
+        sandbox.screen = self._baseline.screen
+
+    def _clock(self) -> float:
+        return super()._clock() + (self._baseline.sandbox.cpu_seconds() if self._focus.base else 0.0)
+
+    def _prepare(self, task: Prepare, result: TaskResult) -> None:
+        super()._prepare(task, result)
+        self._baseline.require_usable()
+        for name in task.passes:
+            with dropping("it is no pass that a campaign can run", MutfuzzError, Died):
+                result.matches[name] = self.sandbox.call(jobs.matches, name, task.configs[0])
+
+    def _minimize(self, task: Minimize, result: TaskResult) -> None:
+        super()._minimize(task, result)
+        result.entries = [self._with_its_origin(entry, task, result) for entry in result.entries]
+
+    def _with_its_origin(self, entry: Entry, task: Minimize, result: TaskResult) -> Entry:
+        model = crashfile.loads(entry.files["minimal.pt"]).model
+        config, base = entry.finding.config.but(**task.local), self._focus.base
+        outcome = self.sandbox.test(model, config, self._tester.probe)
+        reach = result.reach[entry.finding.id] = _reach(outcome)
+        if not base:
+            return entry
+        commit = None
+        if base.is_a_revision:
+            ran = {feature.removeprefix(RAN).rpartition(":")[0] for feature in reach if feature.startswith(RAN)}
+            files = {each.file for each in self._focus.changes if each.path and str(each.path.resolve()) in ran}
+            suspects = sorted(files) if self._focus.can_be_watched else []
+            commit = brought_by(base, suspects, partial(self._fails_at, base, model, config, outcome.failure))
+        return replace(entry, finding=entry.finding.model_copy(update={"base": base.label, "commit": commit}))
+
+    def _fails_at(self, base: Base, model: Model, config: Config, failure: str, commit: str) -> bool | None:
+        """None if that cannot be told."""
+        assert base.checkout
+        backend = backend_of(config)
+        with tempfile.TemporaryDirectory() as scratch, dropping("that commit does not work", MutfuzzError):
+            package = Path(scratch, "revision", base.head.name)
+            base.checkout.write_package(commit, package, base.head)
+            env = environment(package, backend.changes.libraries(base.head), backend, Path(scratch))
+            with (
+                Sandbox((), self.sandbox.limits, env, [backend.name]) as sandbox,
+                sandbox.watched(self.sandbox.on_wait),
+            ):
+                return sandbox.test(model, config).failure == failure
+        return None
+
+
+def brought_by(base: Base, files: Sequence[str], fails_at: Callable[[str], bool | None]) -> str | None:
+    """Bisect the commits that touch these files, or any of the package if there are none."""
+    assert base.checkout and base.commit
+    checkout = base.checkout
+    commits = checkout.commits_since(base.commit, files)
+    is_dirty = bool(checkout.changed("HEAD", [checkout.prefix + file for file in files] or [checkout.prefix or "."]))
+    suspects = [*commits, *([UNCOMMITTED] if is_dirty else [])]  # the last one is known to fail
+    while len(suspects) > 1:
+        middle = (len(suspects) - 1) // 2
+        if (fails := fails_at(suspects[middle])) is None:
+            del suspects[middle]
+        else:
+            suspects = suspects[: middle + 1] if fails else suspects[middle + 1 :]
+    return None if not suspects else UNCOMMITTED if suspects == [UNCOMMITTED] else checkout.headline(suspects[0])
