@@ -114,9 +114,9 @@ def owner_of(model: Model, config: Config, slips: list[Slip], planted: Sandbox, 
     if clean.test(model, config).verdict.is_finding:
         return None
     lines = set()
-    for sandbox in (planted, clean):  # with a slip, the process may die before it reports
-        if not lines and isinstance(answer := sandbox.judge(traced, model, config, seconds=60), tuple):
-            lines = answer[1]
+    for sandbox in (planted, clean):  # with a slip, its line may be empty, or the process may die
+        if isinstance(answer := sandbox.judge(traced, model, config, seconds=60), tuple):
+            lines |= answer[1]
     suspects = [slip for slip in slips if (slip.file, slip.line) in lines]
     if len(suspects) == 1:
         return suspects[0]

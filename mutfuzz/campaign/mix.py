@@ -21,7 +21,7 @@ from mutfuzz.support.errors import MutfuzzError
 _LEAST_FACTOR, _MOST_FACTOR = 0.5, 2.5  # by which their yield may change the share that a backend gives ONNX graphs
 _MOST_SHARE = 0.85
 _PRIOR_SECONDS = 60.0  # in which both dialects are taken to have found the same
-_FIRST_SWEEP_SHARE, _LATER_SWEEP_SHARE = 0.5, 0.08  # of the time for tests
+_FIRST_SWEEP_SHARE, _LATER_SWEEP_SHARE = 0.6, 0.08  # of the time for tests
 
 
 @dataclass
