@@ -29,6 +29,7 @@ FAST_TESTS := \
 	tests/test_oracle_elements.py \
 	tests/test_corpus.py \
 	tests/test_model.py \
+	tests/test_sweep.py \
 	tests/test_formats.py \
 	tests/test_backends.py \
 	tests/test_axes.py \

@@ -24,6 +24,7 @@ from mutfuzz.inputs.source import DataSource, ModelSource, file_and_function, pa
 from mutfuzz.model.config import Config
 from mutfuzz.model.finding import PRIVATE_NOTICE, Entry, Finding
 from mutfuzz.model.verdict import Verdict
+from mutfuzz.report import change
 from mutfuzz.routes import USUAL_ROUTES
 from mutfuzz.runner.remote import jobs
 from mutfuzz.runner.sandbox import Limits, Sandbox
@@ -259,4 +260,8 @@ def minimize(
 
 def fuzz(config: PathLike | None = None, *, log: Callable[[str], None] = lambda _: None, **options: Any) -> FuzzResult:
     """Run or resume a campaign. `config` is a YAML file, and `options` are its keys, which they override."""
-    return run_campaign(load_settings(Path(config) if config else None, options), log)
+    settings = load_settings(Path(config) if config else None, options)
+    result = run_campaign(settings, log)
+    if settings.summary:
+        write_file(settings.summary, change.markdown(result).encode())
+    return result

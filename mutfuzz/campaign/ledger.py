@@ -98,7 +98,8 @@ class Ledger:
         """Inside a transaction. Each finding that must not fail is queued as a failure; one test settles it."""
         waiting = {origin.get("fixed") for origin in self.pending.values()}
         for finding in (finding for finding in self._to_recheck() if finding.id not in waiting):
-            origin = {"fixed": finding.id, "config": finding.config.record(), "focus": self.focus_key}
+            origin: dict[str, Any] = {"fixed": finding.id, "config": finding.config.record(), "focus": self.focus_key}
+            origin["public"] = finding.screened and not finding.private
             self.state.add_pending(origin, Path(finding.path, "minimal.pt").read_bytes())
         self._read_pending()
 

@@ -26,6 +26,7 @@ from mutfuzz.model.config import ROUTES
 from mutfuzz.model.finding import Finding
 from mutfuzz.runner.machine import default_jobs
 from mutfuzz.runner.sandbox import Limits, Sandbox
+from mutfuzz.support.errors import MutfuzzError
 
 
 class FuzzResult(Status):
@@ -99,5 +100,7 @@ def run_campaign(
             ledger.save(force=True)
         if not stop.is_set():
             coordinator.require_tests()
+        elif settings.base and not ledger.new and (ledger.pending or not coordinator.verdicts):
+            raise MutfuzzError("the run was stopped before it could say whether the change broke anything")
         new, tests = corpus.find_all(ledger.new), coordinator.verdicts.total()
         return FuzzResult(**ledger.status.model_dump(), new=new, tests_of_this_run=tests)

@@ -28,7 +28,7 @@ def _many(value: Any) -> Any:
 
 
 Many = BeforeValidator(_many)
-Folder = Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(path)))]
+UsersPath = Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(path)))]
 
 
 class Settings(BaseModel):
@@ -42,10 +42,11 @@ class Settings(BaseModel):
     seed: int | None = None
     model: Annotated[list[str], Many] = []
     op: Annotated[list[str], Many] = []
-    corpus: Folder = Path(DEFAULT_CORPUS)
-    workdir: Folder = Path(DEFAULT_WORKDIR)
+    corpus: UsersPath = Path(DEFAULT_CORPUS)
+    workdir: UsersPath = Path(DEFAULT_WORKDIR)
     scheduler: str | None = None
     base: str | None = Field(None, min_length=1)
+    summary: UsersPath | None = None
     fail_on_new: bool = False
     choice: InstanceOf[Choice] = Choice()  # the configurations, whose keys stand beside these
     whole_share: float = Field(0.05, ge=0, le=1)
@@ -75,7 +76,9 @@ def load_settings(file: str | Path | None, options: dict[str, Any]) -> Settings:
     """The file's settings, overridden by the options that are set."""
     content = {}
     if file:
-        content = read_mapping(Path(file), paths=("model", "corpus", "workdir", "images", "base", "pass", "passes"))
+        content = read_mapping(
+            Path(file), paths=("model", "corpus", "workdir", "images", "base", "summary", "pass", "passes")
+        )
         if "pass" in content:
             content["passes"] = content.pop("pass")
         if "schedule" in content:  # a folder may be relative to the file
@@ -102,4 +105,6 @@ def _validated(content: dict[str, Any], label: object) -> Settings:
     with labelled(label):
         for name in settings.op:
             aim_at(name)
+        if settings.summary and not settings.summary.absolute().parent.is_dir():
+            raise MutfuzzError(f"--summary: {settings.summary}: its folder does not exist")
     return settings

@@ -12,7 +12,7 @@ from mutfuzz.campaign.tasks import Tested
 from mutfuzz.dialects.torch.catalog import SPECS
 from mutfuzz.model.change import Way
 from mutfuzz.model.verdict import Verdict
-from mutfuzz.mutate.asks import SPELLINGS, asks, is_onnx
+from mutfuzz.mutate.asks import SPELLINGS, asks, is_native
 from mutfuzz.mutate.recipe import CALL, Ask, Recipe, RecipeStep
 
 NATIVE_WAY: Way = ("onnx", True)
@@ -25,7 +25,7 @@ def is_a_call(recipe: Recipe) -> bool:
 
 def call_of(spelling: str, ask: Ask, seed: str, rng: random.Random) -> Recipe:
     step = RecipeStep(CALL, rng.getrandbits(31), spelling, ask)
-    return Recipe(seed, rng.getrandbits(31), steps=(step,), native=is_onnx(spelling))
+    return Recipe(seed, rng.getrandbits(31), steps=(step,), native=is_native(spelling))
 
 
 @functools.cache
@@ -40,8 +40,8 @@ def _round(way: Way) -> list[tuple[str, Ask]]:
 def _is_distinct(spelling: str, way: Way) -> bool:
     """An exported program does not tell a method from a function. Decomposed, it has no in-place operators either."""
     route, is_decomposed = way
-    if is_onnx(spelling) or way == NATIVE_WAY:
-        return is_onnx(spelling) and way == NATIVE_WAY
+    if is_native(spelling) or way == NATIVE_WAY:
+        return is_native(spelling) and way == NATIVE_WAY
     namespace, _, name = spelling.partition(".")
     function = f"torch.{name.removesuffix('_') if is_decomposed else name}"
     return not (route == "export" and namespace == "Tensor" and function in SPECS)

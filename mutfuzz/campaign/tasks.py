@@ -87,7 +87,6 @@ class Tested:
     device: Device = Device.CPU
     # In a focused campaign:
     reach: frozenset[str] = frozenset()  # the features that show how near it came
-    is_old: bool = False  # it fails, and does so in the baseline too
     differs: bool | None = None  # whether the baseline makes another module of it, if that was asked
 
 

@@ -20,7 +20,6 @@ from mutfuzz.cli.output import err, is_unread, out, print_json, progress, say
 from mutfuzz.corpus.ranking import ranked
 from mutfuzz.corpus.store import Corpus
 from mutfuzz.model.severity import Severity
-from mutfuzz.support.errors import MutfuzzError
 from mutfuzz.support.files import write_file
 from mutfuzz.support.units import duration, parse_size
 
@@ -31,7 +30,7 @@ if TYPE_CHECKING:
 _LOG_SECONDS = 30
 _LEAST_BUNDLE = 10_000  # bytes; one case takes more
 _SHOWN_REASONS = 3
-_NOT_SETTINGS = ("config", "summary", "as_json", "configuration")
+_NOT_SETTINGS = ("config", "as_json", "configuration")
 Seeds = Annotated[
     list[str] | None, typer.Option("--model", help="A seed, a torchvision or timm name, or a file; repeatable.")
 ]
@@ -130,13 +129,11 @@ def fuzz(
     from mutfuzz.report import change
 
     settings = load_settings(config, options)
-    if summary and not summary.absolute().parent.is_dir():
-        raise MutfuzzError(f"--summary: {summary}: its folder does not exist")
     with _screen(not (settings.time or settings.tests)) as watch:
         result = run_campaign(settings, say, watch)
     result.new = ranked(result.new)
-    if summary:
-        write_file(summary, change.markdown(result, result.new, result.tests_of_this_run).encode())
+    if settings.summary:
+        write_file(settings.summary, change.markdown(result).encode())
     if as_json:
         print_json({**result.model_dump(mode="json", exclude={"new"}), "new": [f.summary() for f in result.new]})
     else:
@@ -151,7 +148,7 @@ def _print_run(result: "FuzzResult", where: list[str]) -> None:
         out.print("\n".join(_lines(result)))
         _print_focus(result)
     if result.changed is not None:
-        out.print(f"\n{change.verdict(result, result.new, result.tests_of_this_run)}")
+        out.print(f"\n{change.verdict(result)}")
     if result.new:
         out.print(f"\nNew in this run, in {where[-1] if where else 'corpus'}:")
         print_findings(result.new)

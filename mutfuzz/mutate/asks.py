@@ -2,23 +2,21 @@
 
 import functools
 
-from onnx.defs import OpSchema
-
-from mutfuzz.dialects.onnx.catalog import CONTROL, VERSIONS
 from mutfuzz.dialects.torch.catalog import SPECS
+from mutfuzz.mutate.native import asks as native
 from mutfuzz.mutate.recipe import Ask
 
-SPELLINGS = (*SPECS, *(f"onnx.{name}" for name in VERSIONS))
+SPELLINGS = (*SPECS, *sorted(native.SPELLINGS))
 
 
-def is_onnx(spelling: str) -> bool:
-    return spelling.startswith("onnx.")
+def is_native(spelling: str) -> bool:
+    return spelling in native.SPELLINGS
 
 
 @functools.cache
 def asks(spelling: str) -> tuple[Ask, ...]:
     """The first asks for nothing in particular, and the last for a large size."""
-    found = _of_onnx(spelling.removeprefix("onnx.")) if is_onnx(spelling) else _of_torch(spelling)
+    found = native.asks(spelling) if is_native(spelling) else _of_torch(spelling)
     return (*found, Ask(found[0].version, is_large=True))
 
 
@@ -31,16 +29,3 @@ def _of_torch(spelling: str) -> list[Ask]:
             has_only_modes = not callable(domain) and set(modes) == set(domain)
             found += [Ask(version, argument, mode) for mode in modes] if has_only_modes else [Ask(version, argument)]
     return found
-
-
-def _of_onnx(operator: str) -> list[Ask]:
-    """The newest version first. One that changed only the types has the converter of the version before it."""
-    versions = {_arguments(schema): opsets[0] for schema, opsets in VERSIONS[operator]}
-    if operator in CONTROL:
-        return [Ask(opset) for opset in versions.values()]
-    return [Ask(opset, argument) for arguments, opset in reversed(versions.items()) for argument in ("", *arguments)]
-
-
-def _arguments(schema: OpSchema) -> tuple[str, ...]:
-    optional = (formal.name for formal in schema.inputs if formal.option == OpSchema.FormalParameterOption.Optional)
-    return (*sorted(schema.attributes), *optional)

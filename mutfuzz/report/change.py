@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Sequence
 
-from mutfuzz.campaign.state import Status
+from mutfuzz.campaign.run import FuzzResult
 from mutfuzz.model.change import ChangedFunction, Rewrites
 from mutfuzz.model.finding import Finding
 from mutfuzz.report.markdown import inline
@@ -12,8 +12,8 @@ _MOST_ROWS = 60
 _COLUMNS = ("changed", "in", "tests", "lines that no test ran", "findings")
 
 
-def verdict(status: Status, findings: Sequence[Finding], tests: int) -> str:
-    changed = status.changed or []
+def verdict(result: FuzzResult) -> str:
+    changed, findings, tests = result.changed or [], result.new, result.tests_of_this_run
     if not changed:
         return "The base and the build under test have the same code, so there is nothing to test."
     missed = sum(each.tests == 0 for each in changed)
@@ -47,17 +47,17 @@ def table(changed: Sequence[ChangedFunction]) -> list[Sequence[str]]:
     return [_COLUMNS, *rows, *more]
 
 
-def markdown(status: Status, findings: Sequence[Finding], tests: int) -> str:
+def markdown(result: FuzzResult) -> str:
     """For a page that others see, so of a private finding it tells little."""
-    paragraphs = ["## mutfuzz", *(inline(of_a_pass(tally)) for tally in status.rewrites)]
-    if status.changed is not None:
-        paragraphs.append(inline(f"Compared with {status.base}. {verdict(status, findings, tests)}"))
-    elif not status.rewrites:
-        paragraphs.append(f"{tests:,} tests gave {len(findings)} new findings.")
-    if findings:
-        paragraphs.append("\n".join(_item(finding.shareable()) for finding in findings))
-    if status.changed:
-        heading, *rows = (f"| {' | '.join(map(_cell, row))} |" for row in table(status.changed))
+    paragraphs = ["## mutfuzz", *(inline(of_a_pass(tally)) for tally in result.rewrites)]
+    if result.changed is not None:
+        paragraphs.append(inline(f"Compared with {result.base}. {verdict(result)}"))
+    elif not result.rewrites:
+        paragraphs.append(f"Tests: {result.tests_of_this_run:,}. New findings: {len(result.new)}.")
+    if result.new:
+        paragraphs.append("\n".join(_item(finding.shareable()) for finding in result.new))
+    if result.changed:
+        heading, *rows = (f"| {' | '.join(map(_cell, row))} |" for row in table(result.changed))
         paragraphs.append("\n".join([heading, "| --- " * len(_COLUMNS) + "|", *rows]))
     return "\n\n".join(paragraphs) + "\n"
 

@@ -9,32 +9,38 @@ from mutfuzz.model.config import Config
 from mutfuzz.model.graph import Model
 from mutfuzz.model.verdict import CODEGEN, EXPORTER, LATER, RUNTIME, Hint, Outcome, Symptom, Verdict
 from mutfuzz.runner.remote import jobs
-from mutfuzz.runner.sandbox import Died, Sandbox
+from mutfuzz.runner.sandbox import START_SECONDS, Died, Sandbox
 from mutfuzz.support.errors import MutfuzzError, Rejected
 from mutfuzz.support.log import dropping
 
-_BASE_ROUTES = ("onnx", "export?", "fx?")  # a base that cannot compile one convolution is of no use
+_BASE_ROUTES = ("onnx", "export", "fx")
 _FLAKY_RUNS = 3
 
 
 class Baseline:
     """The base build, in a sandbox of its own; or the build under test, without the user's passes."""
 
-    def __init__(self, focus: Focus, head: Sandbox, backends: tuple[str, ...]) -> None:
-        self._focus, self._head = focus, head
-        self.sandbox = Sandbox(_BASE_ROUTES, head.limits, focus.base.env, backends) if focus.base else head
+    def __init__(self, focus: Focus, head: Sandbox, backend: str) -> None:
+        self._focus, self._head, self._backend = focus, head, backend
+        warmed = [f"{route}?" for route in _BASE_ROUTES]
+        self.sandbox = Sandbox(warmed, head.limits, focus.base.env, [backend]) if focus.base else head
         self.sandbox.on_wait = head.on_wait
         self._has_pass: dict[str, bool] = {}
 
     def require_usable(self) -> None:
+        """A base that gets one convolution wrong on every route would make every failure look old."""
+        if not self._focus.base:
+            return
+        configs = (Config(route, backend=self._backend) for route in _BASE_ROUTES)
+        tests = (self.sandbox.judge(jobs.self_test, config, seconds=START_SECONDS) for config in configs)
         try:
-            self.sandbox.call(jobs.validate, ())
-        except MutfuzzError:
-            if self._focus.base:
-                raise MutfuzzError(
-                    f"--base: {self._focus.base.given}: it does not work: {self.sandbox.problem}"
-                ) from None
-            raise
+            first = next(tests)
+            if first.verdict == Verdict.PASS or any(other.verdict == Verdict.PASS for other in tests):
+                return
+            problem = f"a single convolution fails: {first.message}"
+        except MutfuzzError as error:
+            problem = self.sandbox.problem or str(error)
+        raise MutfuzzError(f"--base: {self._focus.base.given}: it does not work: {problem}")
 
     def screen(self, model: Model, config: Config, probe: Probe, outcome: Outcome) -> Outcome:
         """An old failure becomes `inconclusive`. To refuse what the baseline gets right is a crash."""

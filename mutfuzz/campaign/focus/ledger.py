@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from mutfuzz.backends.monitor import FIRED
-from mutfuzz.campaign.backlog import Failure
+from mutfuzz.campaign.backlog import Failure, Urgency
 from mutfuzz.campaign.focus.search import FocusedSearch
 from mutfuzz.campaign.focus.subject import Focus
 from mutfuzz.campaign.ledger import Ledger, knowledge_of
@@ -14,10 +14,10 @@ from mutfuzz.campaign.tasks import TaskResult, Tested
 from mutfuzz.corpus.store import Corpus
 from mutfuzz.model.change import Rewrites
 from mutfuzz.model.finding import Entry, Finding
-from mutfuzz.model.verdict import Verdict
 from mutfuzz.triage.known.knowledge import Knowledge
 
 _MOST_WAITING = 2  # failures that have run the same changed functions
+_HANG_COST = 200  # tests
 _SURE_ATTEMPTS = 3  # at such failures, while one of those functions has no finding
 
 
@@ -76,7 +76,10 @@ class FocusedLedger(Ledger):
         return bool(suspects) and any(self._suspects(other) == suspects for other in others if other in self.pending)
 
     def _queue(self, tested: Tested, failure: Failure, **more: object) -> None:
-        goals = sorted(map(self._goals.all.index, self._goals.affecting(tested.reach)))
+        affecting = self._goals.affecting(tested.reach)
+        for goal in affecting if failure.urgency == Urgency.HANG else ():
+            goal.tries += _HANG_COST
+        goals = sorted(map(self._goals.all.index, affecting))
         if sum(origin.get("goals") == goals for origin in self.pending.values()) < _MOST_WAITING:
             super()._queue(tested, failure, focus=self.focus_key, goals=goals)
 
@@ -85,7 +88,7 @@ class FocusedLedger(Ledger):
         super()._count(tested)
         for tally in self.status.rewrites if self.status.tests > before else ():
             has_fired = f"{FIRED}{tally.name}" in tested.reach
-            has_failed = tested.verdict is not None and Verdict(tested.verdict).is_finding
+            has_failed = tested.verdict is not None and tested.verdict.is_finding
             tally.tests += 1
             tally.rewrote += has_fired
             tally.wrong += has_fired and has_failed

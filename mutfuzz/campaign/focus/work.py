@@ -1,16 +1,13 @@
 """A worker's part of a focused campaign."""
 
-import tempfile
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from mutfuzz.backends.monitor import FIRED, IMPORTED, RAN, Probe
-from mutfuzz.backends.registry import backend_of
-from mutfuzz.campaign.focus.base import Base, environment
 from mutfuzz.campaign.focus.baseline import Baseline, alone
+from mutfuzz.campaign.focus.commits import brought_by, fails_at
 from mutfuzz.campaign.focus.subject import Focus
 from mutfuzz.campaign.tasks import Minimize, Plan, Prepare, Setup, TaskResult, Tested
 from mutfuzz.campaign.tester import Tester
@@ -29,8 +26,8 @@ from mutfuzz.support.log import dropping
 from mutfuzz.triage.known.lessons import Known
 from mutfuzz.triage.known.suspects import without
 
-UNCOMMITTED = "changes that are not committed"
 _MOST_TO_TAKE_APART = 12  # operators
+_GLANCE = 0.5  # of the time limit; whether a test really hangs is settled when it is minimized
 _MOST_LOOKS = 3  # behind one old failure of one set of operators
 
 
@@ -56,13 +53,13 @@ class FocusedTester(Tester):
             return replace(tested, verdict=None), outcome  # it was only a look, and is not counted as a test
         is_compared = plan.compares and outcome.verdict == Verdict.PASS and not tested.masked
         differs = self._baseline.differs(mutant.model, config) if is_compared else None
-        return replace(tested, reach=reach, is_old=Hint.OLD in outcome.hints, differs=differs), outcome
+        return replace(tested, reach=reach, differs=differs), outcome
 
     def _ran(self, outcome: Outcome) -> set[str]:
         return {feature for feature in outcome.features if feature.startswith(RAN)}
 
     def _run(self, model: Model, config: Config, plan: Plan) -> tuple[Model, Outcome]:
-        outcome = self.sandbox.test(model, config, replace(self.probe, scouting=plan.scouts))
+        outcome = self.sandbox.test(model, config, replace(self.probe, scouting=plan.scouts), glance=_GLANCE)
         may_be_affected = bool(self._ran(outcome)) or not self._focus.can_be_watched
         if Hint.OLD in outcome.hints and may_be_affected and 1 < len(model.operators) <= _MOST_TO_TAKE_APART:
             kind = outcome.failure, config.frontend, frozenset(node.op for node in model.operators)
@@ -85,7 +82,7 @@ class FocusedWorker(Worker):
     def __init__(self, setup: Setup, sandbox: Sandbox, pulse: Pulse) -> None:
         super().__init__(setup, sandbox, pulse)
         assert setup.focus
-        self._focus, self._baseline = setup.focus, Baseline(setup.focus, sandbox, setup.backends)
+        self._focus, self._baseline = setup.focus, Baseline(setup.focus, sandbox, setup.backends[0])
         self.tester = self._tester = FocusedTester(sandbox, setup.focus, self._baseline)
         sandbox.screen = self._baseline.screen
 
@@ -115,36 +112,5 @@ class FocusedWorker(Worker):
             ran = {feature.removeprefix(RAN).rpartition(":")[0] for feature in reach if feature.startswith(RAN)}
             files = {each.file for each in self._focus.changes if each.path and str(each.path.resolve()) in ran}
             suspects = sorted(files) if self._focus.can_be_watched else []
-            commit = brought_by(base, suspects, partial(self._fails_at, base, model, config, outcome.failure))
+            commit = brought_by(base, suspects, partial(fails_at, base, self.sandbox, model, config, outcome))
         return replace(entry, finding=entry.finding.model_copy(update={"base": base.label, "commit": commit}))
-
-    def _fails_at(self, base: Base, model: Model, config: Config, failure: str, commit: str) -> bool | None:
-        """None if that cannot be told."""
-        assert base.checkout
-        backend = backend_of(config)
-        with tempfile.TemporaryDirectory() as scratch, dropping("that commit does not work", MutfuzzError):
-            package = Path(scratch, "revision", base.head.name)
-            base.checkout.write_package(commit, package, base.head)
-            env = environment(package, backend.changes.libraries(base.head), backend, Path(scratch))
-            with (
-                Sandbox((), self.sandbox.limits, env, [backend.name]) as sandbox,
-                sandbox.watched(self.sandbox.on_wait),
-            ):
-                return sandbox.test(model, config).failure == failure
-        return None
-
-
-def brought_by(base: Base, files: Sequence[str], fails_at: Callable[[str], bool | None]) -> str | None:
-    """Bisect the commits that touch these files, or any of the package if there are none."""
-    assert base.checkout and base.commit
-    checkout = base.checkout
-    commits = checkout.commits_since(base.commit, files)
-    is_dirty = bool(checkout.changed("HEAD", [checkout.prefix + file for file in files] or [checkout.prefix or "."]))
-    suspects = [*commits, *([UNCOMMITTED] if is_dirty else [])]  # the last one is known to fail
-    while len(suspects) > 1:
-        middle = (len(suspects) - 1) // 2
-        if (fails := fails_at(suspects[middle])) is None:
-            del suspects[middle]
-        else:
-            suspects = suspects[: middle + 1] if fails else suspects[middle + 1 :]
-    return None if not suspects else UNCOMMITTED if suspects == [UNCOMMITTED] else checkout.headline(suspects[0])

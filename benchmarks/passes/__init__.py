@@ -1,0 +1,1 @@
+"""Three passes as a contributor might write them, each with a mistake in a corner."""
