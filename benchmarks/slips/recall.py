@@ -12,16 +12,15 @@ import subprocess
 import tempfile
 import time
 import warnings
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import torch
 
-from benchmarks.common import MUTFUZZ, OUT, table
+from benchmarks.common import MUTFUZZ, OUT, opened, table
 from benchmarks.slips import rounds
 from benchmarks.slips.edits import TVM, Slip, plant
 from benchmarks.slips.library import library
-from mutfuzz.campaign.state import State
 from mutfuzz.corpus.screening import minimal_of
 from mutfuzz.corpus.store import Corpus
 from mutfuzz.model.config import ROUTES
@@ -38,6 +37,13 @@ def showing(out: Path, seed: int) -> list[Slip]:
         path.parent.mkdir(exist_ok=True)
         path.write_text(json.dumps([asdict(slip) for slip in rounds.showing(tests, seed, _DRAWN)]))
     return [Slip(**fields) for fields in json.loads(path.read_text())]
+
+
+def harmless(slips: list[Slip]) -> list[Slip]:
+    """In place of each shifted constant, the old one plus zero."""
+    shifted = (slip for slip in slips if slip.kind == "shifted constant")
+    olds = {slip: (TVM / slip.file).read_text().splitlines()[slip.line - 1][slip.start : slip.end] for slip in shifted}
+    return [replace(slip, kind="plus zero", text=f"({old} + 0)") for slip, old in olds.items()]
 
 
 def campaign(folder: Path, slips: list[Slip], flags: list[str]) -> dict:
@@ -68,26 +74,14 @@ def measure(folder: Path, slips: list[Slip], flags: list[str]) -> list[object]:
         result = campaign(folder, slips, flags)
         path.write_text(json.dumps(result | {"owners": owners(folder, slips)}))
     result = json.loads(path.read_text())
-    times = State(folder, write=False).found()
-    first = {
-        slip: min(times[name] for name, its in result["owners"].items() if its == slip)
-        for slip in result["owners"].values()
-        if slip
-    }
-    for slip in (slip for slip in slips if slip.name not in first):
+    with opened(folder) as state:
+        first = {result["owners"].get(name): seconds for name, seconds in reversed(state.found().items())}
+    first.pop(None, None)
+    for slip in (slip for slip in slips if slip.name not in first and slip.kind != "plus zero"):
         print(f"missed: {slip.name}, in {slip.function}", flush=True)
     others = sum(slip is None for slip in result["owners"].values())
-    last = round(max(first.values(), default=0))
-    return [
-        folder.name,
-        len(slips),
-        len(first),
-        len(result["owners"]),
-        others,
-        result["tests"],
-        last,
-        round(result["wall"]),
-    ]
+    times = round(max(first.values(), default=0)), round(result["wall"])
+    return [folder.name, len(slips), len(first), len(result["owners"]), others, result["tests"], *times, result["exit"]]
 
 
 def main() -> None:
@@ -107,11 +101,12 @@ def main() -> None:
         if chosen.unaimed:
             rows.append(measure(chosen.out / f"unaimed-{seed}", slips, [*flags, "--time", chosen.time or "20m"]))
             continue
+        aimed = [*flags, "--time", chosen.time or "5m", "--base", str(TVM)]
         for number in range(min(chosen.changes, len(slips) // chosen.slips)):
             change = slips[number * chosen.slips : (number + 1) * chosen.slips]
-            aimed = [*flags, "--time", chosen.time or "5m", "--base", str(TVM)]
             rows.append(measure(chosen.out / f"change-{seed}-{number}", change, aimed))
-    columns = ["run", "slips", "found", "findings", "of no slip", "tests", "last one found at, s", "wall, s"]
+        rows.append(measure(chosen.out / f"harmless-{seed}", harmless(slips), aimed))
+    columns = ["run", "edits", "found", "findings", "of no slip", "tests", "last one found at, s", "wall, s", "exit"]
     print(table(columns, rows))
 
 

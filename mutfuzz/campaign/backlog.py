@@ -4,13 +4,14 @@ A young campaign meets shallow defects faster than it can minimize them, and wou
 result of optimization goes first, and all other failures wait for their share of the time.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
 
 _GRACE_SECONDS = 30.0  # so that a short campaign leaves nothing waiting
 _MOST_WAITING = 300
+_LONG, _EXTRA_SHARE = 30, 0.08  # failures in a long backlog, and the time that it then gets besides its share
 _MOST_WAITING_BYTES = 1 << 20  # of one failure
 
 
@@ -27,7 +28,7 @@ class Failure:
 
     crash: bytes
     urgency: Urgency = Urgency.OTHER
-    error: str = ""  # its importer, place and words, if it has any
+    error: str = ""  # its place and words, if it has any
     operators: int = 0
 
     def record(self) -> dict[str, Any]:
@@ -43,6 +44,10 @@ class Failure:
 
 def _urgency(origin: Mapping[str, Any]) -> int:
     return int(origin.get("urgency", Urgency.OPTIMIZATION))  # earlier releases stored none
+
+
+def is_long(pending: Sized) -> bool:
+    return len(pending) > _LONG
 
 
 @dataclass
@@ -65,7 +70,8 @@ class Backlog:
 
     def due(self, pending: Mapping[int, Mapping[str, Any]], *, is_testing: bool) -> list[int]:
         """The most urgent first, and among those the smallest: it is quick to reduce, and may explain others."""
-        has_time = self._waited_for <= _GRACE_SECONDS + self.share * self._total
+        share = self.share + (_EXTRA_SHARE if is_long(pending) else 0)
+        has_time = self._waited_for <= _GRACE_SECONDS + share * self._total
         takes_all = has_time or not is_testing or len(pending) > _MOST_WAITING
         due = [key for key, origin in pending.items() if takes_all or _urgency(origin) == Urgency.OPTIMIZATION]
         return sorted(due, key=lambda key: (_urgency(pending[key]), pending[key].get("operators", 0)))

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 
 from mutfuzz.backends import registry
 from mutfuzz.backends.registry import target_of
-from mutfuzz.campaign.backlog import Backlog
+from mutfuzz.campaign.backlog import Backlog, is_long
 from mutfuzz.campaign.ledger import Ledger
 from mutfuzz.campaign.pool import Pool
 from mutfuzz.campaign.search import kind_for
@@ -126,7 +126,9 @@ class Coordinator:
         ledger, origin = self.ledger, self.ledger.pending[pending]
         about = {"operators": origin.get("operators", 0), "is_public": origin.get("public", False)}
         crash, local = ledger.state.crash(pending), self.settings.choice.local
-        return Minimize(pending, crash, ledger.knowledge(), uses_gpu, local, **about)
+        return Minimize(
+            pending, crash, ledger.knowledge(), uses_gpu, local, is_hurried=is_long(ledger.pending), **about
+        )
 
     def _tests(self, shares: Mapping[str, float]) -> Fuzz | None:
         ledger = self.ledger

@@ -21,7 +21,7 @@ from mutfuzz.support.errors import MutfuzzError
 _LEAST_FACTOR, _MOST_FACTOR = 0.5, 2.5  # by which their yield may change the share that a backend gives ONNX graphs
 _MOST_SHARE = 0.85
 _PRIOR_SECONDS = 60.0  # in which both dialects are taken to have found the same
-_FIRST_SWEEP_SHARE, _LATER_SWEEP_SHARE = 0.6, 0.08  # of the time for tests
+_FIRST_SWEEP_SHARE, _LEAST_SWEEP_SHARE = 0.6, 0.05  # of the time for tests; each sweep gets half of the last one's
 
 
 @dataclass
@@ -33,8 +33,8 @@ class MixedSearch(Search):
     yields: dict[str, list[float]] = field(default_factory=lambda: {"torch": [0.0, 0.0], "onnx": [0.0, 0.0]})
     sweep: Sweep = field(default_factory=Sweep)
     sweeps: bool = False  # not for one who names seeds, operators or a pipeline, and so asks about those
-    _swept_seconds: float = 0.0  # in this run
-    _tested_seconds: float = 0.0
+    _sweep_share: float = _FIRST_SWEEP_SHARE
+    _owed_to_the_sweep: float = 0.0  # seconds
 
     def __post_init__(self) -> None:
         self.native = NativeSearch(self.choice, (), self.guided, self.repeatable)
@@ -111,8 +111,8 @@ class MixedSearch(Search):
         """A whole network is exported only for those who ask for ONNX."""
         if kind == "window" and self.sweeps and (ways := self._swept_ways()):
             backend, way = min(ways, key=lambda each: self.sweep.rounds(each[1]))
-            share = _FIRST_SWEEP_SHARE if self.sweep.rounds(way) < 1 else _LATER_SWEEP_SHARE
-            if self._swept_seconds < share * self._tested_seconds:
+            self._sweep_share = max(_LEAST_SWEEP_SHARE, _FIRST_SWEEP_SHARE / 2 ** min(9, int(self.sweep.rounds(way))))
+            if self._owed_to_the_sweep > 0:
                 return self._next_call(rng, backend, way)
         is_behind = self.yields["onnx"][1] < self.native_share * self._seconds
         is_due = is_behind and (kind != "whole" or self.fixed_share is not None) and rng.random() < 0.7
@@ -137,9 +137,9 @@ class MixedSearch(Search):
         return rng.choice([seed for seed in QUICK_SEEDS if seed in self.seeds] or self.seeds or self.native.seeds)
 
     def learn(self, tested: Tested, news: Sequence[str]) -> None:
-        self._tested_seconds += self.cost(tested)
+        self._owed_to_the_sweep += self._sweep_share * self.cost(tested)
         if is_a_call(tested.recipe):
-            self._swept_seconds += self.cost(tested)
+            self._owed_to_the_sweep -= self.cost(tested)
             self.sweep.learn(tested)
             return
         self.yields[_dialect(tested.recipe)][1] += self.cost(tested)

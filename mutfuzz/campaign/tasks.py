@@ -63,6 +63,7 @@ class Minimize:
     operators: int = 0  # unknown for one that an earlier release queued
     is_public: bool = False  # it holds nothing of a user's
     seconds: float = math.inf  # that are left of the run
+    is_hurried: bool = False  # many others are waiting
 
 
 Task = Prepare | Fuzz | Minimize

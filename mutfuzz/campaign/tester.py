@@ -54,7 +54,9 @@ def _failure(crash: Crash, outcome: Outcome, prober: Prober) -> Failure:
     operators = len(crash.model.operators)
     if outcome.verdict != Verdict.WRONG_RESULT:
         is_worded = outcome.symptom == Symptom.RAISED and not outcome.is_corruption and Hint.VAGUE not in outcome.hints
-        error = f"{crash.config.frontend} {outcome.stage} {outcome.failure}" if is_worded else ""
+        # A converter or legalizer that raises does so whichever importer or pass has called it.
+        caller = "" if Hint.OWN_SITE in outcome.hints else f"{crash.config.frontend} {outcome.stage} "
+        error = f"{caller}{outcome.failure}" if is_worded else ""
         return Failure(data, Urgency.HANG if outcome.verdict == Verdict.TIMEOUT else Urgency.OTHER, error, operators)
     is_optimized = plain != crash.config and prober.test(crash.model, plain).verdict == Verdict.PASS
     return Failure(data, Urgency.OPTIMIZATION if is_optimized else Urgency.WRONG_RESULT, operators=operators)

@@ -137,6 +137,7 @@ class Worker:
         minimizer = Minimizer(
             prober, result.entries.append, knowledge.copy(), LEAST_EXCESS, is_brief=True, is_public=task.is_public
         )
+        minimizer.is_hurried = task.is_hurried
         minimizer.run(crash, crash.config.but(**task.local))
         result.patterns = minimizer.met
         result.known, result.unconfirmed = minimizer.hits, len(minimizer.unconfirmed)

@@ -69,6 +69,7 @@ class Minimizer:
     least_excess: float = 1.0  # an error nearer to the tolerance than this is let go
     is_brief: bool = False  # spare the tests that seldom add anything to a write-up
     is_public: bool = False  # the models hold nothing of a user's, so they are stored as they are
+    is_hurried: bool = False  # try few edits of the compiler's lines for an error, whose traceback says much already
 
     hits: set[str] = field(default_factory=set, init=False)  # the known findings that it met
     met: list[DefectPattern] = field(default_factory=list, init=False)  # each defect as the model had it
@@ -211,7 +212,8 @@ class Minimizer:
         self.prober.report("measuring the trigger")
         problem, trigger = self._with_trigger(problem, case.problem, pattern)
         pattern = patterns.with_trigger(pattern, trigger)
-        found = details(problem, explanation, trigger, is_brief=self.is_brief)  # while exports are cached
+        # This comes before the fresh processes, while exports are cached.
+        found = details(problem, explanation, trigger, is_brief=self.is_brief, is_hurried=self.is_hurried)
         self.prober.report("confirming in a fresh process")
         if not (confirmed := confirm.confirm(problem)):
             return Fate.UNCONFIRMED, pattern

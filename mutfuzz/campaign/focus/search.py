@@ -115,16 +115,13 @@ class FocusedSearch(MixedSearch):
             step, way, passes = RecipeStep(GROW, rng.getrandbits(31), detail=grown[0]), grown[1], (name,)
         elif fed and self.seeds:
             pattern, feed, names = rng.choice(fed)
-            ways = self._ways(self._backend, Recipe("", 0), feed.ways if not self.choice["route"] else self._all_ways)
+            shares = self._backend.space.WAY_SHARES if self.choice["route"] else feed.ways
+            ways = self._ways(self._backend, Recipe("", 0), shares)
             step, way, passes = self._step(rng, {pattern: 1.0}), self._pick(rng, "way", ways), tuple(names.split())
         else:
             return self._exploring([Lead(1.0, passes=(name,))], rng)
         recipe = Recipe(self._some_seed(rng), rng.getrandbits(31), steps=(step,))
         return Plan(recipe, (self._on(way, rng, passes=passes),), avoid=True, compares=True)
-
-    @property
-    def _all_ways(self) -> Mapping[Way, float]:
-        return self._backend.space.WAY_SHARES
 
     def _grown(self, matches: Matches, rng: random.Random) -> tuple[Tree, Way] | None:
         """One of its patterns, or a short chain of the operators that it names, in spellings for one way in."""

@@ -50,7 +50,9 @@ def trigger_of(problem: Problem, *, is_brief: bool) -> Trigger:
     return trigger
 
 
-def details(problem: Problem, explanation: Explanation, trigger: Trigger, *, is_brief: bool = False) -> Details:
+def details(
+    problem: Problem, explanation: Explanation, trigger: Trigger, *, is_brief: bool = False, is_hurried: bool = False
+) -> Details:
     """A brief search spares tests that seldom add anything."""
     found, blame = Details(trigger=trigger), explanation.blame
     with dropping("no time for all details", OutOfTime):
@@ -60,7 +62,7 @@ def details(problem: Problem, explanation: Explanation, trigger: Trigger, *, is_
         found.first_divergence = neighbours.divergence(problem)
         found.kernel = _kernel(problem)
         found.workaround = _workaround(problem, blame, is_brief)
-        found.lines = suspect_lines(problem, explanation, trigger, is_brief=is_brief)
+        found.lines = suspect_lines(problem, explanation, trigger, is_brief=is_brief, is_hurried=is_hurried)
     return found
 
 

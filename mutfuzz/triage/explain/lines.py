@@ -12,12 +12,14 @@ from mutfuzz.triage.explain.trigger.change import About
 from mutfuzz.triage.explain.trigger.measure import Trigger
 from mutfuzz.triage.reduce.problem import Problem
 
-_SECONDS, _BRIEF_SECONDS = 15.0, 3.0  # for trying edits
+_SECONDS, _BRIEF_SECONDS, _HURRIED_SECONDS = 15.0, 3.0, 0.5  # for trying edits
 _NEIGHBOURS = 2  # that fail, and as many that succeed
 _ALWAYS_AT_WORK = (Component.IMPORTER, Component.OPERATOR)
 
 
-def suspect_lines(problem: Problem, explanation: Explanation, trigger: Trigger, *, is_brief: bool) -> list[SuspectLine]:
+def suspect_lines(
+    problem: Problem, explanation: Explanation, trigger: Trigger, *, is_brief: bool, is_hurried: bool = False
+) -> list[SuspectLine]:
     """The likeliest first. There are none for a mistake in compiled code."""
     outcome, location = problem.outcome, explanation.location
     is_in_python = location is not None and location.source.file.endswith(".py")
@@ -29,7 +31,7 @@ def suspect_lines(problem: Problem, explanation: Explanation, trigger: Trigger, 
     succeeding = [each for each in of_the_model if each.succeeds][:_NEIGHBOURS]
     failing = [each for each in of_the_model if each.is_alike][-_NEIGHBOURS:]
     places = [location.source, *filter(None, [location.builder])] if location else []
-    seconds = _BRIEF_SECONDS if is_brief else _SECONDS
+    seconds = _HURRIED_SECONDS if is_hurried and outcome.frames else _BRIEF_SECONDS if is_brief else _SECONDS
     inquiry = Inquiry(
         neighbours=[(each.model, each.config, each.is_alike) for each in (*succeeding, *failing)],
         parts=_parts(explanation.blame, is_in_python),
