@@ -8,16 +8,21 @@ import sys
 import pytest
 
 import mutfuzz
+from benchmarks.simulated import SimulatedPool
 from benchmarks.slips.edits import TVM, plant
 from mutfuzz.backends import registry
+from mutfuzz.campaign.backlog import Failure
 from mutfuzz.campaign.focus import base, diff
 from mutfuzz.campaign.focus.commits import UNCOMMITTED, brought_by
-from mutfuzz.campaign.run import FuzzResult
-from mutfuzz.campaign.settings import load_settings
+from mutfuzz.campaign.run import FuzzResult, run_campaign
+from mutfuzz.campaign.settings import Settings, load_settings
+from mutfuzz.campaign.tasks import Minimize, TaskResult, Tested
 from mutfuzz.model.change import Changed, ChangedFunction
+from mutfuzz.model.verdict import Verdict
 from mutfuzz.report import change
 from tests.helpers import MUTFUZZ, entry, real_defect
 
+Tested.__test__ = False
 BACKEND = registry.named("tvm")
 SOURCE = """
 LIMIT = 3
@@ -155,6 +160,32 @@ def test_a_revision_cannot_stand_for_other_cpp(small_checkout, tmp_path):
     (small_checkout / "src" / "x.cc").write_text("int x;")
     with pytest.raises(mutfuzz.MutfuzzError, match=r"src/x\.cc has changed since then"):
         base.resolve("HEAD", BACKEND, tmp_path / "scratch")
+
+
+def test_the_base_of_a_branch_is_where_it_forked(small_checkout, tmp_path):
+    git(small_checkout, "switch", "--quiet", "--create", "upstream")
+    (small_checkout / "src" / "x.cc").write_text("int x;")
+    edit(small_checkout / "python/tvm/a.py", "return 1", "return 2")
+    commit(small_checkout, "Move on")
+    git(small_checkout, "switch", "--quiet", "--detach", "HEAD~1")
+    edit(small_checkout / "python/tvm/a.py", "axis=1", "axis=2")
+    found = diff.changes(base.resolve("upstream", BACKEND, tmp_path / "scratch"), ())
+    assert [each.function for each in found] == ["Converter.convert"]
+
+
+def test_a_failure_that_was_not_minimized_is_no_clean_bill(small_checkout, tmp_path):
+    class Failing(SimulatedPool):
+        def tested(self, plan, config):
+            return Tested(plan.recipe, config, Verdict.CRASH, key=plan.recipe.number, failure=Failure(b"the model"))
+
+        def result(self, task):
+            return TaskResult(ran_out_of_time=True) if isinstance(task, Minimize) else super().result(task)
+
+    edit(small_checkout / "python/tvm/a.py", "axis=1", "axis=2")
+    settings = Settings(base="HEAD", tests=40, workdir=tmp_path / "work", corpus=tmp_path / "corpus")
+    with pytest.raises(mutfuzz.MutfuzzError, match="could not be minimized"):
+        run_campaign(settings, make_pool=lambda *_: Failing())
+    assert run_campaign(settings, make_pool=lambda *_: SimulatedPool()).new == []
 
 
 def test_bisection_names_the_first_commit_that_fails(small_checkout, tmp_path):

@@ -10,13 +10,16 @@ import torch
 
 import mutfuzz
 from mutfuzz.backends.choice import Choice
+from mutfuzz.corpus.store import Corpus
 from mutfuzz.inputs import crashfile
+from mutfuzz.model import own_pass
 from mutfuzz.model.config import Config
+from mutfuzz.model.finding import Entry
 from mutfuzz.model.matches import WEIGHT, Tree
 from mutfuzz.mutate.mutant import Mutator
 from mutfuzz.mutate.recipe import GROW, Recipe, RecipeStep, dump_recipe, load_recipe, seed_spec
 from mutfuzz.runner.remote import jobs
-from tests.helpers import Lambda, graph, real_defect
+from tests.helpers import Lambda, entry, graph, real_defect
 
 PASSES = Path(__file__).parents[1] / "benchmarks" / "passes"
 MERGE = f"{PASSES}/merge_transposes.py:Rewrite"
@@ -36,6 +39,14 @@ def test_a_stored_configuration_names_no_folder_and_cannot_name_a_file_to_run():
     assert str(PASSES) not in repr(config.record())
     assert Config.read(config.record() | {"pass_files": list(config.pass_files)}).pass_files == ()
     assert config.flags().endswith("passes/merge_transposes.py:Rewrite")
+
+
+def test_a_pass_that_lies_in_its_finding_is_not_replaced_by_a_pointer(tmp_path):
+    corpus, stored = Corpus(tmp_path), entry()
+    mine = Path(corpus.add(stored)[0].path, "mine.py")
+    mine.write_text("the only copy")
+    corpus.supersede(stored.finding.id, Entry(stored.finding, stored.files | {"mine.py": own_pass.pointer_to(mine)}))
+    assert mine.read_text() == "the only copy"
 
 
 def test_a_saved_model_runs_the_pass_only_if_it_is_named_again(cli, warm):

@@ -367,8 +367,8 @@ class Comparable(Protocol):
     NATIVE_FOLDERS: tuple[str, ...]  # of a checkout, from which its libraries are built
     LIBRARY_VARIABLE: str  # of the environment, which names the folder to load them from
 
-    def libraries(self, package: Path) -> list[Path]:
-        """The compiled libraries that belong to a folder of the package, all in one place."""
+    def libraries(self, package: Path, *, is_under_test: bool = False) -> list[Path]:
+        """The compiled libraries of a folder of the package. The environment may choose those under test."""
 
     def atlas(self, package: Path) -> Atlas: ...
 

@@ -103,6 +103,7 @@ class TaskResult:
     patterns: list[DefectPattern] = field(default_factory=list)  # each defect as the mutant had it
     known: set[str] = field(default_factory=set)
     unconfirmed: int = 0
+    ran_out_of_time: bool = False
     matches: dict[str, Matches] = field(default_factory=dict)  # of the passes that were asked about, and can run
     reach: dict[str, frozenset[str]] = field(default_factory=dict)  # of each entry's test, in a focused campaign
     error: str = ""  # a bug in mutfuzz, which costs the task and no more

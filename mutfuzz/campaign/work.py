@@ -139,5 +139,5 @@ class Worker:
         )
         minimizer.is_hurried = task.is_hurried
         minimizer.run(crash, crash.config.but(**task.local))
-        result.patterns = minimizer.met
+        result.patterns, result.ran_out_of_time = minimizer.met, time.monotonic() > prober.deadline
         result.known, result.unconfirmed = minimizer.hits, len(minimizer.unconfirmed)

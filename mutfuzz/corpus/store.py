@@ -17,6 +17,7 @@ from pydantic import ValidationError
 from mutfuzz.corpus import privacy
 from mutfuzz.corpus.outline import outline
 from mutfuzz.corpus.status import reopening
+from mutfuzz.model import own_pass
 from mutfuzz.model.finding import VERSION, DefectPattern, Entry, Finding, Outline
 from mutfuzz.support.errors import MutfuzzError, brief, unknown
 from mutfuzz.support.files import ignore_in_git, write_file
@@ -232,9 +233,13 @@ class Corpus:
                 shutil.copytree(home, draft, dirs_exist_ok=True)
             if finding.private:
                 privacy.hide(draft)
-            if pointers := entry.files.keys() - set(FILES):  # to a user's own passes, by their paths on this machine
-                ignore_in_git(draft, *(f"/{glob.escape(name)}" for name in sorted(pointers)))
-            for name, data in {**entry.files, "finding.json": _serialized(finding)}.items():
+            files = dict(entry.files)
+            for name in sorted(files.keys() - set(FILES)):  # pointers to a user's passes, with their paths
+                if (draft / name).exists() and not own_pass.is_pointer(draft / name):  # the pass itself lies here
+                    del files[name]
+                else:
+                    ignore_in_git(draft, f"/{glob.escape(name)}")
+            for name, data in {**files, "finding.json": _serialized(finding)}.items():
                 write_file(draft / name, data)
         except BaseException:
             shutil.rmtree(draft, ignore_errors=True)

@@ -11,6 +11,7 @@ from pathlib import Path
 from mutfuzz.support.errors import MutfuzzError
 
 _SCRIPT = "repro.py"
+_POINTER = '"""Leads to the file of your pass on this machine. Git ignores it."""'
 
 
 def is_own(name: str) -> bool:
@@ -56,7 +57,7 @@ def as_typed(name: str, files: Iterable[str]) -> str:
 def pointer_to(path: Path) -> bytes:
     """A file that stands in for this one beside a repro script, so that the script runs the pass as it is now."""
     lines = [
-        '"""Leads to the file of your pass on this machine. Git ignores it."""',
+        _POINTER,
         "",
         "import runpy",
         "import sys",
@@ -65,3 +66,7 @@ def pointer_to(path: Path) -> bytes:
         f"globals().update(runpy.run_path({str(path)!r}))",
     ]
     return "".join(f"{line}\n" for line in lines).encode()
+
+
+def is_pointer(path: Path) -> bool:
+    return path.read_bytes().startswith(_POINTER.encode())

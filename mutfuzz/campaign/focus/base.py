@@ -43,10 +43,11 @@ def resolve(given: str, backend: Backend, scratch: Path) -> Base:
     if package is None:
         if not (checkout and (commit := checkout.commit(given))):
             raise MutfuzzError(f"--base: {given}: {_why_not(given, module, checkout)}")
+        commit = checkout.fork_point(commit)  # what others have done since is no part of the change
         checkout.write_package(commit, package := scratch / "revision" / module, head)
     elif checkout and (stated := builds.revision_of(package)):
         commit = checkout.commit(stated)
-    own, heads = changes.libraries(package), changes.libraries(head)
+    own, heads = changes.libraries(package), changes.libraries(head, is_under_test=True)
     if is_a_revision or not own:
         _require_same_native_code(given, backend, checkout, commit)
     is_same = [path.name for path in own] == [path.name for path in heads] and all(map(_are_equal, own, heads))
@@ -74,7 +75,8 @@ def _installed(given: str, module: str, in_the_repository: Path) -> Path | None:
     for folder in (path, path / module, path / in_the_repository):
         if (folder / "__init__.py").is_file():
             return folder.resolve()
-    python = path if path.is_file() else shutil.which(given) if given.startswith("python") else None
+    is_a_program = os.sep in given or given.startswith("python")  # a revision's name is never run
+    python = (path if path.is_file() else shutil.which(given)) if is_a_program else None
     return _package_of(str(Path(python).absolute()), given, module) if python else None
 
 

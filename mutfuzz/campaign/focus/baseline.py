@@ -82,8 +82,10 @@ class Baseline:
         is_late = outcome.stage in (CODEGEN, RUNTIME, LATER)
         if is_late and self._focus.shapes_the_module and not self.differs(model, config):
             return False
-        for _ in range(_FLAKY_RUNS - 1 if outcome.is_corruption and is_late else 0):
-            self.sandbox.refresh()
+        may_be_luck = is_late and (outcome.is_corruption or not self._focus.shapes_the_module)
+        for _ in range(_FLAKY_RUNS - 1 if may_be_luck else 0):
+            if outcome.is_corruption:
+                self.sandbox.refresh()
             if _has_failed(self._before(model, config, probe)):
                 return False
         return True

@@ -42,6 +42,13 @@ class Checkout:
         except MutfuzzError:
             return None
 
+    def fork_point(self, commit: str) -> str:
+        """The last commit that it has in common with the working tree; itself if the history does not show one."""
+        try:
+            return self.git("merge-base", commit, "HEAD").strip()
+        except MutfuzzError:
+            return commit
+
     def changed(self, commit: str, paths: Sequence[str]) -> list[str]:
         """The files under these paths that differ between a commit and the working tree, new ones included."""
         differing = self.git("diff", "--name-only", "--no-renames", "-z", commit, "--", *paths)

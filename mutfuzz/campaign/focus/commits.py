@@ -39,7 +39,7 @@ def fails_at(base: Base, head: Sandbox, model: Model, config: Config, outcome: O
     with tempfile.TemporaryDirectory() as scratch, dropping("that commit does not work", MutfuzzError):
         package = Path(scratch, "revision", base.head.name)
         base.checkout.write_package(commit, package, base.head)
-        env = environment(package, backend.changes.libraries(base.head), backend, Path(scratch))
+        env = environment(package, backend.changes.libraries(base.head, is_under_test=True), backend, Path(scratch))
         with Sandbox((), head.limits, env, [backend.name]) as sandbox, sandbox.watched(head.on_wait):
             return sandbox.test(model, config).failure == outcome.failure
     return None

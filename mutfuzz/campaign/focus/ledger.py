@@ -35,9 +35,10 @@ class FocusedLedger(Ledger):
         super().__init__(state, corpus, search, say, is_public)
         self.status.base = focus.base.label if focus.base else None
         self.status.rewrites = [Rewrites(name=name) for name in search.choice.own_passes]
-        self._met: set[str] = set()  # the findings of this run, also those that the user has accepted
         self._attempts: Counter[tuple[int, ...]] = Counter()
         self._earlier = [finding for finding in corpus.findings() if self._is_of_this_focus(finding)]
+        # The findings that this run knows: those that the user has accepted, and its own.
+        self._met = {finding.id for finding in self._earlier if finding.status == "wont-fix"}
         self._old_ids = {name for each in corpus.outlines() for name in (each.id, *each.aliases)}
         self._old_ids -= {name for finding in self._earlier for name in (finding.id, *finding.aliases)}
         with state.transaction():
@@ -61,14 +62,14 @@ class FocusedLedger(Ledger):
         """Whether the failure may be the first of some changed function."""
         origin = self.pending[pending]
         goals = [self._goals.all[index] for index in origin.get("goals", ())]
-        is_explained = all(goal.findings for goal in goals) if goals else bool(self._met)
+        is_explained = all(goal.findings for goal in goals) if goals else bool(self.new)
         return "fixed" in origin or not (is_explained or self._attempts[self._suspects(pending)] >= _SURE_ATTEMPTS)
 
     def _suspects(self, pending: int) -> tuple[int, ...]:
         return tuple(self.pending[pending].get("goals", ()))
 
     def begin(self, pending: int) -> None:
-        self._attempts[self._suspects(pending)] += 1
+        self._attempts[self._suspects(pending)] += "fixed" not in self.pending[pending]
 
     def has_a_twin(self, pending: int, others: set[int]) -> bool:
         """Whether one of the others has run the same changed functions, and so may explain it."""
@@ -104,7 +105,8 @@ class FocusedLedger(Ledger):
         is_news = finding.id not in self._met and finding.status != "wont-fix"
         self._met.add(finding.id)
         self._stamp = None
-        self._goals.blame(finding, result.reach[entry.finding.id])
+        if finding.status != "wont-fix":
+            self._goals.blame(finding, result.reach.get(entry.finding.id, ()))
         return finding, is_news
 
     def save(self, *, force: bool = False) -> None:

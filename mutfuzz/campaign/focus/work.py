@@ -17,7 +17,7 @@ from mutfuzz.inputs import crashfile
 from mutfuzz.model.config import Config
 from mutfuzz.model.finding import Entry
 from mutfuzz.model.graph import Model
-from mutfuzz.model.verdict import Hint, Outcome, Verdict
+from mutfuzz.model.verdict import Hint, Outcome, Symptom, Verdict
 from mutfuzz.mutate.mutant import Mutant
 from mutfuzz.runner.remote import jobs
 from mutfuzz.runner.sandbox import Died, Sandbox
@@ -60,7 +60,7 @@ class FocusedTester(Tester):
 
     def _run(self, model: Model, config: Config, plan: Plan) -> tuple[Model, Outcome]:
         outcome = self.sandbox.test(model, config, replace(self.probe, scouting=plan.scouts), glance=_GLANCE)
-        may_be_affected = bool(self._ran(outcome)) or not self._focus.can_be_watched
+        may_be_affected = bool(self._ran(outcome)) or outcome.symptom == Symptom.DIED or not self._focus.can_be_watched
         if Hint.OLD in outcome.hints and may_be_affected and 1 < len(model.operators) <= _MOST_TO_TAKE_APART:
             kind = outcome.failure, config.frontend, frozenset(node.op for node in model.operators)
             self._looks[kind] += 1
@@ -97,7 +97,11 @@ class FocusedWorker(Worker):
                 result.matches[name] = self.sandbox.call(jobs.matches, name, task.configs[0])
 
     def _minimize(self, task: Minimize, result: TaskResult) -> None:
-        super()._minimize(task, result)
+        try:
+            super()._minimize(task, result)
+        finally:  # what was found before an error is stored too
+            label = self._focus.base.label if self._focus.base else None
+            result.entries = [_updated(entry, base=label) for entry in result.entries]
         result.entries = [self._with_its_origin(entry, task, result) for entry in result.entries]
 
     def _with_its_origin(self, entry: Entry, task: Minimize, result: TaskResult) -> Entry:
@@ -105,12 +109,15 @@ class FocusedWorker(Worker):
         config, base = entry.finding.config.but(**task.local), self._focus.base
         outcome = self.sandbox.test(model, config, self._tester.probe)
         reach = result.reach[entry.finding.id] = _reach(outcome)
-        if not base:
+        if not (base and base.is_a_revision):
             return entry
-        commit = None
-        if base.is_a_revision:
-            ran = {feature.removeprefix(RAN).rpartition(":")[0] for feature in reach if feature.startswith(RAN)}
-            files = {each.file for each in self._focus.changes if each.path and str(each.path.resolve()) in ran}
-            suspects = sorted(files) if self._focus.can_be_watched else []
-            commit = brought_by(base, suspects, partial(fails_at, base, self.sandbox, model, config, outcome))
-        return replace(entry, finding=entry.finding.model_copy(update={"base": base.label, "commit": commit}))
+        ran = {feature.removeprefix(RAN).rpartition(":")[0] for feature in reach if feature.startswith(RAN)}
+        files = {each.file for each in self._focus.changes if each.path and str(each.path.resolve()) in ran}
+        suspects = sorted(files) if self._focus.can_be_watched else []
+        return _updated(
+            entry, commit=brought_by(base, suspects, partial(fails_at, base, self.sandbox, model, config, outcome))
+        )
+
+
+def _updated(entry: Entry, **fields: str | None) -> Entry:
+    return replace(entry, finding=entry.finding.model_copy(update=fields))

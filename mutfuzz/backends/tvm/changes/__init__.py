@@ -1,5 +1,6 @@
 """What a build of TVM consists of, and which tests may reach a place in it."""
 
+import os
 from pathlib import Path
 
 from mutfuzz.backends.tvm.changes.atlas import Atlas
@@ -12,6 +13,7 @@ _LIBRARY_FOLDERS = ("lib", "../../build/lib", "../../lib")  # in the order in wh
 atlas = Atlas
 
 
-def libraries(package: Path) -> list[Path]:
-    places = (sorted((package / folder).glob("libtvm*")) for folder in _LIBRARY_FOLDERS)
-    return next(filter(None, places), [])
+def libraries(package: Path, *, is_under_test: bool = False) -> list[Path]:
+    named = [Path(os.environ[LIBRARY_VARIABLE]).absolute()] if is_under_test and os.getenv(LIBRARY_VARIABLE) else []
+    folders = [*named, *(package / folder for folder in _LIBRARY_FOLDERS)]
+    return next(filter(None, (sorted(folder.glob("libtvm*")) for folder in folders)), [])
