@@ -40,6 +40,7 @@ def test_a_round_has_every_argument_once():
     wanted = {(op, key) for op, specs in SPECS.items() for spec in specs for key in spec.optional}
     assert len(set(calls)) == len(calls)
     assert wanted <= {(spelling, ask.argument) for spelling, ask in calls}
+    assert {ask.version for ask in asks("onnx.Clip")} >= {7, 11, 12, 13}
     assert ("onnx.Resize", "nearest_mode") in {(op, ask.argument) for op, ask in one_round(Sweep(), NATIVE_WAY)}
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from mutfuzz.backends.monitor import RAN, Probe
 from mutfuzz.campaign.focus.subject import Focus
 from mutfuzz.dialects.any import evaluate, window
-from mutfuzz.model.config import Config
+from mutfuzz.model.config import ROUTES, Config
 from mutfuzz.model.graph import Model
 from mutfuzz.model.verdict import CODEGEN, EXPORTER, LATER, RUNTIME, Hint, Outcome, Symptom, Verdict
 from mutfuzz.runner.remote import jobs
@@ -13,7 +13,7 @@ from mutfuzz.runner.sandbox import START_SECONDS, Died, Sandbox
 from mutfuzz.support.errors import MutfuzzError, Rejected
 from mutfuzz.support.log import dropping
 
-_BASE_ROUTES = ("onnx", "export", "fx")
+_TRIED_ROUTES = ("onnx", "export", "fx")
 _FLAKY_RUNS = 3
 
 
@@ -22,7 +22,7 @@ class Baseline:
 
     def __init__(self, focus: Focus, head: Sandbox, backend: str) -> None:
         self._focus, self._head, self._backend = focus, head, backend
-        warmed = [f"{route}?" for route in _BASE_ROUTES]
+        warmed = [f"{route}?" for route in ROUTES]
         self.sandbox = Sandbox(warmed, head.limits, focus.base.env, [backend]) if focus.base else head
         self.sandbox.on_wait = head.on_wait
         self._has_pass: dict[str, bool] = {}
@@ -31,7 +31,7 @@ class Baseline:
         """A base that gets one convolution wrong on every route would make every failure look old."""
         if not self._focus.base:
             return
-        configs = (Config(route, backend=self._backend) for route in _BASE_ROUTES)
+        configs = (Config(route, backend=self._backend) for route in _TRIED_ROUTES)
         tests = (self.sandbox.judge(jobs.self_test, config, seconds=START_SECONDS) for config in configs)
         try:
             first = next(tests)

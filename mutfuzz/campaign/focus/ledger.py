@@ -10,7 +10,7 @@ from mutfuzz.campaign.focus.search import FocusedSearch
 from mutfuzz.campaign.focus.subject import Focus
 from mutfuzz.campaign.ledger import Ledger, knowledge_of
 from mutfuzz.campaign.state import State
-from mutfuzz.campaign.tasks import TaskResult, Tested
+from mutfuzz.campaign.tasks import Minimize, TaskResult, Tested
 from mutfuzz.corpus.store import Corpus
 from mutfuzz.model.change import Rewrites
 from mutfuzz.model.finding import Entry, Finding
@@ -35,6 +35,7 @@ class FocusedLedger(Ledger):
         super().__init__(state, corpus, search, say, is_public)
         self.status.base = focus.base.label if focus.base else None
         self.status.rewrites = [Rewrites(name=name) for name in search.choice.own_passes]
+        self._explained: set[str] = set()  # the errors that have led to a finding
         self._attempts: Counter[tuple[int, ...]] = Counter()
         self._earlier = [finding for finding in corpus.findings() if self._is_of_this_focus(finding)]
         # The findings that this run knows: those that the user has accepted, and its own.
@@ -80,9 +81,16 @@ class FocusedLedger(Ledger):
         affecting = self._goals.affecting(tested.reach)
         for goal in affecting if failure.urgency == Urgency.HANG else ():
             goal.tries += _HANG_COST
+        if failure.error in self._explained and all(goal.findings for goal in affecting):
+            return
         goals = sorted(map(self._goals.all.index, affecting))
         if sum(origin.get("goals") == goals for origin in self.pending.values()) < _MOST_WAITING:
             super()._queue(tested, failure, focus=self.focus_key, goals=goals)
+
+    def _conclude(self, task: Minimize, result: TaskResult) -> None:
+        if (error := self.pending[task.pending].get("error")) and (result.entries or result.known):
+            self._explained.add(error)
+        super()._conclude(task, result)
 
     def _count(self, tested: Tested) -> None:
         before = self.status.tests

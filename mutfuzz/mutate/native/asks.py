@@ -9,12 +9,14 @@ SPELLINGS = frozenset(f"onnx.{name}" for name in VERSIONS)
 
 
 def asks(spelling: str) -> list[Ask]:
-    """The newest version first. One that changed only the types has the converter of the version before it."""
+    """Each version may have a converter of its own, and gets a call. Those with other arguments get one for each."""
     operator = spelling.removeprefix("onnx.")
-    versions = {_arguments(schema): opsets[0] for schema, opsets in VERSIONS[operator]}
-    if operator in CONTROL:
-        return [Ask(opset) for opset in versions.values()]
-    return [Ask(opset, argument) for arguments, opset in reversed(versions.items()) for argument in ("", *arguments)]
+    newest_first = [(opsets[0], _arguments(schema)) for schema, opsets in reversed(VERSIONS[operator])]
+    by_arguments = {arguments: opset for opset, arguments in reversed(newest_first)}
+    found = [Ask(opset) for opset, _ in newest_first]
+    if operator not in CONTROL:
+        found += [Ask(opset, argument) for arguments, opset in reversed(by_arguments.items()) for argument in arguments]
+    return list(dict.fromkeys(found))
 
 
 def _arguments(schema: OpSchema) -> tuple[str, ...]:
