@@ -44,6 +44,7 @@ def _tally(counts: dict[str, int]) -> str:
 def _lines(s: "Status") -> list[str]:
     last = "" if s.last_finding_at is None else f"; the last new one {duration(s.seconds - s.last_finding_at)} ago"
     errors = f", {s.internal_errors} internal errors" if s.internal_errors else ""
+    lines = "" if s.base or s.rewrites else f"{s.coverage:,} lines of the compiler; "  # else only the user's are traced
     severities = ", ".join(f"{s.severities[name]} {name}" for name in Severity if name in s.severities)
     return [
         f"time      {duration(s.seconds)} ({duration(s.cpu_seconds)} of CPU)",
@@ -54,7 +55,7 @@ def _lines(s: "Status") -> list[str]:
         *(f"not run   {count:,}: {reason}" for reason, count in Counter(s.not_run).most_common(_SHOWN_REASONS)),
         f"findings  {s.findings} new, {s.known_findings} known, {s.pending} to minimize{last}",
         *([f"severity  {severities}"] if severities else []),
-        f"coverage  {s.coverage:,} lines of the compiler; {len(s.passes_fired)} passes and rules have fired",
+        f"coverage  {lines}{len(s.passes_fired)} passes and rules have fired",
         f"workers   {s.workers}; restarts: {s.worker_restarts} of workers, {s.compiler_restarts} of tests{errors}",
     ]
 
