@@ -47,8 +47,7 @@ class Baseline:
         if outcome.verdict.is_finding and not self._is_new(model, config, probe, outcome):
             return replace(outcome, verdict=Verdict.INCONCLUSIVE, hints=outcome.hints | {Hint.OLD})
         is_refused = outcome.verdict == Verdict.UNSUPPORTED and outcome.symptom == Symptom.RAISED
-        has_run_a_change = any(feature.startswith(RAN) for feature in outcome.features)
-        is_unaffected = probe.scouting and not has_run_a_change
+        is_unaffected = probe.scouting and not has_run_a_change(outcome)
         if is_refused and outcome.stage != EXPORTER and not is_unaffected and self._concerns(config):
             is_new = self._before(model, config, probe).verdict == Verdict.PASS
             return replace(outcome, verdict=Verdict.CRASH) if is_new else outcome
@@ -103,6 +102,10 @@ class Baseline:
                 self.sandbox.call(jobs.validate, [config.but(passes=(name,))])
                 self._has_pass[name] = True
         return config.but(passes=tuple(name for name in config.passes if self._has_pass[name]))
+
+
+def has_run_a_change(outcome: Outcome) -> bool:
+    return any(feature.startswith(RAN) for feature in outcome.features)
 
 
 def alone(model: Model) -> dict[str, Model]:

@@ -100,7 +100,8 @@ class Goal:
 
     def summary(self) -> ChangedFunction:
         changed, is_seen = self.changed, bool(self.changed.watched or self.bearing.signs)
-        unreached = [line for line in changed.lines if any(line in statement for statement in self.unreached)]
+        never_run = {line for statement in self.unreached for line in statement}
+        unreached = [line for line in changed.lines if line in never_run]
         return ChangedFunction(
             file=changed.file,
             function=changed.function,

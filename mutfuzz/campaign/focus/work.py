@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from mutfuzz.backends.monitor import FIRED, IMPORTED, RAN, Probe
-from mutfuzz.campaign.focus.baseline import Baseline, alone
+from mutfuzz.campaign.focus.baseline import Baseline, alone, has_run_a_change
 from mutfuzz.campaign.focus.commits import brought_by, fails_at
 from mutfuzz.campaign.focus.subject import Focus
 from mutfuzz.campaign.tasks import Minimize, Plan, Prepare, Setup, TaskResult, Tested
@@ -49,18 +49,15 @@ class FocusedTester(Tester):
         if outcome is None:
             return tested, None
         reach = _reach(outcome)
-        if plan.scouts and outcome.verdict == Verdict.NOT_RUN and not self._ran(outcome):
+        if plan.scouts and outcome.verdict == Verdict.NOT_RUN and not has_run_a_change(outcome):
             return replace(tested, verdict=None), outcome  # it was only a look, and is not counted as a test
         is_compared = plan.compares and outcome.verdict == Verdict.PASS and not tested.masked
         differs = self._baseline.differs(mutant.model, config) if is_compared else None
         return replace(tested, reach=reach, differs=differs), outcome
 
-    def _ran(self, outcome: Outcome) -> set[str]:
-        return {feature for feature in outcome.features if feature.startswith(RAN)}
-
     def _run(self, model: Model, config: Config, plan: Plan) -> tuple[Model, Outcome]:
         outcome = self.sandbox.test(model, config, replace(self.probe, scouting=plan.scouts), glance=_GLANCE)
-        may_be_affected = bool(self._ran(outcome)) or outcome.symptom == Symptom.DIED or not self._focus.can_be_watched
+        may_be_affected = has_run_a_change(outcome) or outcome.symptom == Symptom.DIED or not self._focus.can_be_watched
         if Hint.OLD in outcome.hints and may_be_affected and 1 < len(model.operators) <= _MOST_TO_TAKE_APART:
             kind = outcome.failure, config.frontend, frozenset(node.op for node in model.operators)
             self._looks[kind] += 1
