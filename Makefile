@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --constraint constraints.txt
 
-.PHONY: install fuzz test test-fast test-gpu lint bench
+.PHONY: install targets fuzz test test-fast test-gpu lint bench
 
 install: .venv/installed
 
@@ -10,6 +10,16 @@ install: .venv/installed
 	$(PYTHON) -m venv .venv
 	$(PIP) --editable '.[cluster,cuda,transformers,dev]'
 	touch $@
+
+# What runs the code for OpenCL, WebGPU, Arm and RISC-V without their hardware. It needs Debian or Ubuntu.
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+CROSS := $(foreach machine,$(filter-out $(shell uname -m),aarch64 riscv64),gcc-$(machine)-linux-gnu)
+CROSS += $(if $(filter aarch64,$(shell uname -m)),,libc6-dev-arm64-cross) libc6-dev-riscv64-cross
+targets: install
+	$(SUDO) apt-get update -qq
+	$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
+		oclgrind pocl-opencl-icd mesa-vulkan-drivers libvulkan1 libegl1 libegl-mesa0 libgl1-mesa-dri qemu-user $(CROSS)
+	$(PIP) --editable '.[targets]'
 
 # TIME=10m stops the campaign; without it, Ctrl-C does. ARGS passes further flags.
 fuzz: install

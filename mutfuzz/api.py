@@ -16,7 +16,7 @@ from mutfuzz.backends.registry import backend_of
 from mutfuzz.campaign.run import FuzzResult, run_campaign
 from mutfuzz.campaign.settings import DEFAULT_CORPUS, load_settings
 from mutfuzz.corpus.store import Corpus
-from mutfuzz.diagnose.explain import explain, focus
+from mutfuzz.diagnose.explain import REFUSAL, explain, focus
 from mutfuzz.diagnose.meter import Progress
 from mutfuzz.diagnose.results import CheckResult, Result, exit_status
 from mutfuzz.diagnose.session import Session
@@ -98,8 +98,8 @@ def _data_source(data: Any, input: PathLike | None, **options: Any) -> DataSourc
 def _configs(session: Session, choice: Choice) -> list[Config]:
     """What the user chose; else what a `crash.pt` failed in; else the usual routes and levels."""
     stored: Config | None = session.facts["config"]
-    if session.facts["declares_symbols"] and not stored:
-        choice = Choice({**choice.values, "dynamic": (False, True)})
+    if not stored:
+        choice = Choice({**session.facts["usual_options"], **choice.values})
     if session.facts["wants_gradients"] and not choice["backward"]:
         choice = Choice({**choice.values, "backward": (True,)})
     routes = [route for route in USUAL_ROUTES if route in session.facts["routes"]]
@@ -178,6 +178,7 @@ def check(
             verdict=worst.verdict,
             results=results,
             diagnosis=diagnosis,
+            reference=session.facts["reference"],
             notes=notes,
             layers=by_layer if layers else [],
             saved=saved,
@@ -250,6 +251,9 @@ def minimize(
 
         with contextlib.suppress(KeyboardInterrupt):
             complete = all(map(reduce, minimizers))
+            scheduled = (session.check(config) for config in configs if config.is_tuned and complete and not found)
+            refusals = (result.message for result in scheduled if result.verdict == Verdict.UNSUPPORTED)
+            notes += [f"Not tested: {text.removeprefix(REFUSAL)}" for text in dict.fromkeys(refusals)]
     notes += [
         f"A {o.verdict} did not repeat in a fresh process and was not stored: {o.message}"
         for minimizer in minimizers.values()

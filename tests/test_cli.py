@@ -89,6 +89,9 @@ def test_doctor(cli):
         "onnx-dynamo",
     ]
     assert run.json["targets"]["cuda-run"]["ok"] == bool(run.json["gpus"])
+    assert {"opencl-emulated", "webgpu-run", "aarch64-emulated", "riscv64-compile", "metal-compile"} < set(
+        run.json["targets"]
+    )
 
 
 def test_a_bad_pair_of_tvm_and_its_ffi_library_is_named():

@@ -48,7 +48,8 @@ def test_a_fix_for_the_cpu_alone_leaves_the_finding_open(cli, corpus, tmp_path, 
     monkeypatch.setenv("PYTHONPATH", mend(tmp_path / "half", FOR_THE_CPU))
     run = cli("replay", "--record", "--json")
     (result,) = run.json[0]["results"]
-    assert (run.status, result["change"], result["remaining"]) == (1, "partly fixed", ["for CUDA"])
+    assert (run.status, result["change"], result["remaining"][0]) == (1, "partly fixed", "for CUDA")
+    assert set(result["remaining"]) <= {"for CUDA", "for OpenCL", "for WebGPU"}
     assert corpus.get(ID).status == "open"
 
 

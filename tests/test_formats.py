@@ -70,6 +70,12 @@ def test_a_finding_that_says_whether_it_is_private():
     assert (finding.version, finding.private, finding.screened, finding.history) == (3, False, True, [])
 
 
+def test_a_kernel_in_tvmscript_with_its_schedule():
+    crash = crashfile.loads((FIXTURES / "v3" / "kernel.pt").read_bytes())
+    assert (crash.config.route, "vectorize" in dict(crash.config.options)["schedule"]) == ("tvmscript", True)
+    assert evaluate(crash.model)[crash.model.outputs[0]].tolist() == [[22, -9], [-13, 12]]
+
+
 def test_the_declared_onnx_has_bfloat16():
     (onnx,) = (r for r in map(Requirement, metadata.requires("mutfuzz")) if r.name == "onnx")
     assert ("1.18.0" in onnx.specifier, "1.19.0" in onnx.specifier) == (False, True)

@@ -47,11 +47,12 @@ CUDA_ELSEWHERE = {
     "": r"\bcuda_only\b",  # a key of stored findings
     "backends/tvm/bundled/": ".*",  # the program in a bundle runs without mutfuzz
     "backends/tvm/space.py": "RewriteCUDAGraph",  # one of TVM's passes
+    "backends/tvm/steps.py": "ANY_GPU = .*",  # the GPU that a rule is told of, where its loops run on the CPU
     "campaign/pool.py": "CUDA_VISIBLE_DEVICES",
     "runner/machine.py": "CUDA_VISIBLE_DEVICES",
     "support/forking.py": r"torch\.\S+",  # it keeps PyTorch off the GPU
     "cli/campaigns.py": r"or \['cuda'\]",  # the default target of a bundle
-    "model/config.py": "cpu, cuda, or|Where CUDA kernels run",  # help texts
+    "model/config.py": "cpu, cuda, opencl",  # a help text
     # Words in stored findings.
     "model/finding.py": r"'\^cuda\$.*?'",
     "corpus/outline.py": r"\{'cuda'\}",

@@ -13,8 +13,9 @@ from tvm.s_tir import meta_schedule as ms
 import mutfuzz
 from mutfuzz.backends import choice
 from mutfuzz.backends.monitor import Monitor, Probe
-from mutfuzz.backends.tvm import compiler, schedules, settings, traces, tuning
+from mutfuzz.backends.tvm import compiler, metaschedule, schedules, settings, targets, traces, tuning
 from mutfuzz.backends.tvm.importers import imported
+from mutfuzz.backends.tvm.primitives import recording
 from mutfuzz.campaign.settings import load_settings
 from mutfuzz.dialects.any import subject_of
 from mutfuzz.model.config import Config
@@ -85,46 +86,61 @@ def test_random_schedules_are_applied_and_right(sandbox, target):
 @pytest.mark.parametrize("target", ["cpu", "cuda"])
 def test_a_printed_trace_gives_the_same_kernel(target):
     for workload in kernels(network()).values():
-        tuner = tuning.Tuner(FUSED.but(target=target, schedule="random:1"), Monitor(), lambda _: None)
-        drawn = list(tuner._drawn(workload["main"], 1))
+        drawn = list(metaschedule.candidates(workload["main"], targets.named(target).tuning_spec, 1, Monitor()))
         assert drawn
-        for trace in drawn:
-            names = {"sch": s_tir.Schedule(workload), "tvm": tvm}
-            source = "\n".join(traces.source(trace))
-            assert "apply_json" not in source
-            exec(source, names)
-            assert tvm_ffi.structural_equal(names["sch"].mod["main"], tuner._scheduled(workload["main"], trace))
+        for schedule in drawn:
+            trace = recording.replayed(recording.lines_of(schedule, "main"), "main", workload["main"]).traces["main"]
+            again = s_tir.Schedule(workload)
+            exec("\n".join(trace), {"sch": again})
+            assert not any(map(traces.has_variables, trace))
+            assert tvm_ffi.structural_equal(again.mod["main"], schedule.mod["main"])
 
 
 def test_a_trace_is_fitted_to_a_kernel_that_lacks_a_block(convolution):
-    schedule = s_tir.Schedule(convolution)
+    schedule = recording.Recorder(convolution)
     tiled(schedule)
-    plain = graph(nn.Conv2d(8, 16, 1, bias=False), shape=(1, 8, 8, 8))
-    trace = [
-        traces.Instruction("GetSBlock", [], ["gone", "main"], ["b99"]),
-        traces.Instruction("ComputeInline", ["b99"], [], []),
-    ]
-    (other,) = kernels(plain).values()
-    kinds = [
-        step.kind for step in tuning.fitted(trace + tuning._plain(schedule.trace), other["main"]) if step.transforms
-    ]
-    assert kinds == ["Split", "Reorder", "Parallel", "ComputeInline"]
+    (other,) = kernels(graph(nn.Conv2d(8, 16, 1, bias=False), shape=(1, 8, 8, 8))).values()
+    fitted = recording.replayed(['sch.compute_inline("gone")', *schedule.traces["main"]], "main", other["main"])
+    assert list(map(traces.primitive, fitted.traces["main"])) == ["split", "reorder", "parallel", "compute_inline"]
 
 
-def test_texts_of_a_trace_stay_texts():
-    hostile = "'); raise SystemExit #\n"
-    trace = [
-        traces.Instruction("GetSBlock", [], [hostile, "main"], ["b0"]),
-        traces.Instruction("Annotate", ["b0", f'"{hostile}"'], [hostile], []),
-    ]
-    calls = []
+def test_later_lines_keep_their_loops_when_a_split_is_left_out():
+    trace = ['sch.split(sch.get_loops("a")[0], [2, None, 4])', 'sch.unroll(sch.get_loops("a")[3])']
+    assert traces.without(trace, {0}) == ['sch.unroll(sch.get_loops("a")[1])']
 
-    class Recorder:
-        def __getattr__(self, name):
-            return lambda *arguments: calls.append(arguments)
 
-    exec("\n".join(traces.source(trace)), {"sch": Recorder()})
-    assert calls == [(hostile,), (None, hostile, hostile)]
+def test_texts_of_a_trace_stay_texts(convolution):
+    hostile, schedule = '"); raise SystemExit #\n', recording.Recorder(convolution)
+    schedule.annotate(schedule.get_sblock("conv2d_nchw"), hostile, hostile)
+    again = recording.replayed(schedule.traces["main"], "main", convolution["main"])
+    assert again.get(again.get_sblock("conv2d_nchw")).annotations[hostile] == hostile
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "print(1)",
+        "sch.show()",
+        "sch.split(open('x'), [2])",
+        "sch.unroll(sch.mod.__class__)",
+        "sch.unroll(1); sch.unroll(2)",
+        "sch.transform_layout('a', ('write', 0), lambda i: [exit()])",
+        "sch.annotate('a', 'pragma_import_llvm', 'x.ll')",
+    ],
+)
+def test_a_stored_trace_can_do_nothing_but_schedule(line):
+    with pytest.raises(MutfuzzError, match="damaged"):
+        schedules.parse(f"random:1@{json.dumps({'main': [line]})}")
+
+
+def test_a_trace_of_format_2_still_applies_and_is_written_anew(sandbox):
+    instructions = [["GetSBlock", [], ["conv2d_nchw", "main"], ["b0"], None]]
+    instructions.append(["UnsafeSetDType", ["b0"], [0, "float16"], [], None])
+    name = next(name for name in kernels(network()) if "conv2d" in name)
+    config = FUSED.but(schedule=schedules.parse(f"database@{json.dumps({name: instructions})}"))
+    assert sandbox.test(network(), config).verdict == Verdict.WRONG_RESULT
+    (trace,) = schedules.pinned(sandbox.call(jobs.pinned, network(), config)[settings.SCHEDULE]).values()
+    assert trace == ['sch.unsafe_set_dtype(sch.get_sblock("conv2d_nchw"), 0, "float16")']
 
 
 def test_a_candidate_that_does_not_build_gives_way_to_the_next():
@@ -169,9 +185,9 @@ def test_check_takes_the_fastest_record(warm, tmp_path, convolution):
 def test_a_trace_is_reduced_and_needs_no_database_afterwards(sandbox, tmp_path, convolution):
     folder, entries = database(tmp_path, convolution, (1.0, truncating)), []
     (finding,), _ = reduce(sandbox, network(), FUSED.but(schedule=folder), entries)
-    assert (finding.component, finding.culprit, finding.nodes) == ("schedule", "MetaSchedule", 1)
+    assert (finding.component, finding.culprit, finding.nodes) == ("schedule", "unsafe_set_dtype", 1)
     assert finding.summary()["schedule"] == "database"  # its path is the user's
-    assert finding.signature == ["tvm", "MetaSchedule", "UnsafeSetDType"]
+    assert finding.signature == ["tvm", "sch.unsafe_set_dtype"]
     assert schedules.length(finding.config[settings.SCHEDULE]) == 1
     assert folder not in entries[0].files["repro.py"].decode()
 

@@ -23,7 +23,8 @@ def plans(count, **options):
     search, rng = MixedSearch.of(load_settings(None, options)), random.Random(0)
     for _ in range(count):
         plan = search.plan(rng, "window", 1)
-        search.learn(Done(plan.recipe, plan.configs[0], Verdict.PASS, seconds=0.1), [])
+        config = plan.configs[0].but(route="tvmscript") if plan.on_kernels else plan.configs[0]
+        search.learn(Done(plan.recipe, config, Verdict.PASS, seconds=0.1), [])
         yield plan
 
 

@@ -108,11 +108,10 @@ class Machine(SimulatedPool):
 
 
 @pytest.mark.parametrize(
-    ("named", "shares"),
-    [([], {"cpu": 7 / 15, "cuda": 1 / 3, "toy": 0.2}), (["cuda", "toy"], {"cuda": 0.5, "toy": 0.5})],
+    ("named", "shares"), [([], {"cpu": 0.6, "cuda": 0.2, "toy": 0.2}), (["cuda", "toy"], {"cuda": 0.5, "toy": 0.5})]
 )
 def test_a_campaign_gives_each_target_its_share(tmp_path, named, shares):
-    (tmp_path / "run.yaml").write_text("whole-share: 0\n")
+    (tmp_path / "run.yaml").write_text("whole-share: 0\nguided: false\n")
     flags = {"tests": 600, "seed": 0, "target": named, "corpus": tmp_path / "c", "workdir": tmp_path / "w"}
     machine = Machine()
     run_campaign(load_settings(tmp_path / "run.yaml", flags), make_pool=lambda *_: machine)

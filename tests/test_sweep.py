@@ -75,7 +75,8 @@ def test_a_campaign_sweeps_unless_it_is_narrowed(options, sweeps):
     search, recipes = MixedSearch.of(Settings(**options)), []
     for number in range(40):
         plan = search.plan(random.Random(number), "window", 1)
-        search.learn(Tested(plan.recipe, plan.configs[0], Verdict.PASS, seconds=0.1), [])
+        config = plan.configs[0].but(route="tvmscript") if plan.on_kernels else plan.configs[0]
+        search.learn(Tested(plan.recipe, config, Verdict.PASS, seconds=0.1), [])
         recipes.append(plan.recipe)
     assert (20 <= sum(map(is_a_call, recipes)) < 30) == sweeps
     resumed = MixedSearch.of(Settings(**options))

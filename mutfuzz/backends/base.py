@@ -4,6 +4,7 @@ Every process imports `__init__`, `space`, `targets` and `errors`, so they impor
 `compiler`, `blame` and `sources` are imported only in the sandbox.
 
 A protocol that is `runtime_checkable` is an ability that a backend may lack. It then leaves those functions out.
+`scheduling` has more of them.
 """
 
 import random
@@ -72,6 +73,7 @@ class About:
     mutations: Mapping[str, float] = field(default_factory=dict)  # that only it gets, each with how often it is drawn
     pattern_share: float = 0.7  # of new mutants, those that begin with one of the patterns in `FEEDS`
     swept_ways: tuple[tuple[str, bool], ...] = ()  # whose converters get every argument of every operator in turn
+    own_routes: tuple[str, ...] = ()  # for models in its own language, which no exporter makes and no campaign mutates
     costs_by_level: bool = False  # and hardly by the size of a mutant, so reduction lowers the level first
     extra_mutations: int = 0  # in each new mutant: where size costs little, they share one compilation
 
@@ -152,23 +154,6 @@ class Approximating(Protocol):
 
     def precision(self, config: Config) -> float:
         """The epsilon to which a step of this configuration lowers precision, else 0."""
-
-
-@runtime_checkable
-class Schedules(Protocol):
-    """`space`, if `OPTIONS` has a `schedule`."""
-
-    def is_discarded(self, config: Config, outcome: Outcome) -> bool:
-        """Whether tuning would drop a candidate that fails so."""
-
-    def trace_length(self, config: Config) -> int:
-        """The transformations in a schedule that `Tuning.pinned` has written out."""
-
-    def cut_trace(self, config: Config, positions: range) -> Config:
-        """The configuration without the transformations at these positions."""
-
-    def primitives(self, config: Config) -> frozenset[str]:
-        """The names of the transformations in the schedule that may tell one defect from another."""
 
 
 class Targets(Protocol):
@@ -253,14 +238,6 @@ class Compiler(Protocol):
 
 
 @runtime_checkable
-class Tuning(Protocol):
-    """`compiler`, if `space` has `Schedules`."""
-
-    def pinned(self, exported: "Exported", config: Config) -> Config:
-        """A tuned configuration, with the traces that this model's kernels get written out in it."""
-
-
-@runtime_checkable
 class Devices(Protocol):
     """`compiler`, if the backend has a target other than the host."""
 
@@ -304,10 +281,10 @@ class Examiner(Protocol):
         """The compiler's own operator at which the step at fault first goes wrong."""
 
     def examine_kernels(self, exported: "Exported", config: Config, witness: Witness) -> Blame | None:
-        """`examine`, for a CUDA configuration whose graph is right on the CPU."""
+        """`examine`, for another target's configuration whose graph is right on the CPU."""
 
     def faulty_kernel(self, exported: "Exported", config: Config, message: str) -> str | None:
-        """The CUDA source to quote for a failure with this message, if it is short."""
+        """The kernel's source to quote for a failure with this message, if it is short."""
 
 
 @dataclass(frozen=True)

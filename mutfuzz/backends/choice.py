@@ -4,6 +4,7 @@ import itertools
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from mutfuzz.backends import registry
@@ -43,9 +44,12 @@ class Choice:
         for route in values.get("route", ()):
             if route not in (*ALL_ROUTES, NATIVE_ROUTE):
                 raise MutfuzzError(f"--route: {unknown('route', route, (*ALL_ROUTES, NATIVE_ROUTE))}")
+        files: dict[str, Path] = {}
         if "passes" in values:
-            passes, files = own_pass.located(values["passes"][0])
-            values |= {"passes": (passes,), "pass_files": (files,) if files else ()}
+            values["passes"] = (own_pass.located(values["passes"][0], files, "--pass"),)
+        if "schedule" in values:
+            values["schedule"] = own_pass.located(values["schedule"], files, "--schedule")
+        values["pass_files"] = (tuple(map(str, files.values())),) if files else ()
         choice = cls(values)
         for name in choice.backends:
             if name not in registry.available():
@@ -183,6 +187,12 @@ def unoptimized(config: Config) -> Config:
     return quick(Config(config.route, backend=config.backend, **options))
 
 
+def is_unoptimized(config: Config) -> bool:
+    """Whether it differs from `unoptimized` at most in what only watches the kernels, or only slows them."""
+    is_plain = not (config.is_tuned or backend_of(config).space.optimizations(config))
+    return is_plain and config.target == "cpu"
+
+
 def as_users_do(config: Config) -> Config:
     for option in _speed_options(config):
         if config[option] == option.quick:
@@ -220,6 +230,7 @@ def weight(config: Config) -> tuple[object, ...]:
     unusual = sum(bool(option.need) and config[option] != option.default for option in backend.options)
     return (
         not backend.target(config.target).is_host,
+        backend.target(config.target).rank,
         config.target != "cpu",
         unusual,
         backend.space.weight(config),
@@ -237,5 +248,5 @@ def unless_discarded(outcome: Outcome, config: Config) -> Outcome:
     is_of_a_schedule = config.is_tuned and outcome.verdict.is_finding
     if not (is_of_a_schedule and backend_of(config).schedules.is_discarded(config, outcome)):
         return outcome
-    message = f"tuning would discard a schedule that fails so: {outcome.message}"
+    message = f"a search for schedules would discard one that fails so: {outcome.message}"
     return Outcome(Verdict.INCONCLUSIVE, outcome.stage, message=message, advice="Try another --schedule")

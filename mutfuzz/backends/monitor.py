@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from mutfuzz.model.verdict import CODEGEN, LATER, REFERENCE, Component
+from mutfuzz.model.verdict import CODEGEN, DRIVER, LATER, REFERENCE, Component
 from mutfuzz.support.raised import Raised
 
 FIRED = "pass:"  # the start of the feature that says that a step changed the module
@@ -45,6 +45,8 @@ class Probe:
     skipped: frozenset[str] = frozenset()  # optional steps to leave out
     watched: tuple[Span, ...] | None = None  # note which of these lines run, and which operators are imported
     scouting: bool = False  # stop before code generation unless one of those lines has run
+    second_opinion: bool = False  # a failure on one implementation of a device has to show on another too
+    not_on: str = ""  # the implementation to do without
 
     @property
     def dissects(self) -> bool:
@@ -75,6 +77,9 @@ class Monitor:
     precision: float = 0.0  # the epsilon to which the generated code lowers precision, beyond `Space.precision`
     misuse: str | None = None  # how a step was given a module that it is not meant for
     unsafe: set[str] = field(default_factory=set)  # optional steps that have changed a module which they may break
+    runs_on: str = ""  # the implementation of the device
+    assumes_finite: str = ""  # why that device may do anything with an infinity, if it may
+    left_open: dict[str, str] = field(default_factory=dict)  # steps that a language does not fully define, and how
     saturation: str | None = None  # how a kernel has lost accuracy on this CPU, in a way that its makers document
     ill_formed: tuple[Step, Raised] | None = None  # the first step that left one so, and what is wrong with it
     watch: Callable[[Step, Any], None] = lambda step, module: None  # sees what each step leaves
@@ -108,6 +113,15 @@ class Monitor:
             yield
         finally:
             self._is_later = False
+
+    @contextlib.contextmanager
+    def in_a_driver(self) -> Iterator[None]:
+        """A death in here is not the compiler's."""
+        self.announce(DRIVER)
+        try:
+            yield
+        finally:
+            self.announce(self.stage)
 
     def begin(self, step: Step) -> bool:
         """Call before each step, and run it only if the answer is yes."""

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, cast
 
-from mutfuzz.backends import base
+from mutfuzz.backends import base, scheduling
 from mutfuzz.backends.base import About, Compiler, Errors, Examiner, Locator, Scripts, Space
 from mutfuzz.backends.target import HOST, Target
 from mutfuzz.model.config import SHARED, Config
@@ -72,12 +72,24 @@ class Backend:
         return cast(base.ModuleScripts, self._able("script", base.ModuleScripts, "has no scripts that show writes"))
 
     @cached_property
-    def schedules(self) -> base.Schedules:
-        return cast(base.Schedules, self._able("space", base.Schedules, "has no schedules"))
+    def schedules(self) -> scheduling.Schedules:
+        return cast(scheduling.Schedules, self._able("space", scheduling.Schedules, "has no schedules"))
 
     @cached_property
-    def tuning(self) -> base.Tuning:
-        return cast(base.Tuning, self._able("compiler", base.Tuning, "has no schedules"))
+    def tuning(self) -> scheduling.Tuning:
+        return cast(scheduling.Tuning, self._able("compiler", scheduling.Tuning, "has no schedules"))
+
+    @cached_property
+    def schedule_examiner(self) -> scheduling.ScheduleExaminer:
+        return cast(scheduling.ScheduleExaminer, self._able("blame", scheduling.ScheduleExaminer, "has no schedules"))
+
+    @property
+    def has_own_language(self) -> bool:
+        return bool(self.about.own_routes) and self._has_part("restating")
+
+    @cached_property
+    def restating(self) -> scheduling.Restating:
+        return cast(scheduling.Restating, self._part("restating"))
 
     @cached_property
     def devices(self) -> base.Devices:
@@ -137,7 +149,7 @@ class Backend:
 
     @property
     def routes(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(route for route, _ in self.space.WAY_SHARES))
+        return (*dict.fromkeys(route for route, _ in self.space.WAY_SHARES), *self.about.own_routes)
 
     @property
     def options(self) -> tuple[Option[Any], ...]:

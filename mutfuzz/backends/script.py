@@ -14,7 +14,7 @@ from mutfuzz.backends.registry import backend_of
 from mutfuzz.dialects.any import dialect_of, evaluate, subject_of
 from mutfuzz.model.config import Config
 from mutfuzz.model.graph import Model
-from mutfuzz.model.literals import tensor_source
+from mutfuzz.model.literals import array_source, tensor_source
 from mutfuzz.model.values import returns_containers
 from mutfuzz.model.verdict import LATER, Kind, Outcome, Symptom, Verdict
 from mutfuzz.oracle.calls import OTHER, later_inputs
@@ -24,10 +24,14 @@ from mutfuzz.support import telemetry
 
 # Each import, with a pattern for the text that calls for it.
 _STANDARD_IMPORTS = {
-    f"import {name}": rf"(?<![.\w]){name}\."
-    for name in "base64 copy faulthandler io math os re resource runpy sys tempfile zlib".split()
-}
+    f"import {name}": rf"(?<![.\w<]){name}\.\w"
+    for name in (
+        "base64 contextlib copy ctypes faulthandler functools glob importlib io json math os platform re "
+        "resource runpy shutil struct subprocess sys tempfile zlib"
+    ).split()
+} | {"from pathlib import Path": r"\bPath\(", "from typing import Any": r": Any\b"}
 _SHARED_IMPORTS = {
+    "import ml_dtypes": r"\bml_dtypes\.",
     "import numpy as np": r"\bnp\.",
     "import onnx": r"(?<![.\w])onnx\.",
     "import onnxruntime": r"\bonnxruntime\.",
@@ -58,14 +62,15 @@ def script(
     prologue_of = functools.partial(dialect_of(model).prologue, second_source=backend.about.is_a_reference)
     prologue, subject = prologue_of(model, any_values=needless.values), subject_of(model)
     axes = subject.axes if config.dynamic else [{} for _ in model.inputs]
-    later, second_case = None, []
+    is_own_language = config.route in backend.about.own_routes  # its script does without PyTorch
+    later, second_case, source_of = None, [], array_source if is_own_language else tensor_source
     if outcome.stage == LATER:
         resized = subject.axes if promises.other_sizes(config) else None
         later = later_inputs(subject, subject.run(subject.inputs), resized)
         if outcome.needs_other_inputs and any(part.call == OTHER for part in outcome.parts):
             second_case = prologue_of(replace(model, inputs=dict(zip(model.inputs, later, strict=True)))).paragraphs[-1]
     draft = ScriptDraft(
-        model, config, outcome, prologue, axes, used, list(map(tensor_source, later or ())), second_case, needless
+        model, config, outcome, prologue, axes, used, list(map(source_of, later or ())), second_case, needless
     )
     export = route_script.export(model, prologue, config, axes)
     if outcome.verdict == Verdict.EXPORTER_BUG:
@@ -76,11 +81,17 @@ def script(
     else:
         first, *others = scripts.compile_and_run(draft)
         work = [*prologue.paragraphs, export + first, *others]
-    work[-1] += ["print('actual:', actual)", *_assertion(model, config, outcome)]
+        if is_own_language:
+            work = [[*export, ""], *prologue.paragraphs, first, *others]
+    has_expected = any(line.startswith("expected = ") for paragraph in work for line in paragraph)
+    if is_own_language:
+        work[-1] += ["print('actual:', actual)", *(_numpy_assertion(outcome) if has_expected else ["assert actual"])]
+    else:
+        work[-1] += ["print('actual:', actual)", *_assertion(model, config, outcome)]
     before, after = _guards(outcome, seconds, memory)
     body = "\n\n".join("\n".join(part) for part in (before, *work, after) if part)
     groups = [_imports(group, body) for group in (_STANDARD_IMPORTS, {**_SHARED_IMPORTS, **scripts.IMPORTS})]
-    gap = "\n\n\n" if body.startswith("class") else "\n\n"
+    gap = "\n\n\n" if body.startswith(("class", "@")) else "\n\n"
     return telemetry.turned_off_in("\n\n".join(filter(None, groups)) + gap + body + "\n")
 
 
@@ -124,3 +135,20 @@ def _assertion(model: Model, config: Config, outcome: Outcome) -> list[str]:
     return [
         f"torch.testing.assert_close({actual}, {expected}, rtol=0, atol={metrics['largest_tolerance']:.2g}{options})"
     ]
+
+
+def _numpy_assertion(outcome: Outcome) -> list[str]:
+    """`actual` and `expected` are lists of arrays."""
+    metrics = outcome.metrics
+    if not (outcome.symptom.is_measured and metrics):  # no error was measured, so allow for any rounding once this runs
+        comparison = "np.testing.assert_allclose(y.astype('float64'), right.astype('float64'), rtol=0.05, atol=0.05)"
+        same_type = "assert (y.shape, y.dtype) == (right.shape, right.dtype)"
+        return ["for y, right in zip(actual, expected, strict=True):", f"    {same_type}", f"    {comparison}"]
+    actual, expected = (f"{name}[{outcome.output}].astype('float64')" for name in ("actual", "expected"))
+    is_finite = not (metrics["inf_disagreements"] or metrics["nan_disagreements"])
+    if is_finite and not metrics["mismatches"]:
+        return [f"assert np.sqrt(np.mean(({actual} - {expected}) ** 2)) <= {metrics['rms_tolerance']:.2g}"]
+    if is_finite and metrics["max_abs"] <= 2 * metrics["largest_tolerance"]:  # larger values would hide the error
+        actual, expected = (f"{name}.flat[{metrics['worst_element']}]" for name in (actual, expected))
+        return [f"np.testing.assert_allclose({actual}, {expected}, rtol=0, atol={metrics['tolerance']:.2g})"]
+    return [f"np.testing.assert_allclose({actual}, {expected}, rtol=0, atol={metrics['largest_tolerance']:.2g})"]

@@ -16,8 +16,8 @@ _MOST_WAITING_BYTES = 1 << 20  # of one failure
 
 
 class Urgency(IntEnum):
-    OPTIMIZATION = 0  # a wrong result that is right unoptimized
-    WRONG_RESULT = 1
+    OPTIMIZATION = 0  # a wrong result that is right unoptimized, or that only its target shows
+    WRONG_RESULT = 1  # or an error in the code for a target other than the host
     OTHER = 2
     HANG = 3  # seeing it takes minutes
 

@@ -26,6 +26,7 @@ from mutfuzz.support.errors import MutfuzzError
 _PLANS_PER_TASK = {"window": 4, "whole": 1}
 _PLANS_OFF_HOST = 2
 _NATIVE_BACKLOG_SHARE = 0.5  # a campaign on ONNX graphs alone is there for the importer's shallow failures
+_OFF_HOST_BACKLOG_SHARE = 0.05  # and one for other targets alone is not
 _RELEASE_SECONDS = 2.0
 _MOST_FALSE_STARTS = 5
 _LEAST_TO_TELL = 20  # tests; fewer may all be unsupported by chance
@@ -114,7 +115,7 @@ class Coordinator:
             if pending not in self._minimizing and self.pool.is_free(uses_gpu):
                 self._minimizing.add(pending)
                 return self._minimization(pending, uses_gpu)
-        return self._tests(self._shares) if self._is_testing else None
+        return self._tests(self.ledger.search.by_their_yield(self._shares)) if self._is_testing else None
 
     def _preparation(self) -> Prepare:
         return Prepare(tuple(self.settings.choice.configs(ROUTES[:1], [0])), self._own_seeds)
@@ -151,7 +152,8 @@ class Coordinator:
         """The kind of test that is a whole task behind its share of the time, else windows on the host."""
         spent = self.ledger.search.spent
         off_host = {kind: share for kind, share in shares.items() if kind != "window"}
-        for kind, share in {"whole": self.settings.whole_share, **off_host}.items():
+        of_whole_networks = 0.0 if self.ledger.search.on_kernels.is_all else self.settings.whole_share
+        for kind, share in {"whole": of_whole_networks, **off_host}.items():
             is_due = share * sum(spent.values()) >= spent.get(kind, 0.0) + _typical_seconds(kind)
             if share == 1 or (is_due and self.pool.is_free(self._uses_gpu(kind))):
                 return kind
@@ -172,6 +174,8 @@ class Coordinator:
         self._shares = target_shares(search.choice, result.devices, has_only_onnx=not search.seeds)
         if not search.seeds:
             self._backlog.share = _NATIVE_BACKLOG_SHARE
+        elif "window" not in self._shares:
+            self._backlog.share = _OFF_HOST_BACKLOG_SHARE
 
     def _finish(self, task: Task, ended: TaskResult | Lost) -> None:
         before, search = self.ledger.status.tests, self.ledger.search

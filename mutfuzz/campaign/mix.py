@@ -1,26 +1,37 @@
 """One search over both dialects. Each learns on its own, and ONNX graphs get a share of the time by their yield."""
 
 import random
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import astuple, dataclass, field, replace
 from typing import Any, Self
 
 from mutfuzz.backends import registry
+from mutfuzz.backends.target import HOST
+from mutfuzz.campaign.kernel_share import LEVELS, QUICK_ROUTES, SCHEDULES, SYMBOLIC_SHARE, KernelShare
 from mutfuzz.campaign.native import NativeSearch
-from mutfuzz.campaign.search import Search, worth_of
+from mutfuzz.campaign.returns import Returns
+from mutfuzz.campaign.search import HOST_KINDS, Search, kind_for, worth_of
 from mutfuzz.campaign.settings import Settings
+from mutfuzz.campaign.shares import with_the_host
 from mutfuzz.campaign.sweep import NATIVE_WAY, Sweep, call_of, is_a_call
 from mutfuzz.campaign.tasks import Plan, Tested
 from mutfuzz.model.change import Way
-from mutfuzz.model.config import NATIVE_ROUTE, Config
+from mutfuzz.model.config import NATIVE_ROUTE, SCRIPT_ROUTE, Config
 from mutfuzz.model.finding import Finding
 from mutfuzz.mutate.aims import Aim, aim_at
-from mutfuzz.mutate.recipe import QUICK_SEEDS, Recipe
+from mutfuzz.mutate.recipe import QUICK_SEEDS, Ask, Recipe
 from mutfuzz.support.errors import MutfuzzError
 
 _LEAST_FACTOR, _MOST_FACTOR = 0.5, 2.5  # by which their yield may change the share that a backend gives ONNX graphs
 _MOST_SHARE = 0.85
 _PRIOR_SECONDS = 60.0  # in which both dialects are taken to have found the same
+_TARGET_SWEEP_CHANCE = 0.7  # that a test for another target than the host is one call of an operator
+_TYPED_CHANCE = 0.4  # that it is on other types than float32 instead
+_OF_OTHER_TYPES = {"promote": 1.0, "wide_integers": 1.5}  # these bring operators of their own
+_PLAIN_CALL = "torch.neg"  # for them to start from
+_AFTER_A_CALL = {"dtype": 0.12, "inputs": 0.12}  # each with its chance
+_LEAST_FOR_A_TARGET, _MOST_FOR_A_TARGET = 0.3, 2.5  # times its own share
 _FIRST_SWEEP_SHARE, _LEAST_SWEEP_SHARE = 0.6, 0.05  # of the time for tests; each sweep gets half of the last one's
 
 
@@ -33,6 +44,8 @@ class MixedSearch(Search):
     yields: dict[str, list[float]] = field(default_factory=lambda: {"torch": [0.0, 0.0], "onnx": [0.0, 0.0]})
     sweep: Sweep = field(default_factory=Sweep)
     sweeps: bool = False  # not for one who names seeds, operators or a pipeline, and so asks about those
+    on_kernels: KernelShare = field(default_factory=KernelShare)
+    of_targets: defaultdict[str, Returns] = field(default_factory=lambda: defaultdict(Returns))  # by kind of test
     _sweep_share: float = _FIRST_SWEEP_SHARE
     _owed_to_the_sweep: float = 0.0  # seconds
 
@@ -47,6 +60,7 @@ class MixedSearch(Search):
             settings.model or settings.op or any(settings.choice[key] for key in ("passes", "opt", "schedule"))
         )
         search.sweeps = settings.guided and not is_narrowed
+        search.on_kernels = KernelShare.of(settings, is_narrowed=bool(is_narrowed or settings.choice["route"]))
         return search
 
     def divide(self, settings: Settings, found_onnx: Collection[str]) -> None:
@@ -99,8 +113,9 @@ class MixedSearch(Search):
         usual = sum(self._usual_shares) / len(self.choice.backends)
         if self.fixed_share is not None or not self.guided:
             return self.fixed_share or usual
-        average = (sum(reward for reward, _ in self.yields.values()) + 1) / (self._seconds + 1)
-        rates = {name: (r + average * _PRIOR_SECONDS) / (s + _PRIOR_SECONDS) for name, (r, s) in self.yields.items()}
+        rates = {
+            name: (r + self._usual_rate * _PRIOR_SECONDS) / (s + _PRIOR_SECONDS) for name, (r, s) in self.yields.items()
+        }
         return min(_MOST_SHARE, usual * min(_MOST_FACTOR, max(_LEAST_FACTOR, rates["onnx"] / rates["torch"])))
 
     @property
@@ -109,14 +124,45 @@ class MixedSearch(Search):
 
     def plan(self, rng: random.Random, kind: str, most: int) -> Plan:
         """A whole network is exported only for those who ask for ONNX."""
+        if kind != "whole" and self.on_kernels.is_due(self._usual_rate):
+            return self._for_kernels(rng, kind, most)
         if kind == "window" and self.sweeps and (ways := self._swept_ways()):
             backend, way = min(ways, key=lambda each: self.sweep.rounds(each[1]))
             self._sweep_share = max(_LEAST_SWEEP_SHARE, _FIRST_SWEEP_SHARE / 2 ** min(9, int(self.sweep.rounds(way))))
             if self._owed_to_the_sweep > 0:
                 return self._next_call(rng, backend, way)
+        if (
+            kind not in HOST_KINDS
+            and self.sweeps
+            and rng.random() < _TARGET_SWEEP_CHANCE
+            and (ways := self._swept_ways())
+        ):
+            return self._call_for_a_target(rng, kind, ways)
         is_behind = self.yields["onnx"][1] < self.native_share * self._seconds
         is_due = is_behind and (kind != "whole" or self.fixed_share is not None) and rng.random() < 0.7
         return self.native.plan(rng, kind, most) if is_due or not self.seeds else super().plan(rng, kind, most)
+
+    @property
+    def _usual_rate(self) -> float:
+        """The reward of a second on whole graphs."""
+        return (sum(reward for reward, _ in self.yields.values()) + 1) / (self._seconds + 1)
+
+    def _for_kernels(self, rng: random.Random, kind: str, most: int) -> Plan:
+        """Schedules for the kernels of one mutant, fused or not."""
+        backend, search = registry.named(self.on_kernels.backend), self if self.seeds else self.native
+        recipe = search._recipe(rng, "window", backend)
+        shares = {way: share for way, share in backend.space.WAY_SHARES.items() if way[0] in QUICK_ROUTES}
+        has_own_routes = bool(self._routes(backend))
+        route, decompose = self._pick(
+            rng, "way", search._ways(backend, recipe, backend.space.WAY_SHARES if has_own_routes else shares)
+        )
+        named = [text for text in self.choice["target"] if kind_for(backend.target(text)) == kind]
+        start = Config(route, backend=backend.name, decompose=decompose, dynamic=rng.random() < SYMBOLIC_SHARE)
+        start = self._plain(rng, start.but(opt=rng.choice(LEVELS)))
+        start = start.but(target=rng.choice(named or [HOST.name if kind == "window" else kind]))
+        count = min(most, SCHEDULES if kind == "window" else SCHEDULES // 3)
+        configs = (backend.schedules.with_random_primitives(start, rng) for _ in range(count))
+        return Plan(recipe, tuple(dict.fromkeys(configs)), avoid=True, on_kernels=True)
 
     def _swept_ways(self) -> list[tuple[str, Way]]:
         """Each with its backend."""
@@ -132,33 +178,72 @@ class MixedSearch(Search):
         recipe = call_of(*self.sweep.next(way), self._some_seed(rng), rng)
         return Plan(recipe, (self._plain(rng, Config(way[0], backend=backend, decompose=way[1])),), avoid=True)
 
+    def _call_for_a_target(self, rng: random.Random, kind: str, ways: Sequence[tuple[str, Way]]) -> Plan:
+        """A code generator has a rule for each function and type, as an importer has for each operator."""
+        backend, way = rng.choice([each for each in ways if kind in registry.named(each[0]).targets] or ways)
+        if way != NATIVE_WAY and rng.random() < _TYPED_CHANCE:
+            recipe = call_of(_PLAIN_CALL, Ask(0), self._some_seed(rng), rng)
+            more = [self._step(rng, _OF_OTHER_TYPES) for _ in range(rng.choice([1, 2]))]
+        else:
+            recipe = call_of(*self.sweep.any(way, rng), self._some_seed(rng), rng)
+            more = [self._step(rng, _AFTER_A_CALL)] if rng.random() < sum(_AFTER_A_CALL.values()) else []
+        recipe = replace(recipe, steps=(*recipe.steps, *more))
+        config = self._config(rng, Config(way[0], backend=backend, decompose=way[1]), kind, rng.choice(LEVELS))
+        return Plan(recipe, (config,), avoid=True)
+
+    def by_their_yield(self, shares: Mapping[str, float]) -> dict[str, float]:
+        """The shares of the targets that the user has not named, each changed by what it has lately paid."""
+        if self.choice["target"] or not self.guided:
+            return dict(shares)
+        factors = {kind: self.of_targets[kind].against(self._usual_rate) for kind in shares if kind != "window"}
+        changed = {
+            kind: shares[kind] * min(_MOST_FOR_A_TARGET, max(_LEAST_FOR_A_TARGET, f)) for kind, f in factors.items()
+        }
+        return with_the_host(changed, has_only_onnx=not self.seeds)
+
     def _some_seed(self, rng: random.Random) -> str:
         """For a mutant that takes only activations from it."""
         return rng.choice([seed for seed in QUICK_SEEDS if seed in self.seeds] or self.seeds or self.native.seeds)
 
     def learn(self, tested: Tested, news: Sequence[str]) -> None:
-        self._owed_to_the_sweep += self._sweep_share * self.cost(tested)
+        self.on_kernels.spend(self.cost(tested), is_its_own=tested.config.route == SCRIPT_ROUTE)
+        if tested.config.route == SCRIPT_ROUTE:
+            return
+        if (kind := kind_for(registry.target_of(tested.config))) in HOST_KINDS:
+            self._owed_to_the_sweep += self._sweep_share * self.cost(tested)
+        else:
+            self.of_targets[kind].add(0.0, self.cost(tested))
         if is_a_call(tested.recipe):
-            self._owed_to_the_sweep -= self.cost(tested)
-            self.sweep.learn(tested)
+            if kind in HOST_KINDS:
+                self._owed_to_the_sweep -= self.cost(tested)
+                self.sweep.learn(tested)
             return
         self.yields[_dialect(tested.recipe)][1] += self.cost(tested)
         Search.learn(self.native if tested.recipe.native else self, tested, news)
 
     def credit(self, recipe: Recipe, config: Config, new: Sequence[Finding], seconds: float) -> None:
-        if is_a_call(recipe):
+        if config.route == SCRIPT_ROUTE:
+            self.on_kernels.returns.add(sum(map(worth_of, new)), self.minimizing_cost(seconds))
+        elif (kind := kind_for(registry.target_of(config))) not in HOST_KINDS:
+            own = (finding for finding in new if finding.cuda_only)  # the host would have shown the others
+            self.of_targets[kind].add(sum(map(worth_of, own)), self.minimizing_cost(seconds))
+        if is_a_call(recipe) or config.route == SCRIPT_ROUTE:
             return
         record = self.yields[_dialect(recipe)]
         record[:] = record[0] + sum(map(worth_of, new)), record[1] + self.minimizing_cost(seconds)
         Search.credit(self.native if recipe.native else self, recipe, config, new, seconds)
 
     def dump(self) -> dict[str, Any]:
-        return super().dump() | {"native": self.native.dump(), "yields": self.yields, "sweep": self.sweep.positions}
+        of_targets = {kind: astuple(returns) for kind, returns in self.of_targets.items()}
+        own = {"native": self.native.dump(), "yields": self.yields, "sweep": self.sweep.positions}
+        return super().dump() | own | {"kernels": astuple(self.on_kernels.returns), "targets": of_targets}
 
     def restore(self, saved: dict[str, Any]) -> None:
         """Earlier releases stored less. A run that had one dialect alone says nothing about their shares."""
         super().restore(saved)
         self.sweep.positions = saved.get("sweep", {})
+        self.on_kernels.returns = Returns(*saved.get("kernels", ()))
+        self.of_targets.update({kind: Returns(*pair) for kind, pair in saved.get("targets", {}).items()})
         if "native" in saved:
             self.native.restore(saved["native"])
             if all(seconds for _, seconds in saved["yields"].values()):

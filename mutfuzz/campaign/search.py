@@ -15,7 +15,7 @@ from mutfuzz.backends.target import HOST, Target
 from mutfuzz.campaign.tasks import Plan, Tested
 from mutfuzz.dialects.torch.catalog import FAMILIES
 from mutfuzz.model.change import Way
-from mutfuzz.model.config import Config
+from mutfuzz.model.config import SCRIPT_ROUTE, Config
 from mutfuzz.model.finding import Finding
 from mutfuzz.model.severity import Severity
 from mutfuzz.model.verdict import Verdict
@@ -39,6 +39,7 @@ _FROM_POOL, _AVOID_KNOWN = 0.15, 0.85
 _DEEPEST, _POOL_SIZE = 7, 1000
 _DECAY = 0.995  # of an arm's record, each time that it is played
 _SECOND_PASS_SHARE = 0.15
+_VARIANT_SHARE = 0.5
 _MOST_WAYS = 3  # that a pattern tries
 # A deep finding is worth several of an importer or exporter, and a silent one several that announce themselves.
 _SEVERITY_REWARDS = {Severity.HIGH: 4.0, Severity.MEDIUM: 3.0, Severity.LOW: 1.5}
@@ -46,6 +47,7 @@ _DEEP, _SILENT = 3.0, 2.5
 _FEATURE_REWARDS = {"pass": 1.0, "rewrite": 0.5, "line": 0.5, "argument": 0.1}
 # Costs by route for a repeatable campaign, whose choices must not depend on a clock.
 _NOMINAL_SECONDS = {"export": 0.25, "onnx": 0.08, "fx": 0.06, "torchscript": 0.45, "onnx-dynamo": 0.35, "module": 2.0}
+_NOMINAL_SECONDS[SCRIPT_ROUTE] = 0.1
 _NOMINAL_MINIMIZING_SECONDS = 2.0
 
 
@@ -183,8 +185,7 @@ class Search:
         if opt is None:
             opt = self._pick(rng, "opt", {level: levels.get(level, 1.0) for level in choice["opt"] or levels})
         named = [text for text in choice["target"] if kind in ("whole", kind_for(backend.target(text)))]
-        usual = HOST.name if kind in HOST_KINDS else kind
-        config = within_reach(config.but(opt=opt, target=rng.choice(named or [usual])))
+        config = within_reach(config.but(opt=opt, target=self._target(rng, backend, kind, named)))
         is_quick = config.target in backend.targets
         for variation in backend.space.VARIATIONS:
             name, arm = variation.option.name, f"extra:{variation.option.name}"
@@ -195,6 +196,12 @@ class Search:
                 config = variation.along(config.with_value(variation.option, variation.draw(rng)))
                 is_quick = is_quick and not variation.as_users_do
         return self._as_chosen(rng, quick(config) if is_quick else config)
+
+    def _target(self, rng: random.Random, backend: Backend, kind: str, named: Sequence[str]) -> str:
+        """Who gives a target as JSON gets exactly that one. Its name stands for its variants too, half of the time."""
+        text = rng.choice(named or [HOST.name if kind in HOST_KINDS else kind])
+        variants = backend.targets[text].variants if text in backend.targets else ()
+        return rng.choice(variants) if variants and rng.random() < _VARIANT_SHARE else text
 
     def _plain(self, rng: random.Random, config: Config) -> Config:
         """With what the user chose, and no variation."""

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from mutfuzz.backends import choice
 from mutfuzz.backends.choice import Choice
+from mutfuzz.model import own_pass
 from mutfuzz.mutate.aims import aim_at
 from mutfuzz.mutate.recipe import QUICK_SEEDS, SeedSpec, builtin_seeds, seed_spec
 from mutfuzz.runner.sandbox import Limits
@@ -81,9 +82,10 @@ def load_settings(file: str | Path | None, options: dict[str, Any]) -> Settings:
         )
         if "pass" in content:
             content["passes"] = content.pop("pass")
-        if "schedule" in content:  # a folder may be relative to the file
+        if "schedule" in content:  # a folder or a function may be relative to the file
             places = {value: Path(file).parent / str(value) for value in _many(content["schedule"])}
-            content["schedule"] = [str(place) if place.is_dir() else value for value, place in places.items()]
+            is_there = {value: place.is_dir() or own_pass.is_own(str(value)) for value, place in places.items()}
+            content["schedule"] = [str(place) if is_there[value] else value for value, place in places.items()]
         _validated(content, file)
     given = {key: value for key, value in options.items() if value is not None and value != [] and value != ()}
     if isinstance(given.get("base"), os.PathLike):

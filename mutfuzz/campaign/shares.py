@@ -18,6 +18,11 @@ def target_shares(choice: Choice, devices: Mapping[str, Device], has_only_onnx: 
         return {kind: count / len(named) for kind, count in Counter(map(kind_for, named)).items()}
     targets = (target for name in choice.backends for target in registry.named(name).device_targets)
     wanted = {target.name: target.shares.get(devices[target.name], 0.0) for target in targets if target.name in devices}
+    return with_the_host({name: share for name, share in wanted.items() if share}, has_only_onnx)
+
+
+def with_the_host(wanted: Mapping[str, float], has_only_onnx: bool) -> dict[str, float]:
+    """The host gets what the other targets leave, and they may not take too much."""
     total, most = sum(wanted.values()), _MOST_WITH_ONNX_ALONE if has_only_onnx else _MOST_OFF_HOST
     shares = {name: share if total <= most else most * (share / total) for name, share in wanted.items()}
     return {**shares, "window": 1 - sum(shares.values())}

@@ -63,9 +63,17 @@ class Sweep:
             position = self.positions.get(str(way), 0)
             self.positions[str(way)] = position + 1
             spelling, ask = calls[position % len(calls)]
-            if (way, spelling) in self._taken or self._refusals[way, spelling] < _MOST_REFUSALS:
+            if not self._is_refused(way, spelling):
                 break
         return spelling, ask
+
+    def any(self, way: Way, rng: random.Random) -> tuple[str, Ask]:
+        """One out of turn."""
+        draws = rng.choices(_round(way), k=5)
+        return next((call for call in draws if not self._is_refused(way, call[0])), draws[0])
+
+    def _is_refused(self, way: Way, spelling: str) -> bool:
+        return (way, spelling) not in self._taken and self._refusals[way, spelling] >= _MOST_REFUSALS
 
     def learn(self, tested: Tested) -> None:
         key = (tested.config.route, tested.config.decompose), str(tested.recipe.steps[0].family)

@@ -33,6 +33,7 @@ class Plan:
     configs: tuple[Config, ...]
     avoid: bool  # take out what is sure to fail for a known reason; else it is run, to check that
     one_way: bool = False  # the configurations repeat on several ways in; the first that takes the mutant will do
+    on_kernels: bool = False  # each configuration is a random schedule for one of the mutant's kernels
     scouts: bool = False  # stop before code generation unless it runs a changed function
     compares: bool = False  # if it succeeds, see whether the baseline makes another module of it
 

@@ -6,6 +6,8 @@ from dataclasses import replace
 
 from mutfuzz.backends import choice
 from mutfuzz.backends.monitor import FIRED, IMPORTED, RAN, Probe
+from mutfuzz.backends.registry import target_of
+from mutfuzz.backends.target import HOST
 from mutfuzz.campaign.backlog import Failure, Urgency
 from mutfuzz.campaign.tasks import Plan, Tested
 from mutfuzz.inputs import crashfile
@@ -13,15 +15,17 @@ from mutfuzz.inputs.crashfile import Crash
 from mutfuzz.model.config import Config
 from mutfuzz.model.edit import fingerprint
 from mutfuzz.model.graph import Model, Node, leaves
-from mutfuzz.model.verdict import Hint, Outcome, Symptom, Verdict
+from mutfuzz.model.verdict import CODEGEN, RUNTIME, Hint, Outcome, Symptom, Verdict
 from mutfuzz.mutate.mutant import Mutant, contains
 from mutfuzz.runner.sandbox import Sandbox
 from mutfuzz.support.errors import Rejected
+from mutfuzz.triage.confirm import second_opinion
 from mutfuzz.triage.known.lessons import Known, Sighting
-from mutfuzz.triage.known.suspects import Lineup, Suspect
+from mutfuzz.triage.known.suspects import Lineup, Suspect, of_any_operator
 from mutfuzz.triage.minimize import is_clear
 from mutfuzz.triage.reduce.problem import Prober
 
+_RIGHT = (Verdict.PASS, Verdict.NOT_RUN)
 _COVERAGE = Probe(coverage=True)
 
 
@@ -50,16 +54,32 @@ def _uses(model: Model, config: Config, nodes: Iterable[Node]) -> set[tuple[obje
 
 def _failure(crash: Crash, outcome: Outcome, prober: Prober) -> Failure:
     assert crash.config
-    data, plain = crashfile.dumps(crash), choice.unoptimized(crash.config)
-    operators = len(crash.model.operators)
+    error = ""
     if outcome.verdict != Verdict.WRONG_RESULT:
         is_worded = outcome.symptom == Symptom.RAISED and not outcome.is_corruption and Hint.VAGUE not in outcome.hints
         # A converter or legalizer that raises does so whichever importer or pass has called it.
         caller = "" if Hint.OWN_SITE in outcome.hints else f"{crash.config.frontend} {outcome.stage} "
-        error = f"{caller}{outcome.failure}" if is_worded else ""
-        return Failure(data, Urgency.HANG if outcome.verdict == Verdict.TIMEOUT else Urgency.OTHER, error, operators)
-    is_optimized = plain != crash.config and prober.test(crash.model, plain).verdict == Verdict.PASS
-    return Failure(data, Urgency.OPTIMIZATION if is_optimized else Urgency.WRONG_RESULT, operators=operators)
+        error = f"{caller}{outcome.failure}" if is_worded and Hint.WATCHED not in outcome.hints else ""
+    urgency = _urgency(crash.model, crash.config, outcome, prober)
+    return Failure(crashfile.dumps(crash), urgency, error, len(crash.model.operators))
+
+
+def _urgency(model: Model, config: Config, outcome: Outcome, prober: Prober) -> Urgency:
+    """A test for another target than the host is there for that target's own mistakes."""
+    target = target_of(config)
+    if outcome.verdict == Verdict.TIMEOUT:
+        return Urgency.HANG
+    if outcome.verdict != Verdict.WRONG_RESULT and Hint.WATCHED not in outcome.hints:
+        return Urgency.WRONG_RESULT if not target.is_host and outcome.stage in (CODEGEN, RUNTIME) else Urgency.OTHER
+    if target.is_host:
+        controls = [choice.unoptimized(config)]
+    else:
+        first = [other for other in prober.sandbox.relatives(config) if target_of(other).rank == 0]
+        controls = [choice.quick(each) for each in (config.but(target=HOST.name), *first)]
+    is_own = all(each != config and prober.test(model, each).verdict in _RIGHT for each in controls)
+    if is_own:
+        return Urgency.OPTIMIZATION
+    return Urgency.WRONG_RESULT if target.is_host else Urgency.OTHER
 
 
 class Tester:
@@ -116,8 +136,12 @@ class Tester:
         config, prober, new = lineup.config, Prober(self.sandbox), None
         features, known, sightings = tested.features | outcome.features, set[str](), list[Sighting]()
         while is_clear(outcome):
+            if finding := of_any_operator(lineup.model, config, outcome, knowns):
+                known.add(finding)
+                break
             if not (guilty := lineup.guilty(outcome, prober)):
-                new = _failure(Crash(lineup.model, config, history), outcome, prober)
+                is_upheld = second_opinion(prober, lineup.model, config, outcome).verdict.is_finding
+                new = _failure(Crash(lineup.model, config, history), outcome, prober) if is_upheld else None
                 break
             rest, failure = lineup.without(guilty), outcome.failure
             outcome = prober.test(rest, config, _COVERAGE) if rest else Outcome(Verdict.NOT_RUN)

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from mutfuzz.backends.registry import backend_of, target_of
 from mutfuzz.campaign.backlog import Urgency
+from mutfuzz.campaign.kernels import KernelTester
 from mutfuzz.campaign.seeds import seed_of
 from mutfuzz.campaign.tasks import Fuzz, Minimize, Plan, Prepare, Setup, Task, TaskResult, Tested
 from mutfuzz.campaign.tester import Tester
@@ -21,7 +22,7 @@ from mutfuzz.model.verdict import EXPORTER, IMPORTER, REFERENCE, Device
 from mutfuzz.mutate.mutant import Mutant, Mutator
 from mutfuzz.mutate.recipe import SeedSpec
 from mutfuzz.runner.remote import jobs
-from mutfuzz.runner.sandbox import Sandbox
+from mutfuzz.runner.sandbox import Died, Sandbox
 from mutfuzz.support.errors import MutfuzzError, Rejected
 from mutfuzz.triage.known.knowledge import Knowledge
 from mutfuzz.triage.minimize import LEAST_EXCESS, Minimizer
@@ -42,7 +43,7 @@ class Worker:
         sandbox.on_wait = lambda _: pulse.beat()
         built = {name: crashfile.loads(data).model for name, data in setup.built.items()}
         self.mutator = Mutator(setup.seeds, built, self._open_seed)
-        self.tester = Tester(sandbox)
+        self.tester, self.kernel_tester = Tester(sandbox), KernelTester(sandbox)
         self._accounted = 0.0
 
     def _open_seed(self, spec: SeedSpec) -> Model:
@@ -87,9 +88,9 @@ class Worker:
             try:
                 self.sandbox.call(jobs.validate, [config])
                 devices[name] = self.sandbox.device(config)
-            except MutfuzzError as error:
+            except (MutfuzzError, Died) as error:
                 _log.debug("no tests for %s: %s", name, error)
-                refusals.append(error)
+                refusals.append(MutfuzzError(str(error)))
         if refusals and not devices and wish not in ("auto", "none"):
             raise refusals[0]
         return devices
@@ -101,6 +102,9 @@ class Worker:
         except Rejected as error:
             _log.debug("no mutant: %s", error)
             result.tested.append(Tested(plan.recipe, plan.configs[0], None, seconds=_LOST_SECONDS))
+            return
+        if plan.on_kernels:
+            result.tested += self.kernel_tester.test(mutant, plan, knowledge.knowns)
             return
         for backend in dict.fromkeys(config.backend for config in plan.configs):
             self._test(

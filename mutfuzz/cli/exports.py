@@ -14,7 +14,7 @@ from mutfuzz.cli.output import out, print_json, say
 from mutfuzz.corpus import ranking
 from mutfuzz.corpus.store import Corpus
 from mutfuzz.model.finding import Finding
-from mutfuzz.model.verdict import Device
+from mutfuzz.model.verdict import Device, Verdict
 from mutfuzz.support.errors import MutfuzzError, unknown
 
 if TYPE_CHECKING:
@@ -22,8 +22,10 @@ if TYPE_CHECKING:
     from mutfuzz.report.github import GitHub, Hit
     from mutfuzz.report.issue import Issue, Repro
 
-_FORMATS = ("issue", "pytest")
+_FORMATS = ("issue", "pytest", "tvmscript")
 _PRIVATE = "it is private, since it holds values or names from your model; --include-private exports it with them"
+_SHALLOW = "it is in an exporter or importer, which TVMScript does not go through; use --format pytest"
+_NO_SECOND_SCRIPT = "no script in TVMScript alone shows it here; use --format pytest"
 _UNSCREENED = (
     "an earlier release stored it, maybe with values or names from your model, and it does not fail here without "
     "them; --include-private exports it as it is"
@@ -34,7 +36,9 @@ def export(
     ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="Findings, by their ids.")] = None,
     everything: Annotated[bool, typer.Option("--all", help="Every finding, each in a folder of its own.")] = False,
     folder: Annotated[Path | None, typer.Option("--out", help="Where to write; issues/ID by default.")] = None,
-    kind: Annotated[str, typer.Option("--format", help="issue, or pytest for a regression test.")] = "issue",
+    kind: Annotated[
+        str, typer.Option("--format", help="issue; pytest for a regression test; tvmscript for one in TVMScript alone.")
+    ] = "issue",
     by_culprit: Annotated[
         bool, typer.Option("--group", help="One issue for the findings that share a culprit.")
     ] = False,
@@ -172,7 +176,7 @@ def _reproducing(
     cases = []
     for finding in batch:
         replayed = environment.replay(finding)
-        is_a_test_of_the_fix = kind == "pytest" and replayed.change == "fixed"
+        is_a_test_of_the_fix = kind != "issue" and replayed.change == "fixed"
         if replayed.change != "still fails" and not is_a_test_of_the_fix:
             _refuse(finding, _refusal(finding, replayed), reports)
             continue
@@ -180,29 +184,49 @@ def _reproducing(
         script, is_pytorchs = script_of(finding), pytorch.rules_apply(tracker_of(finding))
         strict = pytorch.strict_script(finding, script) if is_pytorchs and kind == "issue" else None
         is_strict = strict is not None and environment.replay_instead(finding, strict).change == "still fails"
-        cases.append(Repro(finding, strict if strict and is_strict else script, is_strict))
+        second = None if kind == "pytest" else _second_script(finding, environment, is_fixed=is_a_test_of_the_fix)
+        if kind == "tvmscript" and not second:
+            _refuse(finding, _NO_SECOND_SCRIPT if finding.is_deep else _SHALLOW, reports)
+            continue
+        second = None if kind == "issue" and second == script else second
+        cases.append(Repro(finding, strict if strict and is_strict else script, is_strict, second))
     return cases
+
+
+def _second_script(finding: Finding, environment: "Environment", *, is_fixed: bool) -> str | None:
+    """Only one that is seen to do what the finding's own script does."""
+    from mutfuzz.corpus.second_scripts import second_script
+
+    if not (script := second_script(finding)):
+        return None
+    verdict = environment.replay_instead(finding, script).verdict
+    return script if (verdict == Verdict.PASS if is_fixed else verdict.is_finding) else None
 
 
 def _refusal(finding: Finding, replayed: "Replayed") -> str:
     if finding.device == Device.GPU and replayed.device != Device.GPU:
         return "only a GPU has shown it; export it on a machine that has one"
     if replayed.change == "not run" and finding.needs_a_device:
-        return f"its script needs a GPU or the emulator: {replayed.message or '`mutfuzz doctor` says what is missing'}"
+        return f"its script needs a device: {replayed.message or '`mutfuzz doctor` says what is missing'}"
     return f"its script no longer reproduces on version {replayed.tvm} ({replayed.change})"
 
 
 def _write(cases: list["Repro"], home: Path, kind: str, comment: str, report: dict[str, Any]) -> "Issue | None":
     """Gives the issue as its file has it, which may be as the user has edited it."""
     from mutfuzz.report.drafts import as_edited, write_draft
-    from mutfuzz.report.issue import ATTACHMENT, as_pytest, write_cases
+    from mutfuzz.report.issue import ATTACHMENT, write_cases
     from mutfuzz.report.markdown import inline
+    from mutfuzz.report.regression import as_pytest, as_tvms_test
 
     home.mkdir(parents=True, exist_ok=True)
     finding, issue = cases[0].finding, write_cases(cases, comment) if kind == "issue" else None
     path = home / ("issue.md" if issue else f"test_{finding.id}.py")
     report["path"] = str(path)
-    report["edited"] = not write_draft(path, (issue.markdown if issue else as_pytest(finding)).encode(), finding.id)
+    if kind == "tvmscript":
+        text = as_tvms_test(finding, cases[0].second_script or "")
+    else:
+        text = issue.markdown if issue else as_pytest(finding, cases[0].script)
+    report["edited"] = not write_draft(path, text.encode(), finding.id)
     if issue and report["edited"]:
         issue = as_edited(issue, path)
         if inline(comment) not in issue.body:

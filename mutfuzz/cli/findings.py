@@ -11,7 +11,7 @@ from mutfuzz.cli import options as o
 from mutfuzz.cli.output import out, print_json, print_table, say
 from mutfuzz.corpus.ranking import Filters, group_key, groups, ranked
 from mutfuzz.corpus.store import Corpus
-from mutfuzz.model.finding import PRIVATE_NOTICE, Finding, Status
+from mutfuzz.model.finding import PRIVATE_NOTICE, SECOND_SCRIPT, Finding, Status
 from mutfuzz.model.severity import Severity
 from mutfuzz.model.verdict import Component, Device, Verdict
 from mutfuzz.support.errors import MutfuzzError, unknown
@@ -74,7 +74,9 @@ def _target_title(finding: Finding) -> str:
 def _device(finding: Finding) -> str | None:
     if finding.device == Device.CPU:
         return None
-    return "; ".join([finding.device, *(f"{verdict} on {name}" for name, verdict in finding.gpus.items())])
+    own = f"{finding.device} ({finding.runs_on})" if finding.runs_on else finding.device
+    others = [f"confirmed by {', '.join(finding.confirmed_by)}"] if finding.confirmed_by else []
+    return "; ".join([own, *others, *(f"{verdict} on {name}" for name, verdict in finding.gpus.items())])
 
 
 def show(finding_id: Id, corpus: o.CorpusDir = Path("corpus"), as_json: o.Json = False) -> None:
@@ -95,7 +97,8 @@ def show(finding_id: Id, corpus: o.CorpusDir = Path("corpus"), as_json: o.Json =
         "trigger": f"\n{'':15}".join(f.trigger),
         "error": f.message,
         "component": f.component,
-        "stage": f"{f.stage} ({_target_title(f)} only)" if f.cuda_only else f.stage,
+        "stage": f"{f.stage} ({_target_title(f)} only)" if f.cuda_only and not f.targets[1:] else f.stage,
+        "targets": ", ".join(f.targets) if f.targets[1:] else None,
         "culprit": None if f.culprit == f.stage else f.culprit,
         "because": f.reason,
         "source": f.source and f"\n{'':15}".join(filter(None, [str(f.source), f.code, source_url(f)])),
@@ -123,6 +126,8 @@ def show(finding_id: Id, corpus: o.CorpusDir = Path("corpus"), as_json: o.Json =
     script = Path(f.path, "repro.py")
     out.print(f"\n# {script}")
     out.print("\n".join(line[:300] for line in script.read_text(encoding="utf-8").splitlines()))
+    if (second := Path(f.path, SECOND_SCRIPT)).is_file():
+        out.print(f"\n{second} shows the same in TVMScript alone.")
 
 
 def _print_evidence(finding: Finding) -> None:

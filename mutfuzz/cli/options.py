@@ -19,7 +19,8 @@ _CONFIG, _INPUT = "Configuration", "Input"
 Model = Annotated[
     str,
     Argument(
-        help="A crash.pt, pickled module, TorchScript archive, .pt2, .onnx, Hugging Face folder or file.py:function."
+        help="A crash.pt, pickled module, TorchScript archive, .pt2, .onnx, Hugging Face folder, "
+        "file.py:function, or TVMScript as a .py or .json file."
     ),
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON document on stdout.")]

@@ -145,6 +145,7 @@ def upgrade(
 ) -> None:
     """Bring stored findings up to date: anonymize yours, withdraw false alarms, and apply the present rules."""
     from mutfuzz.corpus.screening import screen
+    from mutfuzz.corpus.second_scripts import add_missing
     from mutfuzz.corpus.upgrade import upgrade as upgraded
     from mutfuzz.corpus.upgrade import withdraw_false_alarms
     from mutfuzz.report.index import NAMES, is_index
@@ -164,6 +165,8 @@ def upgrade(
         for old, new in upgraded(store, sandbox):
             ids[old] = new
             update(f"upgraded {len(ids)} findings", 0, None)
+        for finding in add_missing(store, sandbox):
+            update(f"{finding.id} now has a script in TVMScript", 0, None)
     if any(is_index(corpus / name) for name in NAMES):  # its titles may quote what is private now
         _write_index(store)
     if as_json:

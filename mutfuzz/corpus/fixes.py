@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from mutfuzz.backends import choice
-from mutfuzz.backends.registry import backend_of
+from mutfuzz.backends.registry import backend_of, target_of
 from mutfuzz.backends.script import script
 from mutfuzz.corpus.outline import outcome_of
 from mutfuzz.corpus.replay import Environment, Replayed
@@ -60,7 +60,7 @@ class Verification:
             if route != config.route:
                 yield _Variant(f"on the {route} route", model, config.but(route=route))
         for target in backend_of(config).device_targets if self.finding.is_deep and not config.is_tuned else ():
-            if target.name != config.target:
+            if target is not target_of(config) and target.emulator:  # else nothing ever runs it
                 yield _Variant(f"for {target.title}", model, target.as_shipped(config.but(target=target.name)))
 
     def _mutants(self, model: Model, config: Config) -> list[_Variant]:

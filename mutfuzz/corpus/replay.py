@@ -131,7 +131,7 @@ class Environment:
         for _ in range(2 if finding.repeats[0] == finding.repeats[1] else 8):
             reply = driver.run(Path(finding.path, "repro.py"), self._devices(finding, is_watched))
             if "no_device" in reply:
-                if self._device != Config.device.default:
+                if self._device != Config.device.default and registry.target_of(finding.config).uses_gpu:
                     raise MutfuzzError(f"--device {self._device}: {reply['no_device']}")
                 return _not_run(driver, Device.NONE, reply["no_device"])
             if reply["status"]:
@@ -179,7 +179,7 @@ class Environment:
         return {"folder": str(folder), "device": device, "target": finding.config.target}
 
     def _outcome(self, finding: Finding, status: int, output: str, raised: Raised | None) -> Outcome:
-        if status == NO_DEVICE_STATUS and finding.config.own_passes:
+        if status == NO_DEVICE_STATUS and (finding.config.own_passes or "This needs " in output):
             return Outcome(Verdict.NOT_RUN, message=output.strip().rpartition("\n")[2])
         if status in (0, NO_DEVICE_STATUS):
             return Outcome(Verdict.NOT_RUN if status or "no GPU to run it on" in output else Verdict.PASS)

@@ -6,13 +6,13 @@ JSON answers each.
 
 import gc
 import importlib
-import importlib.util
 import json
 import os
 import runpy
 import signal
 import sys
 import tempfile
+import types
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -26,13 +26,11 @@ build = runpy.run_path(str(_SUPPORT / "builds.py"))["build"]
 
 
 def _devices(folder: str) -> Any:
-    """The `devices` module in a target's folder, loaded without mutfuzz around it."""
-    package = f"mutfuzz_target_{Path(folder).name}"
-    if package not in sys.modules:
-        spec = importlib.util.spec_from_file_location(package, Path(folder, "__init__.py"))
-        assert spec
-        sys.modules[package] = importlib.util.module_from_spec(spec)
-    return importlib.import_module(f"{package}.devices")
+    """The `devices` module in a target's folder. It can import from the folders beside it, and nothing of mutfuzz."""
+    parent = Path(folder).parent
+    package = f"mutfuzz_targets_{abs(hash(parent))}"
+    sys.modules.setdefault(package, types.ModuleType(package)).__path__ = [str(parent)]
+    return importlib.import_module(f"{package}.{Path(folder).name}.devices")
 
 
 def answer(request: dict[str, Any], seconds: int) -> dict[str, object]:

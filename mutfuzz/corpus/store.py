@@ -18,7 +18,7 @@ from mutfuzz.corpus import privacy
 from mutfuzz.corpus.outline import outline
 from mutfuzz.corpus.status import reopening
 from mutfuzz.model import own_pass
-from mutfuzz.model.finding import VERSION, DefectPattern, Entry, Finding, Outline
+from mutfuzz.model.finding import SECOND_SCRIPT, VERSION, DefectPattern, Entry, Finding, Outline
 from mutfuzz.support.errors import MutfuzzError, brief, unknown
 from mutfuzz.support.files import ignore_in_git, write_file
 
@@ -234,7 +234,7 @@ class Corpus:
             if finding.private:
                 privacy.hide(draft)
             files = dict(entry.files)
-            for name in sorted(files.keys() - set(FILES)):  # pointers to a user's passes, with their paths
+            for name in sorted(files.keys() - {*FILES, SECOND_SCRIPT}):  # pointers to a user's passes, with their paths
                 if (draft / name).exists() and not own_pass.is_pointer(draft / name):  # the pass itself lies here
                     del files[name]
                 else:
@@ -273,6 +273,10 @@ class Corpus:
     def update(self, prefix: str, **changes: Any) -> Finding:
         with self._writing():
             return self._update(self.get(prefix), changes)
+
+    def attach(self, finding_id: str, name: str, data: bytes) -> None:
+        with self._writing():
+            write_file(Path(self.get(finding_id).path, name), data)
 
     def make_private(self, finding_id: str) -> Finding:
         with self._writing():

@@ -9,7 +9,7 @@ from mutfuzz.corpus.screening import minimal_of, triaged_again
 from mutfuzz.corpus.store import FILES, Corpus
 from mutfuzz.dialects.onnx.saturation import PRODUCTS
 from mutfuzz.model.config import DEFAULT_BACKEND
-from mutfuzz.model.finding import Entry, Finding
+from mutfuzz.model.finding import SECOND_SCRIPT, Entry, Finding
 from mutfuzz.model.verdict import Device, Hint, Verdict
 from mutfuzz.runner.sandbox import Sandbox
 from mutfuzz.triage.identify import rules
@@ -68,4 +68,5 @@ def _renamed(old: Finding) -> Entry:
     name = rules.id_of(old.evidence)
     patterns = [pattern.model_copy(update={"finding": name}) for pattern in old.patterns]
     finding = old.model_copy(update={"id": name, "signature": rules.signature(old.evidence), "patterns": patterns})
-    return Entry(finding, {file: Path(old.path, file).read_bytes() for file in FILES[1:]})
+    paths = (Path(old.path, file) for file in (*FILES[1:], SECOND_SCRIPT))
+    return Entry(finding, {path.name: path.read_bytes() for path in paths if path.exists()})

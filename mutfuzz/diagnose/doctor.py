@@ -12,7 +12,7 @@ from mutfuzz.model.config import ROUTES, Config
 from mutfuzz.model.verdict import Outcome, Verdict
 from mutfuzz.runner.machine import default_jobs
 from mutfuzz.runner.remote import jobs
-from mutfuzz.runner.sandbox import Sandbox
+from mutfuzz.runner.sandbox import Died, Sandbox
 from mutfuzz.support.errors import MutfuzzError
 
 _SECONDS = 300
@@ -26,7 +26,7 @@ def _works(sandbox: Sandbox, config: Config, good: tuple[Verdict, ...] = (Verdic
     try:
         sandbox.call(jobs.validate, [config], seconds=_SECONDS)
         outcome: Outcome = sandbox.judge(jobs.self_test, config, seconds=_SECONDS)
-    except MutfuzzError as error:
+    except (MutfuzzError, Died) as error:
         return _item(False, re.sub(r"^--device \w+: |\. Run `mutfuzz doctor`$", "", str(error)))
     return _item(True) if outcome.verdict in good else _item(False, f"{outcome.verdict}: {outcome.message}")
 
@@ -36,11 +36,12 @@ def _rows_of(target: Target, sandbox: Sandbox, config: Config, has_gpu: bool) ->
     rows = {"compile": _works(sandbox, config.but(device="none"), (Verdict.NOT_RUN,))}
     if target.uses_gpu:
         rows["run"] = _works(sandbox, config.but(device="gpu"))
-        if not has_gpu:
+        if target.is_bundled and not has_gpu:
             rows["run"]["detail"] += "; `mutfuzz bundle` runs tests on a machine that has one"
-    sandbox.refresh()  # a process has one kind of device
-    rows["emulated"] = _works(sandbox, config.but(device="emulated"))
-    rows["emulated"]["detail"] = rows["emulated"]["detail"] or target.emulator_needs
+    if target.emulator:
+        sandbox.refresh()  # a process has one kind of device
+        rows["emulated"] = _works(sandbox, config.but(device="emulated"))
+        rows["emulated"]["detail"] = rows["emulated"]["detail"] or target.emulator_needs
     sandbox.refresh()
     return {f"{target.name}-{name}": row for name, row in rows.items()}
 

@@ -8,10 +8,12 @@ from mutfuzz.diagnose.failing import FailingModel
 from mutfuzz.diagnose.results import INVALID_MODEL, SATURATION, Diagnosis, Result
 from mutfuzz.diagnose.session import Session
 from mutfuzz.model.config import Config
-from mutfuzz.model.verdict import Component, Hint, Layer, Verdict, first_divergence, overall
+from mutfuzz.model.evidence import Blame
+from mutfuzz.model.verdict import EXPORTER, IMPORTER, Component, Hint, Layer, Verdict, first_divergence, overall
 from mutfuzz.triage.explain.bisection import bisection
 from mutfuzz.triage.explain.workaround import workaround
 
+REFUSAL = "NotImplementedError: "
 _MOST_WORKAROUND_TESTS = 4  # each compiles the whole model, and runs all of the data
 _FAR_ABOVE_ULPS = 10.0  # an error of this many times the least tolerance came through a step function
 
@@ -79,6 +81,8 @@ def _diagnosis(session: Session, results: list[Result], layers: list[Layer], sav
         )
     ways = ((f"{r.route} with symbolic axes" if r.dynamic else r.route, r) for r in results)
     refusals = {way: f"{way}: {r.message.splitlines()[0]}" for way, r in ways if r.verdict == Verdict.UNSUPPORTED}
+    if result.verdict == Verdict.UNSUPPORTED and result.config.is_tuned and result.stage not in (EXPORTER, IMPORTER):
+        return Diagnosis(kind="unsupported", text=f"Nothing was tested: {result.message.removeprefix(REFUSAL)}")
     if result.verdict == Verdict.UNSUPPORTED:
         return Diagnosis(kind="unsupported", text="No route takes this model. " + "; ".join(refusals.values()))
     diagnosis = _with_idle_passes(_agreement(session, result), results)
@@ -170,7 +174,8 @@ def _about_axes(session: Session, failed: Result, results: list[Result]) -> str:
     twin = next((r for r in results if r.config == failed.config.but(dynamic=not failed.dynamic)), None)
     if twin is None:
         return ""
-    symbolic = "the symbolic axes that the file declares" if session.facts["declares_symbols"] else "symbolic axes"
+    is_declared = "dynamic" in session.facts["usual_options"]
+    symbolic = "the symbolic axes that the file declares" if is_declared else "symbolic axes"
     if twin.verdict.is_finding:
         return f" It fails with fixed sizes and with {symbolic} alike."
     fails, other = (symbolic, "fixed sizes") if failed.dynamic else ("fixed sizes", symbolic)
@@ -190,6 +195,19 @@ def _place_among_levels(diagnosis: Diagnosis, failing: FailingModel) -> None:
         diagnosis.text += f" It is right up to level {level - 1} and first fails at level {level}"
     else:
         diagnosis.text += f" At level {level - 1} the verdict is {below}; it first fails in this way at level {level}"
+
+
+def _place_in_the_schedule(diagnosis: Diagnosis, blame: Blame | None) -> None:
+    diagnosis.text += " It is right with the default schedule"
+    if blame is None or blame.is_primitive:
+        diagnosis.text += ", so the schedule is at fault"
+        diagnosis.culprit_primitive = blame.culprit if blame else None
+        diagnosis.text += f": its primitive {blame.culprit}" if blame else ""
+    elif blame.component == Component.LOWERING:
+        diagnosis.text += ", and the scheduled loops are right too as they are written. They go wrong later"
+        diagnosis.culprit_pass = blame.culprit
+    else:
+        diagnosis.text += ", and the scheduled loops are right too as they are written. Their machine code is not"
 
 
 def _failure(
@@ -216,7 +234,7 @@ def _failure(
         )
     failing = FailingModel(session, result, results, result.worst_sample)
     if config.is_tuned and _is_right_untuned(failing):
-        diagnosis.text += " It is right with the default schedule, so the schedule is at fault"
+        _place_in_the_schedule(diagnosis, session.examine_schedule(result))
     else:
         _place_among_levels(diagnosis, failing)
     diagnosis.text += f", because of the pass {diagnosis.culprit_pass}." if diagnosis.culprit_pass else "."

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from mutfuzz.backends.base import Executable
 from mutfuzz.backends.monitor import Monitor, Probe
-from mutfuzz.backends.registry import backend_of
+from mutfuzz.backends.registry import backend_of, target_of
 from mutfuzz.diagnose.feed import Feed, is_about_shape, open_feed
 from mutfuzz.diagnose.results import Result
 from mutfuzz.diagnose.tally import Tally, scores_of
@@ -22,6 +22,7 @@ from mutfuzz.inputs.crashfile import Crash
 from mutfuzz.inputs.load import load
 from mutfuzz.inputs.source import DataSource, ModelSource
 from mutfuzz.model.config import MODULE_ROUTE, Config
+from mutfuzz.model.evidence import Blame
 from mutfuzz.model.verdict import REFERENCE, Layer, Outcome, Symptom, Verdict
 from mutfuzz.oracle.reference import InvalidModelError, Reference, other_inputs
 from mutfuzz.oracle.tolerance import Tolerance
@@ -71,11 +72,12 @@ def describe(monitor: Monitor, case: UserFiles) -> dict[str, Any]:
         invalid, is_finite = str(error), False
     layer, epsilon = (None if is_finite else subject.faulty_layer()) or (None, None)
     return {
-        "notes": subject.notes,
+        "notes": [*subject.notes, *filter(None, [subject.reference_note])],
+        "reference": subject.reference,
         "config": subject.config,
         "routes": subject.routes,
         "wants_gradients": subject.wants_gradients,
-        "declares_symbols": subject.is_tested_as_declared,
+        "usual_options": subject.usual_options,
         "samples": opened.feed.data.size if opened.feed else None,
         "invalid": invalid or _impossible(epsilon),
         "faulty_layer": layer,
@@ -94,7 +96,9 @@ def _impossible(epsilon: object) -> str | None:
 @torch.no_grad()
 def check(monitor: Monitor, case: UserFiles, config: Config, sample: int | None, probe: Probe) -> Result:
     """Compile once, and run the model's inputs, all of the data, or the batch that holds `sample`."""
-    opened, monitor.probe = _open(case), replace(probe, firing=True)
+    opened = _open(case)
+    asks_twice = target_of(config).has_two_devices and not probe.dissects
+    monitor.probe = replace(probe, firing=True, second_opinion=asks_twice)
     trial = opened.trial.under(config)
     try:
         executable = trial.compile(config, monitor)
@@ -107,11 +111,12 @@ def check(monitor: Monitor, case: UserFiles, config: Config, sample: int | None,
         result = result.model_copy(update={"idle_passes": idle})
     except Stopped as stopped:
         result = Result.of(config, stopped.outcome)
-    if result.verdict.is_finding and monitor.unsafe:
+    if result.verdict.is_finding and (monitor.unsafe or monitor.runs_on):
         of_the_worst = Trial(_reference_at(trial, opened.feed, result.worst_sample or sample).subject)
-        if misuse := of_the_worst.as_misuse(Outcome(result.verdict, result.stage), config, monitor):
-            return Result.of(config, misuse)
-    return result
+        failure = Outcome(result.verdict, result.stage, message=result.message, hints=result.hints)
+        outcome = of_the_worst.examined(failure, config, monitor)
+        result = result if outcome.verdict.is_finding else Result.of(config, outcome)
+    return result.model_copy(update={"runs_on": monitor.runs_on or None})
 
 
 def _one_batch(trial: Trial, reference: Reference, executable: Executable, config: Config, monitor: Monitor) -> Result:
@@ -199,6 +204,11 @@ def _limits(reference: Reference, precision: float) -> Tensor:
     while tolerance.runs < _RUNS_FOR_TIES and tolerance.refine():
         pass
     return tolerance.limits.reshape(len(tolerance.limits), -1)
+
+
+@torch.no_grad()
+def examine_schedule(monitor: Monitor, case: UserFiles, config: Config, outcome: Outcome) -> Blame | None:
+    return _open(case).trial.under(config).examine_schedule(config, outcome, monitor)
 
 
 def layers(monitor: Monitor, case: UserFiles, config: Config, sample: int | None) -> list[Layer]:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from mutfuzz.model.verdict import CODEGEN, EXPORTER, IMPORTER, LATER, REFERENCE, RUNTIME
+from mutfuzz.model.verdict import CODEGEN, DRIVER, EXPORTER, IMPORTER, LATER, REFERENCE, RUNTIME
 from mutfuzz.runner.sandbox import STARTING
 from mutfuzz.support.units import duration
 
@@ -16,6 +16,7 @@ _STAGES = {
     IMPORTER: "importing",
     CODEGEN: "generating code",
     RUNTIME: "running",
+    DRIVER: "running on the device",
     LATER: "running again",
     STARTING: STARTING,
 }

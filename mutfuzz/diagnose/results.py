@@ -45,6 +45,7 @@ class Result(BaseModel):
     dynamic: bool
     schedule: str = "default"
     device: Device = Device.CPU
+    runs_on: str | None = None  # the implementation of that device, such as `oclgrind`
     verdict: Verdict
     stage: str | None
     message: str
@@ -87,6 +88,7 @@ class Diagnosis(BaseModel):
     layer: str | None = None
     first_failing_opt: int | None = None
     culprit_pass: str | None = None
+    culprit_primitive: str | None = None  # of a schedule
     workaround: str | None = None  # a change of settings with which the model passes on all of its data
 
 
@@ -94,6 +96,7 @@ class CheckResult(BaseModel):
     verdict: Verdict
     results: list[Result]
     diagnosis: Diagnosis
+    reference: str = ""  # what computed the expected results
     notes: list[str] = []
     layers: list[Layer] = []
     saved: str | None = None

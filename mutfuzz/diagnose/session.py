@@ -10,6 +10,7 @@ from mutfuzz.diagnose.remote import jobs
 from mutfuzz.diagnose.results import Result
 from mutfuzz.inputs.source import DataSource, ModelSource
 from mutfuzz.model.config import Config
+from mutfuzz.model.evidence import Blame
 from mutfuzz.model.verdict import REFERENCE, Device, Layer, Outcome, Verdict
 from mutfuzz.runner.sandbox import Answer, Arguments, Died, Sandbox
 from mutfuzz.support.errors import MutfuzzError
@@ -79,6 +80,12 @@ class Session:
         with dropping("no error by depth", MutfuzzError):
             return self._call(jobs.layers, self._case, result.config, result.worst_sample)
         return []
+
+    def examine_schedule(self, result: Result) -> Blame | None:
+        self.meter.begin("interpreting the scheduled loops")
+        with dropping("the examination died", MutfuzzError):
+            return self._call(jobs.examine_schedule, self._case, result.config, Outcome(result.verdict, result.stage))
+        return None
 
     def as_crash(self, config: Config | None = None, sample: int | None = None, *, exported: bool = False) -> bytes:
         self.meter.begin("capturing the model")

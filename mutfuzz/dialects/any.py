@@ -66,7 +66,8 @@ def adopt(pair: object, label: str) -> Subject:
         if subject := dialect.adopt(net, inputs, label):
             return subject
     raise MutfuzzError(
-        f"{label} must give (module, tensors), (module, {{keyword: tensor}}) or (onnx.ModelProto, {{name: array}})"
+        f"{label} must give (module, tensors), (module, {{keyword: tensor}}), "
+        "or an onnx.ModelProto, IRModule or PrimFunc with {name: array}"
     )
 
 

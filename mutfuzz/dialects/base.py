@@ -1,7 +1,7 @@
 """What a dialect supplies. Every method that runs a model raises `Rejected` if the dialect's runtime refuses it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -60,6 +60,16 @@ class Subject(ABC):
     @abstractmethod
     def reference(self) -> str:
         """What runs it."""
+
+    @property
+    def is_its_own_reference(self) -> bool:
+        """Whether the compiler under test runs it, unoptimized, since nothing else can."""
+        return False
+
+    @property
+    def reference_note(self) -> str:
+        """What to tell the user about the reference, if that does not go without saying."""
+        return ""
 
     def on(self, inputs: Sequence[Tensor]) -> Self:
         """The same network with other inputs."""
@@ -154,9 +164,9 @@ class Subject(ABC):
         return False
 
     @property
-    def is_tested_as_declared(self) -> bool:
-        """Whether an importer would meet its symbolic axes unasked, so that they are tested without `--dynamic`."""
-        return False
+    def usual_options(self) -> Mapping[str, tuple[Any, ...]]:
+        """The values that it is tested with unasked, by option, where they are not those of every model."""
+        return {}
 
     @property
     def input_names(self) -> list[str]:
@@ -219,6 +229,18 @@ class Dialect(ABC):
         """The model in a user's file, if the file is in a format of this dialect's own."""
         return None
 
+    def takes(self, net: object) -> bool:
+        """Whether a `file.py` that defines this object, and no `build()`, means it as the model."""
+        return False
+
+    def prelude(self, text: bytes) -> Mapping[str, Any]:
+        """The names that a `file.py` with this text may use without importing them."""
+        return {}
+
+    def advice(self, text: bytes) -> str:
+        """A likely reason why a `file.py` with this text cannot be loaded, if the dialect sees one."""
+        return ""
+
     def original_lines(self, model: Model, axes: Axes) -> list[str] | None:
         """The lines of a script that do what `Subject.original` does, after the prologue. None if that gives None."""
         return None
@@ -226,6 +248,10 @@ class Dialect(ABC):
     def renamed(self, model: Model, value: edit.Rename, symbol: edit.Rename) -> Model:
         """The model with none of its own names left in it."""
         return edit.renamed(model, value, symbol)
+
+    def schedule_names(self, model: Model) -> list[str]:
+        """Those of the model's own names that a schedule may go by, always in the same order."""
+        return []
 
     def with_values(self, model: Model, change: edit.Change) -> Model:
         """The model with `change` applied to all of its data, always in the same order."""

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from mutfuzz.dialects import registry
 from mutfuzz.dialects.any import adopt, read, subject_of
 from mutfuzz.dialects.base import Declared, Subject
 from mutfuzz.dialects.onnx import file as onnx_file
@@ -18,6 +19,8 @@ from mutfuzz.model.limits import check_nodes, check_shape
 from mutfuzz.model.memory import like
 from mutfuzz.support.errors import MutfuzzError, brief
 from mutfuzz.support.log import dropping
+
+_BUILD = "build"
 
 
 def load(source: ModelSource, from_data: Callable[[Subject], tuple[Tensor, ...] | None] | None = None) -> Subject:
@@ -75,7 +78,7 @@ def conform(inputs: Sequence[Tensor], subject: Subject, label: str) -> tuple[Ten
 
 
 def _open(source: ModelSource) -> Subject:
-    path, function = file_and_function(source.path, "build")
+    path, function = file_and_function(source.path, _BUILD)
     kind = "folder" if path.is_dir() else files.sniff(path)
     try:
         if kind == "folder":
@@ -108,10 +111,21 @@ def _from_script(path: Path) -> Subject:
     return adopt((torch.jit.load(path, map_location="cpu"), random_inputs(wanted, str(path))), str(path))
 
 
-def _from_python(path: Path, function: str) -> Subject:
-    build = usercode.function_of(path, function)
+def _from_python(path: Path, name: str) -> Subject:
+    """`name` is that of a function which builds the model, or of the model itself."""
+    scope, dialects = usercode.names_in(path), registry.available().values()
+    models = {key: value for key, value in scope.items() if any(dialect.takes(value) for dialect in dialects)}
+    if name in models:
+        return adopt(models[name], f"{path}: {name}")
+    if models and name == _BUILD and name not in scope:
+        if len(set(map(id, models.values()))) > 1:
+            raise MutfuzzError(
+                f"{path}: it defines {' and '.join(models)}; say which, as in {path}:{next(iter(models))}"
+            )
+        return adopt(next(iter(models.values())), str(path))
+    build = usercode.function_in(scope, path, name)
     with usercode.running(path):
-        return adopt(build(), f"{path}: {function}()")
+        return adopt(build(), f"{path}: {name}()")
 
 
 def _from_pickle(path: Path, content: Any) -> Subject:

@@ -18,6 +18,9 @@ FRONTENDS = {"export": "export", "onnx": "onnx", "fx": "fx", "torchscript": "exp
 ROUTES = tuple(FRONTENDS)  # those through an exporter
 MODULE_ROUTE = "module"  # the compiler gets the module itself
 FRONTENDS[MODULE_ROUTE] = MODULE_ROUTE
+TORCH_ROUTES = tuple(FRONTENDS)
+SCRIPT_ROUTE = "tvmscript"  # the compiler gets a model in its own language
+FRONTENDS[SCRIPT_ROUTE] = SCRIPT_ROUTE
 ALL_ROUTES = tuple(FRONTENDS)
 # Users name it like a route, but it says what is mutated: ONNX graphs, which then take the `onnx` route as they are.
 NATIVE_ROUTE = "onnx-native"
@@ -40,11 +43,13 @@ class Config:
     )
     passes = Option[tuple[str, ...]]("passes", (), "One more graph pass: its name, or FILE.py:NAME.", flag="--pass")
     pass_files = Option[tuple[str, ...]]("pass_files", (), "", is_local=True, is_derived=True)  # see `own_pass`
-    target = Option("target", "cpu", "cpu, cuda, or one of the compiler's targets as JSON.")
+    target = Option(
+        "target", "cpu", "cpu, cuda, opencl, webgpu, aarch64, riscv64, metal, or one of the compiler's targets as JSON."
+    )
     device = Option(
         "device",
         "auto",
-        "Where CUDA kernels run: auto (a GPU, else emulated, else nowhere), gpu, emulated or none.",
+        "Where another target than cpu runs: auto (a real device, else emulated, else nowhere), gpu, emulated or none.",
         names=("auto", "gpu", "emulated", "none"),
         is_local=True,
     )
@@ -156,6 +161,8 @@ class Config:
             option = known.get(name) or Option(name, dict(self.options).get(name), "")
             if option is Config.passes:
                 line += words(option.spelling, tuple(own_pass.as_typed(each, self.pass_files) for each in self.passes))
+            elif name == "schedule" and self.is_tuned:
+                line += words(option.spelling, own_pass.as_typed(self[option], self.pass_files))
             elif name != "opt" and self[option] is not None and not option.is_derived:
                 line += words(option.spelling, self[option])
         return shlex.join(line)

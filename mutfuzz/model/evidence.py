@@ -16,6 +16,8 @@ class Blame(Record):
     culprit: str | None = None  # the pass, rule, converter or operator
     reason: str = ""  # what showed that
     is_optional: bool = False  # the model compiles without that step
+    is_primitive: bool = False  # that step is one primitive of a schedule
+    generator: str = ""  # the target's own code generator, if the step is a part of it
 
     @property
     def is_measured(self) -> bool:
@@ -33,6 +35,7 @@ class Spot(Record):
     breaks_readers: bool = False  # the step takes it, and then fails on ordinary operators that read its result
     switches: Words = frozenset()  # its attributes without which its kernel is right, such as `method=cubic`
     reads: Words = frozenset()  # the operators before it, where a pass matches those too
+    broken_type: str = ""  # a dtype of the model that the target cannot even convert to and from
     overwrites: str = ""  # whose memory, if the pass makes kernels write in place; then the operator is a victim
 
 

@@ -22,6 +22,11 @@ VERSION = 3
 _SHOWN_LAYERS = 6
 PRIVATE_NOTICE = "It holds values or names of yours, so it is private: git ignores it, and `export` refuses it."
 ANY_OPERATOR = ANY_FRONTEND = "*"
+STEP = "step:"  # starts the `operator` of a pattern that is about a schedule's primitive or a pass, and about no graph
+WORDED = f"{STEP}words"  # the `operator` of a pattern whose error says all, whichever operator meets it
+TYPED = f"{STEP}type"  # of one that any operator shows, with the dtype that its `traits` hold
+DIES = "dies"  # the trait of such a pattern if the process dies in that very step
+SECOND_SCRIPT = "tvmscript.py"  # the file of a finding that shows it without an importer
 NO_DEVICE_STATUS = 77  # how a repro exits where it cannot be run
 StoredConfig = Annotated[Config, PlainValidator(Config.read, dict), PlainSerializer(Config.record)]
 Status = Literal["open", "reported", "fixed", "wont-fix"]
@@ -58,6 +63,11 @@ class Cell(BaseModel):
     target: str
     verdict: Verdict
     message: str = ""  # its first line, if the test neither succeeds nor fails as the finding does
+    runs_on: str = ""
+
+    @property
+    def shows_it(self) -> bool:
+        return self.verdict.is_finding and not self.message
 
 
 class Finding(BaseModel):
@@ -74,6 +84,10 @@ class Finding(BaseModel):
 
     config: StoredConfig  # that of the repro
     device: Device = Device.CPU  # that showed it
+    runs_on: str | None = None  # the implementation of that device, such as `oclgrind`
+    confirmed_by: list[str] = []  # other implementations that show it too, for this target or another
+    moved_from: list[str] = []  # the target that it was found for, if another of its family stands for that
+    is_for_a_processor: bool = False  # its device is no GPU
     stage: str
     component: Component
     culprit: str | None = None
@@ -97,7 +111,7 @@ class Finding(BaseModel):
     patterns: list[DefectPattern] = []
     matrix: list[Cell] = []
     cuda_only: bool = False
-    kernel: str | None = None  # the faulty CUDA source, if it is short
+    kernel: str | None = None  # the faulty source of a kernel, if it is short
     first_divergence: str | None = None
     nearest_pass: str | None = None
     repeats: tuple[int, int]  # failed so many times of so many, each in a fresh process
@@ -199,8 +213,9 @@ class Finding(BaseModel):
         else:
             hints, families = frozenset[str](), frozenset(map(family, self.ops))
         traits = self.patterns[0].traits if self.patterns else frozenset()  # the others are of merged failures
+        is_for_a_gpu = self.device != Device.CPU and not self.is_for_a_processor
         own = Exposure(
-            self.verdict, self.symptom, hints, self.config, self.device, self.routes, families, traits
+            self.verdict, self.symptom, hints, self.config, is_for_a_gpu, self.routes, families, traits
         ).severity
         return min(own, self.worst_seen or own, key=lambda severity: severity.rank)
 
@@ -221,6 +236,13 @@ class Finding(BaseModel):
 
     @computed_field  # type: ignore[prop-decorator]
     @property
+    def targets(self) -> list[str]:
+        """Each on which it was seen, its own first."""
+        in_the_matrix = (cell.target for cell in self.matrix if cell.shows_it)
+        return list(dict.fromkeys([self.target, *in_the_matrix, *self.moved_from]))
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
     def backend(self) -> str:
         return self.config.backend
 
@@ -231,7 +253,7 @@ class Finding(BaseModel):
 
     def result_of(self, cell: Cell) -> str:
         """What happens in one cell of the matrix, in words."""
-        return result_in_words(cell.verdict, is_alike=cell.verdict == self.verdict and not cell.message)
+        return result_in_words(cell.verdict, is_alike=cell.shows_it)
 
     @property
     def standing(self) -> Standing:
@@ -279,6 +301,7 @@ class Finding(BaseModel):
         keys = {"id", "title", "verdict", "routes", "opt", "passes", "target", "nodes", "ops", "path"}
         keys |= {"stage", "status", "url", "cuda_only", "backend", "component", "culprit", "aliases", "device"}
         keys |= {"severity", "schedule", "source", "workaround", "reopened", "found", "private", "trigger", "commit"}
+        keys |= {"runs_on", "confirmed_by", "targets"}
         return self.model_dump(mode="json", include=keys)
 
 

@@ -1,4 +1,4 @@
-"""`--pass FILE.py:NAME`: a pass that is the user's own, and no part of the compiler.
+"""`--pass FILE.py:NAME`: a pass that is the user's own, and no part of the compiler. `--schedule` works alike.
 
 A configuration calls it by the file's name alone, as in `my_pass.py:Fuse`. Where the file lies is an option that is
 never stored. So a finding names no folder of the user's, and a `crash.pt` cannot make mutfuzz run a file.
@@ -15,7 +15,7 @@ _POINTER = '"""Leads to the file of your pass on this machine. Git ignores it.""
 
 
 def is_own(name: str) -> bool:
-    return ".py:" in name
+    return ".py:" in name and "@{" not in name  # a schedule that is written out needs no file
 
 
 def split(name: str) -> tuple[str, str]:
@@ -24,22 +24,22 @@ def split(name: str) -> tuple[str, str]:
     return file, inner
 
 
-def located(names: Iterable[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """From the values of `--pass` to the passes of a configuration and its `pass_files`."""
-    passes, files = [], dict[str, Path]()
+def located(names: Iterable[str], files: dict[str, Path], flag: str) -> tuple[str, ...]:
+    """The values of `flag` as a configuration has them. The files that they name are added to `files`."""
+    passes = []
     for name in names:
         if name.endswith(".py"):
-            raise MutfuzzError(f"--pass: {name}: say which pass of the file, as in {name}:MyPass")
+            raise MutfuzzError(f"{flag}: {name}: say which pass of the file, as in {name}:MyPass")
         if is_own(name):
             file, inner = split(name)
             path = Path(os.path.abspath(os.path.expanduser(file)))
             if not path.is_file():
-                raise MutfuzzError(f"--pass: {file}: no such file")
+                raise MutfuzzError(f"{flag}: {file}: no such file")
             if files.setdefault(path.name, path) != path or path.name == _SCRIPT:
-                raise MutfuzzError(f"--pass: {file}: rename it, since a finding has another file called {path.name}")
+                raise MutfuzzError(f"{flag}: {file}: rename it, since a finding has another file called {path.name}")
             name = f"{path.name}:{inner}"
         passes.append(name)
-    return tuple(passes), tuple(map(str, files.values()))
+    return tuple(passes)
 
 
 def file_of(name: str, files: Iterable[str]) -> Path | None:

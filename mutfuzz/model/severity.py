@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from mutfuzz.model.config import MODULE_ROUTE, Config
 from mutfuzz.model.usage import is_ordinary
-from mutfuzz.model.verdict import Device, Hint, Symptom, Verdict
+from mutfuzz.model.verdict import Hint, Symptom, Verdict
 
 _WRONG_OUTPUTS = (Symptom.VALUES, Symptom.SHAPE, Symptom.DTYPE)
 _MAIN_ROUTES = frozenset({"export", "onnx", "onnx-dynamo", MODULE_ROUTE})
@@ -34,7 +34,7 @@ class Exposure:
     symptom: Symptom
     hints: Collection[str]
     config: Config
-    device: Device
+    is_for_a_gpu: bool
     routes: Collection[str]
     families: Collection[str]  # of the operators that it needs
     traits: frozenset[str]  # the arguments, dtypes and shapes that it needs
@@ -55,8 +55,8 @@ class Exposure:
 
     @property
     def _has_default_settings(self) -> bool:
-        is_unfused_for_a_device = self.device != Device.CPU and self.config.opt == 0  # users get it fused unasked
-        return self.config.is_stock and not is_unfused_for_a_device
+        is_unfused_for_a_gpu = self.is_for_a_gpu and self.config.opt == 0  # users get it fused unasked
+        return self.config.is_stock and not is_unfused_for_a_gpu
 
     @property
     def _is_on_a_main_route(self) -> bool:

@@ -10,6 +10,7 @@ from mutfuzz.support.raised import Frame
 # The stages that are not named after a pass.
 REFERENCE, EXPORTER, IMPORTER, CODEGEN, RUNTIME = "reference", "exporter", "importer", "codegen", "runtime"
 LATER = "later call"  # of an executable that has run before
+DRIVER = "driver"  # announced while someone else's implementation of a device is at work
 _RESEMBLES = 0.7  # the relative error up to which a tensor is recognizably a layer's
 
 
@@ -129,6 +130,7 @@ class Hint(StrEnum):
     LOST_NAN = "lost NaN"  # by a compiler that does not say what it does with one
     MISUSE = "misuse"  # a pass was given a module that it is not meant for
     OLD = "old"  # a failure that is there without the user's pass or change too, and so no finding
+    INVALID_SOURCE = "invalid source"  # a device's compiler refuses it, in words that name the mistake
     WATCHED = "watched"  # an emulator saw it in a running kernel; a real device may show nothing
 
 
@@ -143,6 +145,8 @@ class Outcome:
     hints: frozenset[Hint] = frozenset()
     lacks: str = ""  # what a code generator says that it cannot emit
     device: Device = Device.CPU
+    runs_on: str = ""  # the implementation of that device, such as `oclgrind`
+    confirmed_by: str = ""  # another one that shows the failure too, if a second opinion was asked for
     advice: str = ""  # what to try, if it is inconclusive
     metrics: dict[str, Any] = field(default_factory=dict)
     output: int = 0  # the output that `metrics` describe: the worst one

@@ -106,6 +106,7 @@ class Repro:
     finding: Finding
     script: str
     is_strict: bool = False  # the script follows PyTorch's rules, and was seen to fail
+    second_script: str | None = None  # in TVMScript alone, and seen to fail too
 
 
 def write_cases(cases: Sequence[Repro], comment: str = "") -> Issue:
@@ -142,6 +143,7 @@ def _body(cases: Sequence[Repro], shown: int, comment: str, *, has_diff: bool) -
     gaps = [float("inf") if None in pair else abs(pair[0] - pair[1]) for pair in pairs]  # type: ignore[operator]
     start = max(0, min(gaps.index(max(gaps)) - 3, len(gaps) - 8)) if gaps else 0
     scripts = [case.script if i < shown else None for i, case in enumerate(cases)]
+    second = cases[0].second_script
     return _TEMPLATES.from_string(tracker.template).render(
         f=finding,
         is_exporters=finding.verdict == Verdict.EXPORTER_BUG,
@@ -155,23 +157,10 @@ def _body(cases: Sequence[Repro], shown: int, comment: str, *, has_diff: bool) -
         workaround=None if _IN_FLAGS.match(finding.workaround or "") else finding.workaround,
         comment=comment,
         script=scripts[0],
+        second_script=second if second and len(second) < BODY_LIMIT // 4 else None,
         others=[(case.finding, script) for case, script in zip(cases[1:], scripts[1:], strict=True)],
         attachment=ATTACHMENT,
         expected=_numbers(finding.expected, start),
         actual=_numbers(finding.actual, start),
         reference=routes.reference_of(cases[0].script),
     )
-
-
-def as_pytest(finding: Finding) -> str:
-    """The repro as a regression test for the fix."""
-    imports, _, rest = re.sub(r"\n\n\n", "\n\n", script_of(finding)).partition("\n\n")
-    while rest.startswith(("import ", "from ")):
-        more, _, rest = rest.partition("\n\n")
-        imports += f"\n\n{more}"
-    lines = [line for line in rest.splitlines() if not line.startswith(("print(", "torch.set_grad_enabled"))]
-    name = "_".join(re.findall(r"[a-z0-9]+", " ".join([*finding.ops[:2], finding.id]).lower()))
-    body = "\n".join(f"    {line}" if line else "" for line in [repr(finding.title), *lines])
-    body = re.sub(r"sys\.exit\(\d+\)", "pytest.skip('needs a GPU')", body)
-    imports = f"import pytest\n{imports}" if "pytest." in body else imports
-    return f"{imports}\n\n\n@torch.no_grad()\ndef test_{name}():\n{body}\n"

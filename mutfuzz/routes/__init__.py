@@ -19,6 +19,7 @@ BY_NAME = {
     "onnx": Frontend("ONNX", "onnx", "[ONNX]", sees=("onnx.",)),
     "fx": Frontend("fx", "torch", "[export]", sees=("",), keeps_spelling=True),
     "module": Frontend("TorchDynamo", "torch", "[dynamo]"),
+    "tvmscript": Frontend("TVMScript", "tvmscript", "", sees=("",)),
 }
 # What a user calls to take each route.
 EXPORTERS = {
@@ -28,12 +29,15 @@ EXPORTERS = {
     "fx": "`torch.fx.symbolic_trace`",
     "torchscript": "`torch.jit.trace` and `TS2EPConverter`",
     "module": "`torch.compile`",
+    "tvmscript": "nothing",
 }
-USUAL_ROUTES = ("export", "onnx", "torchscript", "module")
+USUAL_ROUTES = ("export", "onnx", "torchscript", "module", "tvmscript")
 
 
 def reference_of(script: str) -> str:
     """What computes the expected result in a repro script."""
+    if "@I.ir_module" in script:
+        return "an interpreter" if "expected = [\n" in script else "the unoptimized module"
     if "ReferenceEvaluator" in script:
         return "ONNX's reference evaluator"
     return "ONNX Runtime" if "helper.make_graph" in script else "PyTorch"

@@ -160,3 +160,16 @@ class Proto(Exported):
 
     def lowered(self) -> Model | None:
         return None if self.is_original else from_onnx(self.graph, self.select(self.inputs))
+
+
+class Script(Exported):
+    """A `Program` in TVMScript. No exporter stands before it, so nothing has to vouch for it."""
+
+    def _copy(self) -> Any:
+        return self.graph
+
+    def run(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+        raise Rejected("only its dialect runs it")
+
+    def values(self) -> dict[str, Any]:
+        raise Rejected("only its dialect runs it")

@@ -11,11 +11,17 @@ from torch import fx, nn
 from mutfuzz.dialects.base import Subject
 from mutfuzz.dialects.onnx.graph import graph_inputs
 from mutfuzz.dialects.torch.capture import script_to_program
-from mutfuzz.model.config import MODULE_ROUTE, Config
+from mutfuzz.model.config import MODULE_ROUTE, SCRIPT_ROUTE, Config
 from mutfuzz.model.values import snapshot
-from mutfuzz.routes.exported import Exported, Module, Program, Proto, Traced
+from mutfuzz.routes.exported import Exported, Module, Program, Proto, Script, Traced
 
-_FORMS: dict[str, type[Exported]] = {"export": Program, "onnx": Proto, "fx": Traced, MODULE_ROUTE: Module}
+_FORMS: dict[str, type[Exported]] = {
+    "export": Program,
+    "onnx": Proto,
+    "fx": Traced,
+    MODULE_ROUTE: Module,
+    SCRIPT_ROUTE: Script,
+}
 
 
 def export_key(config: Config) -> tuple[object, ...]:
@@ -36,6 +42,8 @@ def _export(subject: Subject, config: Config) -> Exported:
         if config.frontend not in subject.routes:
             raise NotImplementedError(f"this model takes only the {subject.routes[0]} route, and not {config.route}")
         return _FORMS[config.frontend](original, subject.inputs, everything, axes, is_original=True)
+    if config.route == SCRIPT_ROUTE:
+        raise NotImplementedError(f"the {SCRIPT_ROUTE} route takes only a model that is written in TVMScript")
     net, inputs = subject.fresh(), snapshot(subject.inputs)
     if config.route == MODULE_ROUTE:
         return Module(net, subject.inputs, everything, axes, is_original=True)

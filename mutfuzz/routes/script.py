@@ -3,14 +3,14 @@
 from mutfuzz.dialects.any import dialect_of, evaluate
 from mutfuzz.dialects.axes import Axes
 from mutfuzz.dialects.base import Prologue
-from mutfuzz.model.config import MODULE_ROUTE, Config
+from mutfuzz.model.config import MODULE_ROUTE, SCRIPT_ROUTE, Config
 from mutfuzz.model.graph import Model
 from mutfuzz.model.literals import conversion_source
 from mutfuzz.model.text import tuple_source
 
 _TRACE = "torch.fx.symbolic_trace(model)"
 # What holds the exported graph after `export`, by frontend.
-GRAPHS = {"export": "program", "onnx": "proto", "fx": _TRACE, MODULE_ROUTE: "model"}
+GRAPHS = {"export": "program", "onnx": "proto", "fx": _TRACE, MODULE_ROUTE: "model", SCRIPT_ROUTE: "Module"}
 
 
 def export(model: Model, prologue: Prologue, config: Config, axes: Axes) -> list[str]:

@@ -2,9 +2,11 @@
 
 import contextlib
 import io
+import linecache
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 import torch
@@ -20,6 +22,7 @@ from mutfuzz.model.graph import Model, Node, Ref
 from mutfuzz.model.literals import to_array
 from mutfuzz.model.matches import Matches
 from mutfuzz.model.source import Location, SuspectLine
+from mutfuzz.model.steering import Steering
 from mutfuzz.model.verdict import RUNTIME, Component, Device, Layer, Outcome, Verdict
 from mutfuzz.oracle.judge import judge
 from mutfuzz.routes import symbolics
@@ -30,6 +33,8 @@ from mutfuzz.runner.trial import trial_of
 from mutfuzz.support.errors import MutfuzzError, Rejected, brief, rejecting
 from mutfuzz.support.log import dropping
 from mutfuzz.support.raised import Raised
+
+_SCRIPT = "repro.py"
 
 
 def _exported(monitor: Monitor, model: Model, config: Config) -> Exported:
@@ -93,10 +98,29 @@ def lowered(monitor: Monitor, model: Model, config: Config) -> Model | None:
 
 
 @torch.no_grad()
-def pinned(monitor: Monitor, model: Model, config: Config) -> Config:
+def pinned(monitor: Monitor, model: Model, config: Config, steering: Steering | None = None) -> Config:
     with dropping("no schedule can be drawn", Stopped, Rejected), rejecting():
-        return backend_of(config).tuning.pinned(_exported(monitor, model, config).own_copy(), config)
+        return backend_of(config).tuning.pinned(_exported(monitor, model, config).own_copy(), config, monitor, steering)
     return config
+
+
+@torch.no_grad()
+def examine_schedule(monitor: Monitor, model: Model, config: Config, outcome: Outcome) -> Blame | None:
+    return trial_of(model, config).examine_schedule(config, outcome, monitor)
+
+
+@torch.no_grad()
+def kernels(monitor: Monitor, model: Model, config: Config, seed: int) -> list[tuple[Model, Config]]:
+    with dropping("the model has no kernels", Stopped, Rejected), rejecting():
+        return backend_of(config).restating.kernels(_exported(monitor, model, config).own_copy(), config, seed)
+    return []
+
+
+@torch.no_grad()
+def restatements(monitor: Monitor, model: Model, config: Config, blame: Blame) -> list[tuple[Model, Config]]:
+    with dropping("the model cannot be restated", Stopped, Rejected), rejecting():
+        return backend_of(config).restating.restatements(_exported(monitor, model, config).own_copy(), config, blame)
+    return []
 
 
 def used_inputs(monitor: Monitor, model: Model, config: Config) -> tuple[int, ...]:
@@ -218,9 +242,12 @@ def script(monitor: Monitor, source: str, config: Config | None = None) -> tuple
         sys.path.insert(0, str(path.parent))
     monitor.enter(RUNTIME)
     printed, raised = io.StringIO(), None
+    module = sys.modules["__main__"] = ModuleType("__main__")
+    module.__file__ = _SCRIPT  # TVMScript's parser reads the source of what it parses
+    linecache.cache[_SCRIPT] = len(source), None, source.splitlines(keepends=True), _SCRIPT
     try:
         with contextlib.redirect_stdout(printed), dropping("the script exits", SystemExit):
-            exec(compile(source, "repro.py", "exec"), {"__name__": "__main__"})
+            exec(compile(source, _SCRIPT, "exec"), vars(module))
     except Exception as error:  # noqa: BLE001 (it is the result)
         raised = Raised.of(error)
     return printed.getvalue(), raised

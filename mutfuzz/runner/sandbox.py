@@ -22,10 +22,11 @@ from mutfuzz.backends.choice import unless_discarded
 from mutfuzz.backends.monitor import Monitor, Probe
 from mutfuzz.backends.registry import backend_of, target_of
 from mutfuzz.model.config import Config
-from mutfuzz.model.verdict import CODEGEN, EXPORTER, REFERENCE, RUNTIME, Device, Outcome, Symptom, Verdict
+from mutfuzz.model.verdict import CODEGEN, DRIVER, EXPORTER, REFERENCE, RUNTIME, Device, Outcome, Symptom, Verdict
 from mutfuzz.runner import channel, interrupts
 from mutfuzz.runner.remote import jobs
 from mutfuzz.support.errors import MutfuzzError, without_paths
+from mutfuzz.support.log import dropping
 from mutfuzz.support.raised import Raised
 
 if TYPE_CHECKING:
@@ -67,6 +68,10 @@ class Died(Exception):
         verdict = Verdict.TIMEOUT if self.symptom == Symptom.HUNG else Verdict.CRASH
         if self.stage == EXPORTER:
             verdict = Verdict.UNSUPPORTED
+        elif self.stage == DRIVER:
+            message = f"the device's driver gave no result: {self}"
+            verdict = Verdict.INCONCLUSIVE if self.symptom == Symptom.DIED else Verdict.NOT_RUN
+            return Outcome(verdict, RUNTIME, message=message, advice="Try a smaller input, or another --device")
         elif self.stage == REFERENCE:
             verdict = Verdict.INVALID if self.symptom == Symptom.DIED else Verdict.INCONCLUSIVE
         advice = "Raise --timeout or --memory, or try a smaller input" if verdict == Verdict.INCONCLUSIVE else ""
@@ -105,6 +110,7 @@ class Sandbox:
         self._spent = 0.0
         self._deadline = math.inf
         self._devices: dict[tuple[str, ...], Device] = {}
+        self._compilable: dict[tuple[str, ...], bool] = {}
         self._start()
 
     @contextlib.contextmanager
@@ -235,6 +241,22 @@ class Sandbox:
             self._devices[key] = self.call(jobs.device, config)
         return self._devices.get(key, Device.CPU)
 
+    def relatives(self, config: Config) -> list[Config]:
+        """The same for each other target of its family that this machine can compile for, the lowest rank first."""
+        own = target_of(config)
+        others = (each for each in backend_of(config).device_targets if each.family == own.family and each is not own)
+        configs = (config.but(target=each.name, device="auto") for each in sorted(others, key=lambda each: each.rank))
+        return [other for other in configs if own.family and config.device != "none" and self._can_compile(other)]
+
+    def _can_compile(self, config: Config) -> bool:
+        key = config.backend, config.target
+        if key not in self._compilable:
+            self._compilable[key] = False
+            with dropping("this machine lacks the target's tools", MutfuzzError, Died):
+                self.call(jobs.validate, [Config(backend=config.backend, target=config.target)])
+                self._compilable[key] = True
+        return self._compilable[key]
+
     def judge(
         self,
         job: Callable[[Monitor, *Arguments], Answer],
@@ -252,6 +274,8 @@ class Sandbox:
         try:
             return self.call(job, *arguments, seconds=seconds, progress=progress)
         except Died as died:
+            if died.stage == DRIVER:
+                return died.outcome
             if device == Device.EMULATED and died.stage == RUNTIME and died.symptom != Symptom.DIED:
                 lacking = "time" if died.symptom == Symptom.HUNG else "memory"
                 return Outcome(Verdict.NOT_RUN, RUNTIME, message=f"the emulator needs more {lacking} than a test has")

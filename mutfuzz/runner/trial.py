@@ -11,14 +11,15 @@ import torch
 from torch import Tensor
 
 from mutfuzz.backends.base import Executable, Watchable
-from mutfuzz.backends.choice import quick, unless_discarded, unoptimized
+from mutfuzz.backends.choice import is_unoptimized, quick, unless_discarded, unoptimized
 from mutfuzz.backends.lines import watching
-from mutfuzz.backends.monitor import DeepEnough, Monitor, Probe
+from mutfuzz.backends.monitor import DeepEnough, Monitor
 from mutfuzz.backends.registry import backend_of
 from mutfuzz.dialects.any import subject_of
 from mutfuzz.dialects.base import Subject
 from mutfuzz.model.config import Config
 from mutfuzz.model.edit import fingerprint
+from mutfuzz.model.evidence import Blame
 from mutfuzz.model.graph import Model
 from mutfuzz.model.values import snapshot
 from mutfuzz.model.verdict import EXPORTER, IMPORTER, REFERENCE, RUNTIME, Hint, Layer, Outcome, Symptom, Verdict
@@ -27,6 +28,7 @@ from mutfuzz.oracle.layers import Tracker
 from mutfuzz.oracle.reference import InvalidModelError, Reference
 from mutfuzz.routes.exported import Exported
 from mutfuzz.routes.exporters import export, export_key
+from mutfuzz.runner import excuses
 from mutfuzz.runner.calls import Calls, Stopped, callee_of, misuse, precision
 from mutfuzz.runner.umpire import third_opinion
 from mutfuzz.support.errors import MutfuzzError, Rejected, brief, rejecting, without_paths
@@ -143,6 +145,10 @@ class Trial:
                 Verdict.UNSUPPORTED, RUNTIME, message=monitor.saturation, hints=hints, metrics=strict.metrics
             )
         outcome = judge(reference, actual, precision(config, monitor), about.promises.nan)
+        if reference.subject.is_its_own_reference and (not reference.outputs or is_unoptimized(config)):
+            seen = "would be compared with itself" if reference.outputs else "gives no result to compare with"
+            advice = "Name a --pass or a --schedule" if reference.outputs else "Try it with --opt 0"
+            return Outcome(Verdict.INCONCLUSIVE, RUNTIME, message=f"{reference.name} {seen}", advice=advice)
         if outcome.if_upheld and about.is_a_reference and self._is_upheld(reference):
             outcome = outcome.if_upheld
         if outcome.verdict != Verdict.WRONG_RESULT:
@@ -200,15 +206,19 @@ class Trial:
         outputs = None if unoptimized(config) == quick(config) else self._unoptimized(config, reference.inputs)
         return outputs is not None and judge(reference, outputs).verdict == Verdict.PASS
 
-    def as_misuse(self, outcome: Outcome, config: Config, monitor: Monitor) -> Outcome | None:
-        """What a failure is instead, if it goes away without the steps that got a module which they may break."""
-        if not (outcome.verdict.is_finding and monitor.unsafe):
-            return None
-        careful = Monitor(monitor.announce, probe=Probe(skipped=monitor.probe.skipped | monitor.unsafe))
-        if self.test(config, careful).verdict != Verdict.PASS:
-            return None
-        message = f"{' and '.join(sorted(monitor.unsafe))} cannot run once a pass has made kernels write in place"
-        return Outcome(Verdict.UNSUPPORTED, outcome.stage, message=message, hints=frozenset({Hint.MISUSE}))
+    def examined(self, outcome: Outcome, config: Config, monitor: Monitor) -> Outcome:
+        """A failure, or what it is instead if the compiler is not at fault."""
+        if not outcome.verdict.is_finding:
+            return outcome
+        return excuses.examined(
+            outcome, monitor, self.reference, lambda probe: self.test(config, Monitor(monitor.announce, probe=probe))
+        )
+
+    def examine_schedule(self, config: Config, outcome: Outcome, monitor: Monitor) -> Blame | None:
+        with dropping("the schedule cannot be examined", Stopped, Rejected), rejecting():
+            exported = self.export(config, monitor).own_copy()
+            return backend_of(config).schedule_examiner.examine_schedule(exported, config, outcome)
+        return None
 
     def calls(
         self, executable: Executable, config: Config, monitor: Monitor, reference: Reference | None = None
@@ -234,9 +244,9 @@ class Trial:
                 outcome = _ill_formed(config, monitor) or outcome
         except Stopped as stopped:
             outcome = stopped.outcome
-        outcome = self.as_misuse(outcome, config, monitor) or outcome
+        outcome = self.examined(outcome, config, monitor)
         monitor.enter(REFERENCE)
-        return replace(outcome, features=frozenset(monitor.features), seconds=monitor.seconds)
+        return replace(outcome, features=frozenset(monitor.features), seconds=monitor.seconds, runs_on=monitor.runs_on)
 
 
 def trial_of(model: Model, config: Config) -> Trial:

@@ -2,7 +2,7 @@
 
 ONNX Runtime stores a device id and events in the home folder as soon as it is imported, and the Hugging Face
 client, through which timm downloads weights, describes the environment to its server. Each reads its switch once,
-on import. PyTorch, TVM, ONNX, numba and Dask have no telemetry.
+on import. PyTorch, TVM, ONNX, numba, Dask, pyopencl and wgpu have no telemetry.
 """
 
 import os

@@ -11,11 +11,11 @@ from mutfuzz.backends.script import script
 from mutfuzz.dialects.any import dialect_of
 from mutfuzz.model.config import Config
 from mutfuzz.model.graph import Model
-from mutfuzz.model.verdict import LATER, RUNTIME, Outcome, Symptom, Verdict, are_worded_alike
+from mutfuzz.model.verdict import LATER, RUNTIME, Hint, Outcome, Symptom, Verdict, are_worded_alike
 from mutfuzz.runner.remote import jobs
 from mutfuzz.runner.sandbox import Died
 from mutfuzz.triage.reduce.below import with_traces
-from mutfuzz.triage.reduce.problem import Problem, same_failure
+from mutfuzz.triage.reduce.problem import Prober, Problem, same_failure
 
 _log = logging.getLogger(__name__)
 _TRIES = 4
@@ -28,6 +28,14 @@ class Confirmed:
     repeats: tuple[int, int]  # failed so many times of so many
     script: str
     needs_names: bool = False  # the script does not fail once its values have plain names
+
+
+def second_opinion(prober: Prober, model: Model, config: Config, outcome: Outcome) -> Outcome:
+    """A failure once another implementation of its device has been asked: confirmed, or else inconclusive."""
+    is_checkable = outcome.runs_on and target_of(config).has_two_devices and Hint.WATCHED not in outcome.hints
+    checked = prober.test(model, config, Probe(second_opinion=True)) if is_checkable else outcome
+    says_nothing = checked.verdict in (Verdict.PASS, Verdict.NOT_RUN)  # it comes and goes, or the other is too slow
+    return outcome if says_nothing else checked
 
 
 def confirm(problem: Problem) -> Confirmed | None:

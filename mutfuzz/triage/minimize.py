@@ -7,6 +7,7 @@ from enum import Enum, auto
 
 from mutfuzz.backends import choice
 from mutfuzz.backends.registry import backend_of, target_of
+from mutfuzz.backends.target import GPUS
 from mutfuzz.dialects.any import dialect_of, runs
 from mutfuzz.inputs.crashfile import Crash
 from mutfuzz.model.config import Config
@@ -24,12 +25,13 @@ from mutfuzz.triage.explain.trigger.measure import Trigger
 from mutfuzz.triage.identify.rules import id_of
 from mutfuzz.triage.known import patterns
 from mutfuzz.triage.known.knowledge import Knowledge
-from mutfuzz.triage.known.suspects import Lineup, Suspect, without
+from mutfuzz.triage.known.suspects import Lineup, Suspect, of_any_operator, without
 from mutfuzz.triage.record.entry import Triaged, write_up
 from mutfuzz.triage.reduce import order
 from mutfuzz.triage.reduce.pieces import pieces
 from mutfuzz.triage.reduce.problem import SMALL, Prober, Problem
 from mutfuzz.triage.reduce.refusals import refused
+from mutfuzz.triage.restate import restated
 
 LEAST_EXCESS = 2.0  # a campaign stores no error that is within twice the tolerance
 _FLAKY_ATTEMPTS = 3
@@ -43,6 +45,7 @@ class Fate(Enum):
     STORED = auto()
     KNOWN = auto()
     NEAR_NOISE = auto()
+    DISPUTED = auto()  # another implementation of the device does not show it
     UNCONFIRMED = auto()  # it did not repeat, or its script does not show it
 
 
@@ -108,6 +111,9 @@ class Minimizer:
             if problem is None:
                 unsupported = refused(self.prober, model, config)
                 model = without(model, unsupported) if unsupported else None
+            elif self.is_brief and (finding := self._of_any_operator(problem)):  # a user may want the rest looked at
+                self.hits.add(finding)
+                return
             elif guilty := self._recognized(model, problem):
                 self.hits.update(suspect.known.pattern.finding for suspect in guilty)
                 model = Lineup(model, problem.config, [suspect.known for suspect in guilty]).without(guilty)
@@ -140,6 +146,10 @@ class Minimizer:
         knowns = self.knowledge.explaining(problem.outcome.verdict, len(model.operators))
         return Lineup(model, problem.config, knowns).guilty(problem.outcome, self.prober)
 
+    def _of_any_operator(self, problem: Problem) -> str | None:
+        knowns = self.knowledge.explaining(problem.outcome.verdict, len(problem.model.operators))
+        return of_any_operator(problem.model, problem.config, problem.outcome, knowns)
+
     def _resolve(self, problem: Problem, crash: Crash, whole: Model) -> Model | None:
         """Triage one failure. Gives what is left of `whole` without it."""
         model, config, outcome = problem.model, problem.config, problem.outcome
@@ -148,7 +158,7 @@ class Minimizer:
         if remains.fate == Fate.UNCONFIRMED and (again := self._carefully(model, config)):
             remains = self._triage(again, crash)
         pattern, culprit = remains.pattern, remains.culprit
-        if remains.fate in (Fate.UNCONFIRMED, Fate.NEAR_NOISE):
+        if remains.fate in (Fate.UNCONFIRMED, Fate.NEAR_NOISE, Fate.DISPUTED):
             self.unconfirmed.append(outcome)
             return without(whole, set(remains.operators))
         if remains.fate == Fate.KNOWN:
@@ -209,6 +219,9 @@ class Minimizer:
         problem = order.polished(case.problem)
         if problem.outcome.symptom.is_measured and problem.outcome.excess < self.least_excess:
             return Fate.NEAR_NOISE, pattern
+        opinion = confirm.second_opinion(problem.prober, problem.model, problem.config, problem.outcome)
+        if not opinion.verdict.is_finding:
+            return Fate.DISPUTED, pattern
         self.prober.report("measuring the trigger")
         problem, trigger = self._with_trigger(problem, case.problem, pattern)
         pattern = patterns.with_trigger(pattern, trigger)
@@ -217,7 +230,8 @@ class Minimizer:
         self.prober.report("confirming in a fresh process")
         if not (confirmed := confirm.confirm(problem)):
             return Fate.UNCONFIRMED, pattern
-        self._emit(case, Triaged(problem, explanation, pattern, confirmed, found), crash)
+        second = restated(problem.prober, problem.model, problem.config, problem.outcome, explanation.blame)
+        self._emit(case, Triaged(problem, explanation, pattern, confirmed, found, second, opinion.confirmed_by), crash)
         return Fate.STORED, pattern
 
     def _with_trigger(self, polished: Problem, reduced: Problem, pattern: DefectPattern) -> tuple[Problem, Trigger]:
@@ -258,7 +272,14 @@ def _least_severity(problem: Problem, explanation: Explanation, pattern: DefectP
     config = target_of(problem.config).as_shipped(choice.as_users_do(problem.config))
     routes = [config.route]
     return Exposure(
-        outcome.verdict, outcome.symptom, form.hints, config, outcome.device, routes, form.families, traits
+        outcome.verdict,
+        outcome.symptom,
+        form.hints,
+        config,
+        target_of(config).family == GPUS,
+        routes,
+        form.families,
+        traits,
     ).severity
 
 

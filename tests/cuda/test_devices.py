@@ -171,9 +171,9 @@ class Machine(SimulatedPool):
         return replace(tested, device=self.device, verdict=Verdict.NOT_RUN, message="the emulator lacks tensor cores")
 
 
-@pytest.mark.parametrize(("device", "share"), [("emulated", 1 / 3), ("gpu", 1 / 3), ("none", 0.03)])
+@pytest.mark.parametrize(("device", "share"), [("emulated", 0.2), ("gpu", 1 / 3), ("none", 0.03)])
 def test_a_campaign_gives_cuda_its_share_and_counts_by_device_and_reason(tmp_path, device, share):
-    (tmp_path / "run.yaml").write_text(f"device: {device}\nwhole-share: 0\n")
+    (tmp_path / "run.yaml").write_text(f"device: {device}\nwhole-share: 0\nguided: false\n")
     settings = load_settings(tmp_path / "run.yaml", {"tests": 900, "corpus": tmp_path / "c", "workdir": tmp_path / "w"})
     result = run_campaign(settings, make_pool=lambda *_: Machine(Device(device)))
     assert result.devices[device] == pytest.approx(share * result.tests, abs=15)

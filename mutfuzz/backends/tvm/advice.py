@@ -1,7 +1,7 @@
 """Workarounds as a user of TVM would write them."""
 
 from mutfuzz import routes
-from mutfuzz.backends.tvm import settings, steps
+from mutfuzz.backends.tvm import settings, space, steps
 from mutfuzz.model.config import Config
 from mutfuzz.model.evidence import Blame
 from mutfuzz.model.verdict import Component
@@ -22,10 +22,12 @@ def for_change(failing: Config, other: Config) -> str | None:
     if dropped := [name for name in failing.passes if name not in other.passes]:
         return f"Leave out `{'' if dropped[0] in failing.own_passes else 'relax.transform.'}{dropped[0]}`"
     lowerings = ", ".join(f"`{key}`" for key in settings.pass_options(failing[settings.LOWERING], asserts=True))
+    is_metaschedules = steps.tuning(failing).name == space.TUNING
     for_defaults = {
         Config.target.name: "Compile for the target `llvm`, with no `mcpu`",
         Config.decompose.name: "Import with `run_ep_decomposition=True`",
-        settings.SCHEDULE.name: "Use the default schedules instead of MetaSchedule's",
+        settings.SCHEDULE.name: "Use the default schedules"
+        + (" instead of MetaSchedule's" if is_metaschedules else ""),
         settings.LAYOUT.name: "Let `ConvertLayout` convert `relax.nn.conv2d` alone, and to NHWC",
         settings.LOWERING.name: f"Leave {lowerings} out of the `PassContext`",
         settings.RELOAD.name: "Run the executable as it is, without `export_library`",

@@ -9,12 +9,14 @@ from tvm import relax
 
 from mutfuzz.backends.base import Witness
 from mutfuzz.backends.tvm import lowering, steps, targets
-from mutfuzz.backends.tvm.importers import imported
+from mutfuzz.backends.tvm.importers import imported, signature_of
 from mutfuzz.backends.tvm.interpreter import Interpreter, bindings_of, dtype_of, operator_of
 from mutfuzz.backends.tvm.kernels import are_near, first_wrong_kernel, without_kernels
-from mutfuzz.backends.tvm.semantics import OutOfBounds
+from mutfuzz.backends.tvm.primitives.blame import examine_schedule as examine_schedule
+from mutfuzz.backends.tvm.primitives.culprits import Bench
 from mutfuzz.backends.tvm.spots import spot as spot
-from mutfuzz.model.config import Config
+from mutfuzz.dialects.tvmscript.relax.semantics import OutOfBounds
+from mutfuzz.model.config import SCRIPT_ROUTE, Config
 from mutfuzz.model.evidence import UNDECIDED, Blame
 from mutfuzz.model.verdict import Component
 from mutfuzz.routes.exported import Exported
@@ -25,6 +27,9 @@ _log = logging.getLogger(__name__)
 
 
 def examine_kernels(exported: Exported, config: Config, witness: Witness) -> Blame | None:
+    is_a_fault = witness.actual is None and not signature_of(exported)
+    if is_a_fault and (shared := lowering.out_of_bounds(imported(exported, config), exported.select(exported.inputs))):
+        return shared
     examiner = targets.of(config).examiner
     return examiner.examine(exported, config, witness) if examiner else None
 
@@ -43,6 +48,23 @@ def _on_operator(name: str | None, reason: str) -> Blame:
 
 
 def examine(exported: Exported, config: Config, witness: Witness) -> Blame | None:
+    if config.route != SCRIPT_ROUTE:
+        return _examine_graph(exported, config, witness)
+    mod = imported(exported, config)
+    if signature := signature_of(exported):
+        with dropping("the kernel cannot be interpreted", Rejected):
+            bench = Bench(mod["main"], signature, exported.inputs)
+            return lowering.examine_kernel(bench, mod["main"], config) if witness.actual else None
+        return None
+    found = _examine_graph(exported, config, witness)
+    if found and found.component != Component.IMPORTER:
+        return found
+    return (
+        _on_operator(None, "inferred: the module has met no importer and no optimization") if witness.actual else None
+    )
+
+
+def _examine_graph(exported: Exported, config: Config, witness: Witness) -> Blame | None:
     mod = imported(exported, config)
     if mismatch := _wrong_type(mod["main"].ret_ty, witness.expected):
         return _on_importer(f"the imported function returns {mismatch}")

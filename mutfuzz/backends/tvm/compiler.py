@@ -3,22 +3,26 @@
 import contextlib
 import functools
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, cast
 
 import tvm
 import tvm_ffi
 from tvm import relax
 from tvm.relax import vm_build
+from tvm.s_tir import dlight
 
 from mutfuzz.backends.lines import lines_reached
 from mutfuzz.backends.monitor import IMPORTED, Monitor, Step
 from mutfuzz.backends.tvm import domains, own, prefixes, rewrites, schedules, settings, steps, targets, tuning
 from mutfuzz.backends.tvm.audit import Audit
 from mutfuzz.backends.tvm.bundled import contents
-from mutfuzz.backends.tvm.executable import Executable
-from mutfuzz.backends.tvm.importers import imported
-from mutfuzz.model.config import Config
+from mutfuzz.backends.tvm.executable import Executable, KernelExecutable
+from mutfuzz.backends.tvm.importers import imported, signature_of
+from mutfuzz.backends.tvm.primitives.culprits import Bench
+from mutfuzz.backends.tvm.traces import Trace
+from mutfuzz.model.config import SCRIPT_ROUTE, Config
+from mutfuzz.model.steering import Steering
 from mutfuzz.model.verdict import Device
 from mutfuzz.routes.exported import Exported
 from mutfuzz.support.errors import MutfuzzError, Rejected, brief, rejecting, unknown
@@ -44,7 +48,13 @@ def prepare_script(config: Config) -> None:
 
 
 def made(source: str, target: Any, config: Config) -> Any:
-    scope = {"relax": relax, "target": target, "own_pass": lambda file, name: own.load(f"{file}:{name}", config)}
+    scope: dict[str, Any] = {
+        "relax": relax,
+        "target": target,
+        "own_pass": lambda file, name: own.load(f"{file}:{name}", config),
+    }
+    scope |= {"contextlib": contextlib, "tvm": tvm, "tvm_ffi": tvm_ffi, "dlight": dlight}
+    exec("\n".join(steps.helpers_of(source)), scope)
     return eval(source, scope)  # `steps` wrote it, from checked names
 
 
@@ -102,37 +112,59 @@ class _Stepper:
                 self.monitor.watch(step, mod)
 
 
-def _tuner(config: Config, monitor: Monitor) -> tuning.Tuner:
+def tuner_for(config: Config, monitor: Monitor, exported: Exported | None = None) -> tuning.Tuner:
+    """With `exported`, a model that is a single kernel is interpreted on its own inputs."""
+
     def build(kernels: Any) -> None:
         plain = config.with_value(settings.LLVM_OPT, 0).with_value(settings.LOWERING, ())
         builder = targets.of(plain).builder
         with builder.building(plain, Monitor()):
-            library = _build(kernels, plain)
+            library = built(kernels, plain)
         builder.checked_sources(kernels, library, plain)
 
-    return tuning.Tuner(config, monitor, build)
+    def bench(kernel: Any) -> Bench:
+        if not (exported and (signature := signature_of(exported))):
+            return Bench(kernel)
+        if Bench not in exported.memo:
+            exported.memo[Bench] = Bench(kernel, signature, exported.inputs)
+        return cast(Bench, exported.memo[Bench])
+
+    return tuning.Tuner(config, monitor, build, bench=bench)
 
 
-def pinned(exported: Exported, config: Config) -> Config:
-    tuner = _tuner(config, Monitor())
+def pinned(exported: Exported, config: Config, monitor: Monitor, steering: Steering | None = None) -> Config:
+    """Before each primitive, the configuration up to that one is reported as progress, in case it kills the process."""
+
+    def with_traces(traces: Mapping[str, Trace]) -> Config:
+        return config.with_value(settings.SCHEDULE, schedules.pin(config[settings.SCHEDULE], traces))
+
+    tuner = tuner_for(config, Monitor(monitor.announce), exported)
+    tuner.steering, tuner.report = steering, lambda traces: monitor.progress(with_traces(traces))
     with dropping("a step fails, and the schedules up to there are all that there are", Rejected), rejecting():
         optimize(imported(exported, config), config, tuner.monitor, tuner)
-    if tuner.monitor.stage == steps.DESIGN_SPACE:
+    traces = {name: scheduled.trace() for name, scheduled in tuner.applied.items()}
+    if (
+        schedules.Origin.of(config[settings.SCHEDULE]).is_a_pass
+        or tuner.monitor.stage == steps.DESIGN_SPACE
+        or None in traces.values()
+    ):
         return config
-    applied = {name: tuning.fitted(trace, kernel) for name, (trace, kernel) in tuner.applied.items()}
-    return config.with_value(settings.SCHEDULE, schedules.pin(config[settings.SCHEDULE], applied))
+    return with_traces({name: trace or [] for name, trace in traces.items()})
 
 
 def optimize(mod: Any, config: Config, monitor: Monitor, tuner: tuning.Tuner | None = None) -> Any:
     """Every step on the graph, up to what the virtual machine takes."""
     target, audit = targets.tvm_target(config), Audit(monitor)
     audit.after(steps.IMPORT, mod)
+    is_a_kernel = isinstance(mod["main"], tvm.tirx.PrimFunc)
     scheduling = targets.of(config).builder.scheduling(monitor)
     with target, _folding_as(config), scheduling:
-        for transform in steps.ahead_of_pipeline(config):
+        for transform in steps.ahead_of_pipeline(config, is_a_kernel=is_a_kernel):
             if monitor.begin(transform.step):
                 monitor.misuse = monitor.misuse or domains.violation(transform.step.name, mod)
-                apply = made(transform.source, target, config) if transform.source else tuner or _tuner(config, monitor)
+                apply = (
+                    made(transform.source, target, config) if transform.source else tuner or tuner_for(config, monitor)
+                )
                 before, mod = mod, apply(mod.clone())  # a pass in Python may change the one that it is given
                 audit.after(transform.step, mod)
                 if domains.is_unsafe(transform.step.name, before) and rewrites.has_changed(before, mod):
@@ -144,11 +176,20 @@ def optimize(mod: Any, config: Config, monitor: Monitor, tuner: tuning.Tuner | N
                         else ()
                     )
                     monitor.fired(transform.step, *how)
+        if config.route == SCRIPT_ROUTE or config.is_tuned:
+            _require_a_gpu_for_threads(mod, config)
+        if is_a_kernel:
+            return mod
         with tvm.transform.PassContext(instruments=[_Stepper(monitor, steps.of_pipeline, audit)]):
             return made(steps.pipeline(config), target, config)(mod)
 
 
-def _build(kernels: Any, config: Config, *instruments: Any) -> Any:
+def _require_a_gpu_for_threads(mod: Any, config: Config) -> None:
+    if not targets.of(config).default_schedule and any(map(tuning.has_threads, mod.functions.values())):
+        raise NotImplementedError("a kernel is bound to the threads of a GPU, so name one with --target")
+
+
+def built(kernels: Any, config: Config, *instruments: Any) -> Any:
     options = settings.pass_options(config[settings.LOWERING], config[settings.ASSERTS])
     with tvm.transform.PassContext(config=options, instruments=list(instruments)):
         return tvm.tirx.build(kernels, target=targets.tvm_target(config))
@@ -159,7 +200,7 @@ def _library(kernels: Any, config: Config) -> Any:
     place = config.target, config.device, config[settings.LOWERING]
     key = tvm_ffi.structural_hash(kernels), *place, config[settings.LLVM_OPT], config[settings.ASSERTS]
     if key not in _libraries or not tvm_ffi.structural_equal(_libraries[key][0], kernels):
-        _libraries[key] = kernels, _build(kernels, config)
+        _libraries[key] = kernels, built(kernels, config)
         if len(_libraries) > _KEPT_LIBRARIES:
             _libraries.popitem(last=False)
     _libraries.move_to_end(key)
@@ -191,12 +232,15 @@ def link(mod: Any, exported: Exported, config: Config, monitor: Monitor) -> Exec
     building = builder.building(config, monitor)
     monitor.begin(steps.GENERATE)
     target, bytecode = builder.tvm_target(config), relax.ExecBuilder()
-    kernels = vm_build._filter_tir(vm_build._vmcodegen(bytecode, mod))
+    signature = signature_of(exported)
+    kernels = mod if signature else vm_build._filter_tir(vm_build._vmcodegen(bytecode, mod))
     library, sources = None, []
+    if kernels:
+        builder.require_types(kernels)
     with building:
         if kernels and monitor.probe.dissects:
             step_of = functools.partial(steps.of_lowering, config=config)
-            library = _build(kernels, config, _Stepper(monitor, step_of), _BackToCodegen(monitor))
+            library = built(kernels, config, _Stepper(monitor, step_of), _BackToCodegen(monitor))
         elif kernels:
             library = _library(kernels, config)
     if kernels:
@@ -204,8 +248,14 @@ def link(mod: Any, exported: Exported, config: Config, monitor: Monitor) -> Exec
         builder.finish(library, config)
     if sources:
         monitor.precision = builder.precision(sources)
+    is_runnable, functions = builder.is_runnable(config), None
+    if kernels and is_runnable:
+        with monitor.in_a_driver():
+            functions = builder.launched(kernels, library, config, monitor)
+    if signature:
+        return KernelExecutable(library, exported, config, monitor, is_runnable, sources, functions)
     linked = vm_build.VMExecutable(relax._ffi_api.VMLink(bytecode, target, library, [], {}))
-    return Executable(linked, exported, config, monitor, builder.is_runnable(config), sources)
+    return Executable(linked, exported, config, monitor, is_runnable, sources, functions)
 
 
 @tvm.instrument.pass_instrument  # type: ignore[untyped-decorator,unused-ignore]
@@ -223,7 +273,7 @@ def compile(exported: Exported, config: Config, monitor: Monitor) -> Executable:
     monitor.begin(steps.IMPORT)
     with lines_reached(monitor, ("/relax/frontend/", "/legalize_ops/", "/dlight/gpu/")):
         mod = imported(exported, config)
-        if monitor.probe.watched is not None:
+        if monitor.probe.watched is not None and not signature_of(exported):
             monitor.features.update(f"{IMPORTED}{name}" for name, _ in prefixes.operators(mod))
-        mod = optimize(mod, config, monitor)
+        mod = optimize(mod, config, monitor, tuner_for(config, monitor, exported))
     return link(mod, exported, config, monitor)

@@ -46,6 +46,7 @@ _VARYING = (
 _CONVERTERS = "/relax/frontend/(torch|onnx)/|/legalize_ops/"
 _DISPATCHERS = "_convert_operator|_construct_nodes|_convert_subgraph"  # every ONNX operator passes through these
 _OWN_FILES = "/relax/transform/|/dlight/|/codegen_[^/]*$"
+_PYTHONS_OWN = "TypeError ValueError KeyError IndexError AttributeError".split()
 _LONGEST_MESSAGE = 600
 # Some checks print an operator's whole registry entry where they mean its name.
 _OPERATOR_RECORD = r'(?s)ir\.Op\(span=.*?name="([\w.]+)".*?support_level=\d+\)'
@@ -61,12 +62,16 @@ def read(raised: Raised) -> Outcome:
     message = message[:_LONGEST_MESSAGE]
     verdict_rules = [*(rule for rules in of_targets for rule in rules.verdicts), *_VERDICTS]
     verdict = next((verdict for rule, verdict in verdict_rules if re.search(rule, message)), Verdict.CRASH)
-    if raised.kind == "AssertionError" and raised.frames and "/frontend/" not in raised.frames[-1].file:
+    is_of_a_launcher = bool(raised.frames) and "/backends/tvm/targets/" in raised.frames[-1].file
+    if is_of_a_launcher and raised.kind in _PYTHONS_OWN:
+        verdict = Verdict.INCONCLUSIVE  # that is mutfuzz's code, and not TVM's
+    elif raised.kind == "AssertionError" and raised.frames and "/frontend/" not in raised.frames[-1].file:
         verdict = Verdict.CRASH  # only the importers state their limits with `assert`
     hint_rules = [*(rule for rules in of_targets for rule in rules.hints.items()), *_HINTS.items()]
     hints = {hint for hint, pattern in hint_rules if re.search(pattern, message)}
-    site, is_own = ("", False) if Hint.WATCHED in hints else _site(raised.frames)
-    wording = _wording(message)
+    is_the_devices = bool(hints & {Hint.WATCHED, Hint.INVALID_SOURCE})
+    site, is_own = ("", False) if is_the_devices else _site(raised.frames)
+    wording = _refusal(message) if Hint.INVALID_SOURCE in hints else _wording(message)
     if is_own:
         hints.add(Hint.OWN_SITE)
     if is_own and re.search(_CONVERTERS, raised.frames[-1].file):
@@ -86,6 +91,12 @@ def _wording(message: str) -> str:
     for pattern in _VARYING:
         text = re.sub(pattern, " ", text)
     return " ".join(re.findall(r"[A-Za-z_]+", text)[:9])
+
+
+def _refusal(message: str) -> str:
+    """What a device's compiler says. A type or a function that it names is the mistake, and a variable is not."""
+    line = re.sub(r"\b[iu](8|16)\b", "narrow integer", message.split("\n")[0])
+    return " ".join(re.findall(r"[A-Za-z]+", re.sub(r"\b\w+_\w*|\b\d[\w.+-]*", " ", line))[:24])
 
 
 def _site(frames: tuple[Frame, ...]) -> tuple[str, bool]:

@@ -17,6 +17,8 @@ from tvm.support import cc
 
 from mutfuzz.backends.monitor import Monitor
 from mutfuzz.backends.tvm import guards, space, steps, targets
+from mutfuzz.backends.tvm.targets.base import Functions
+from mutfuzz.backends.tvm.targets.common import launching
 from mutfuzz.model.config import Config
 from mutfuzz.model.literals import to_array, to_tensor
 from mutfuzz.model.verdict import Device
@@ -61,11 +63,21 @@ class Executable:
     monitor: Monitor
     runnable: bool
     sources: list[str]  # that were generated for its device
+    functions: Functions | None = None  # a launcher's, in the place of the library's
     _first: "_Call | None" = field(default=None, init=False)
 
     @functools.cached_property
     def _device(self) -> Any:
-        return getattr(tvm, targets.of(self.config).device_name)()
+        return tvm.device(targets.of(self.config).device_name)
+
+    def _virtual_machine(self, library: Any) -> Any:
+        if self.functions is None:
+            return relax.VirtualMachine(library, self._device)
+        return launching.virtual_machine(library, {name: self._launched(name) for name in self.functions}, self._device)
+
+    def _launched(self, name: str) -> Callable[..., Any]:
+        assert self.functions
+        return self.monitor.in_a_driver()(self.functions[name])
 
     @functools.cached_property
     def _machine(self) -> Any:
@@ -73,11 +85,11 @@ class Executable:
         self.monitor.begin(steps.GENERATE)  # LLVM's JIT runs here
         library = _reloaded(self.linked) if reloads else self.linked
         if not self._guards:
-            return relax.VirtualMachine(library, self._device)
+            return self._virtual_machine(library)
         usual = tvm_ffi.get_global_func(guards.ALLOCATOR)
         tvm_ffi.register_global_func(guards.ALLOCATOR, self._guards["allocate"], override=True)
         try:
-            return relax.VirtualMachine(library, self._device)  # it looks its functions up once
+            return self._virtual_machine(library)  # it looks its functions up once
         finally:
             tvm_ffi.register_global_func(guards.ALLOCATOR, usual, override=True)
 
@@ -107,7 +119,7 @@ class Executable:
     def _run(self, inputs: Sequence[Tensor], observe: Callable[[Tensor], None] | None) -> list[Tensor]:
         machine = self._machine
         if observe:
-            machine = relax.VirtualMachine(self.linked, self._device)
+            machine = self._virtual_machine(self.linked)
 
             def watch(_: Any, name: str, before: bool, result: Any, *args: Any) -> None:
                 if not before and not name.startswith("vm.builtin") and isinstance(args[-1], tvm.runtime.Tensor):
@@ -144,3 +156,29 @@ class Executable:
         self.linked.export_library(str(folder / "model.so"))
         for name, code in targets.of(self.config).builder.device_files(self.sources, self.config).items():
             (folder / name).write_bytes(code)
+
+
+class KernelExecutable(Executable):
+    """A single kernel, which is called directly. `linked` is its library."""
+
+    def _run(self, inputs: Sequence[Tensor], observe: Callable[[Tensor], None] | None) -> list[Tensor]:
+        if observe:
+            raise NotImplementedError("the blocks of one kernel cannot be watched")
+        self.monitor.begin(steps.GENERATE)  # LLVM's JIT runs here
+        kernel = self._launched("main") if self.functions else self.linked["main"]
+        signature = self.exported.graph.signature
+        arrays, arguments = signature.arguments(list(map(to_array, inputs))), []
+        self._guards.get("margins", []).clear()
+        for parameter, x in zip(signature.parameters, arrays, strict=True):
+            argument = x.item() if parameter.is_scalar else tvm.runtime.tensor(x, self._device)
+            is_guarded = self._guards and not parameter.is_scalar
+            arguments.append(self._guards["guarded"](x.shape, argument.dtype).copyfrom(x) if is_guarded else argument)
+        self.monitor.begin(steps.RUN)
+        kernel(*arguments)
+        results = [arguments[position] for position in signature.outputs]
+        read = [i for i, p in enumerate(signature.parameters) if i not in signature.outputs and not p.is_scalar]
+        self._first = self._first or _Call([arguments[i] for i in read], [arrays[i].tobytes() for i in read], results)
+        return list(flatten(results))
+
+    def save(self, folder: Path) -> None:
+        raise MutfuzzError("a bundle runs whole models, and this one is a single kernel")

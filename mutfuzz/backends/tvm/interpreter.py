@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from tvm import relax
 
-from mutfuzz.backends.tvm.semantics import MEANINGS
+from mutfuzz.dialects.tvmscript.relax.semantics import MEANINGS
 from mutfuzz.model.graph import map_leaves
 from mutfuzz.model.literals import to_tensor
 from mutfuzz.model.values import tensors_in

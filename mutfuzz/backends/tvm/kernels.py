@@ -10,7 +10,7 @@ from torch import Tensor
 from tvm import relax
 
 from mutfuzz.backends.monitor import Monitor
-from mutfuzz.backends.tvm import compiler, prefixes, targets
+from mutfuzz.backends.tvm import compiler, prefixes, settings, targets
 from mutfuzz.backends.tvm.interpreter import Interpreter, bindings_of, operator_of
 from mutfuzz.model.config import Config
 from mutfuzz.model.values import tensors_in
@@ -43,6 +43,24 @@ def first_wrong_kernel(mod: Any, interpreter: Interpreter, exported: Exported, c
             computed = compiler.link(part, exported, config, Monitor()).run(exported.inputs)
             if tensors_in(value) and not are_near(tensors_in(value)[:1], computed[:1]):
                 return binding
+    return None
+
+
+def broken_type(mod: Any, exported: Exported, config: Config) -> str | None:
+    """A dtype of the module in which small whole numbers do not survive, so that every operator goes wrong in it."""
+    bindings = [binding for _, binding in prefixes.operators(mod)]
+    kinds = [each.ty for each in (*mod["main"].params, *(binding.var for binding in bindings))]
+    plain = config.but(opt=0, passes=()).with_value(settings.SCHEDULE, settings.SCHEDULE.default)
+    numbers = relax.const([1.0, 2.0, 3.0], "float32")
+    dtypes = {str(kind.dtype).removeprefix("T.") for kind in kinds if hasattr(kind, "dtype")} - {"bool"}
+    for dtype in sorted(dtypes | ({"float16"} if "ToMixedPrecision" in config.passes else set())):
+        with dropping("the conversion does not compile or run", Rejected), rejecting():
+            builder = relax.BlockBuilder()
+            with builder.function("main", [relax.Var(each.name, each.ty) for each in mod["main"].params]):
+                builder.emit_func_output(builder.emit(relax.op.astype(relax.op.astype(numbers, dtype), "float32")))
+            part = compiler.optimize(builder.get(), plain, Monitor())
+            if compiler.link(part, exported, plain, Monitor()).run(exported.inputs)[0].tolist() != [1, 2, 3]:
+                return dtype
     return None
 
 

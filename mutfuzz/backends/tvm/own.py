@@ -1,4 +1,4 @@
-"""A user's own pass: loading it, and learning what it looks for."""
+"""A user's own pass or schedule: loading it, and learning what a pass looks for."""
 
 import contextlib
 import functools
@@ -25,11 +25,16 @@ _MOST_ALTERNATIVES = 16  # of one pattern
 _defined = functools.cache(function_of)
 
 
-def path_of(name: str, config: Config) -> Path:
+def path_of(name: str, config: Config, flag: str = "--pass") -> Path:
     if path := own_pass.file_of(name, config.pass_files):
         return path
     file = own_pass.split(name)[0]
-    raise MutfuzzError(f"this needs a pass from {file}, which is run only if you name it: add --pass FOLDER/{name}")
+    raise MutfuzzError(f"this needs code from {file}, which is run only if you name it: add {flag} FOLDER/{name}")
+
+
+def schedule(name: str, config: Config) -> Any:
+    """A user's function that takes a `Schedule`."""
+    return _defined(path_of(name, config, "--schedule"), own_pass.split(name)[1], "function")
 
 
 def load(name: str, config: Config) -> Any:

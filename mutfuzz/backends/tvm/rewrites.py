@@ -7,7 +7,7 @@ import tvm_ffi
 from tvm import relax
 
 from mutfuzz.backends.tvm.interpreter import bindings_of, operator_of
-from mutfuzz.backends.tvm.semantics import ELEMENTWISE
+from mutfuzz.dialects.tvmscript.relax.semantics import ELEMENTWISE
 
 _IN_PLACE = "relax.call_tir_inplace"
 _VIEWS = {f"relax.{name}" for name in ("reshape", "expand_dims", "squeeze", "flatten", "permute_dims")}

@@ -54,9 +54,11 @@ LAYOUT = Option(
 SCHEDULE = Option(
     "schedule",
     schedules.DEFAULT,
-    "default, random:SEED for one that tuning could have picked, or a folder with a MetaSchedule database.",
+    "default; primitives[:SEED] for random ones; FILE.py:NAME for a function that takes a Schedule; dlight.RULE; "
+    "vectorize[:LANES]; random:SEED for one that tuning could have picked; "
+    "or a folder with a MetaSchedule database.",
     parse=schedules.parse,
-    need=lambda _: "tuned",
+    need=lambda value: "vectorized" if schedules.Origin.of(value) == schedules.Origin.VECTORS else "tuned",
     plain="with the default schedule",
     is_costly=True,
 )

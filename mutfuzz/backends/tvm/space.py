@@ -3,11 +3,12 @@
 import json
 import random
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from mutfuzz.backends.base import Native, Variation
 from mutfuzz.backends.tvm import schedules, targets
 from mutfuzz.backends.tvm.feeds import FEEDS as FEEDS
+from mutfuzz.backends.tvm.schedules import Origin
 from mutfuzz.backends.tvm.settings import (
     ASSERTS,
     FUSED_FROM,
@@ -22,7 +23,7 @@ from mutfuzz.backends.tvm.settings import (
 )
 from mutfuzz.backends.tvm.targets.cpu.target import NATIVE
 from mutfuzz.model.config import Config
-from mutfuzz.model.verdict import LATER, RUNTIME, Hint, Outcome, Verdict
+from mutfuzz.model.verdict import LATER, RUNTIME, Hint, Outcome, Symptom, Verdict
 
 OPTIONS = (SCHEDULE, STOCK, LAYOUT, LOWERING, GUARD, RELOAD, LLVM_OPT, ASSERTS)
 TUNING = "MetaSchedule"  # the step that draws, applies and tries out schedules
@@ -62,6 +63,7 @@ _NO_PIPELINE_AFTER = frozenset(
 # Passes that lower precision on purpose: to float16, and by 8 ULPs of float32.
 _EPSILONS = {"ToMixedPrecision": 2.0**-10, "FastMathTransform": 8 * 2.0**-23}
 
+_LOWERING_SHARE = 0.12
 LEVEL_SHARES = {0: 6.0, 1: 0.5, 2: 2.0, 3: 1.0, 4: 1.0}
 # Each way in has converters of its own.
 WAY_SHARES = {
@@ -83,9 +85,6 @@ _FREE_PASSES = {"ConvertLayout": 3} | dict.fromkeys(
     1,
 )
 _PROCESSORS = [json.dumps({"kind": "llvm", "mcpu": name}) for name in ("nehalem", "haswell", "skylake-avx512")]
-_FOREIGN_PROCESSORS = [
-    json.dumps({"kind": "llvm", "mcpu": name, "mtriple": "aarch64-linux-gnu"}) for name in ("cortex-a72", "neoverse-v1")
-]
 
 
 def _some_passes(rng: random.Random) -> tuple[str, ...]:
@@ -94,11 +93,15 @@ def _some_passes(rng: random.Random) -> tuple[str, ...]:
 
 
 def _some_processor(rng: random.Random) -> str:
-    return rng.choice(_PROCESSORS + _FOREIGN_PROCESSORS)
+    return rng.choice(_PROCESSORS)
 
 
 def _converts_layout(config: Config) -> bool:
     return "ConvertLayout" in passes(config)
+
+
+def _is_for_vectors(config: Config) -> bool:
+    return targets.of(config).is_for_vectors
 
 
 def _nothing_else(config: Config) -> Config:
@@ -118,8 +121,9 @@ VARIATIONS = (
     Variation(Config.opset, 0.15, lambda rng: rng.choice((11, 13, 14, 17, 20))),
     Variation(Config.fold, 0.1, lambda _: False),
     Variation(LLVM_OPT, 0.02, lambda _: LLVM_OPT.default, as_users_do=True),
+    Variation(SCHEDULE, 0.45, schedules.draw_vectors, unless=("opt", "passes"), only_if=_is_for_vectors),
     Variation(SCHEDULE, 0.07, schedules.draw, unless=("opt", "passes", "dynamic")),
-    Variation(LOWERING, 0.12, some_lowerings, unless=("opt", "passes")),
+    Variation(LOWERING, _LOWERING_SHARE, some_lowerings, unless=("opt", "passes")),
     Variation(GUARD, 0.5, lambda _: True),
     Variation(RELOAD, 0.01, lambda _: True, unless=("opt", "passes")),
     Variation(STOCK, 0.04, lambda _: True, ("opt", "passes", "target"), as_users_do=True, along=_nothing_else),
@@ -131,7 +135,7 @@ def is_fused(config: Config) -> bool:
 
 
 def is_guarded(config: Config) -> bool:
-    return config[GUARD] and targets.of(config).is_host
+    return config[GUARD] and targets.of(config).device_name == "cpu"
 
 
 def is_reloaded(config: Config) -> bool:
@@ -169,11 +173,20 @@ def simpler(config: Config) -> Iterator[Config]:
         yield config.with_value(LOWERING, tuple(other for other in config[LOWERING] if other != name))
     if config.target == NATIVE or config.target in _PROCESSORS:  # the oldest processor that shows it
         yield from (config.but(target=target) for target in _PROCESSORS)
+    if not targets.of(config).is_host:
+        yield config.but(target=targets.of(config).name)
+    if not (targets.of(config).is_host or targets.of(config).default_schedule):  # it fuses products with sums too
+        yield config.but(target=_PROCESSORS[1])
+    if Origin.of(config[SCHEDULE]) == Origin.VECTORS:
+        yield config.with_value(SCHEDULE, schedules.VECTORIZE)
 
 
 def weight(config: Config) -> tuple[int, ...]:
     processor = _PROCESSORS.index(config.target) if config.target in _PROCESSORS else len(_PROCESSORS)
-    return is_fused(config), len(passes(config)), config.opt, len(config[LOWERING]), processor, trace_length(config)
+    is_unlisted = config.target not in (targets.of(config).name, NATIVE, *_PROCESSORS)
+    names_its_lanes = config[SCHEDULE].startswith(f"{schedules.VECTORIZE}:")
+    of_the_graph = is_fused(config), len(passes(config)), config.opt
+    return *of_the_graph, len(config[LOWERING]), processor + is_unlisted, trace_length(config) + names_its_lanes
 
 
 def trace_length(config: Config) -> int:
@@ -188,12 +201,35 @@ def primitives(config: Config) -> frozenset[str]:
     return schedules.primitives(config[SCHEDULE])
 
 
+def anonymous(config: Config, names: Mapping[str, str]) -> Config:
+    return config.with_value(SCHEDULE, schedules.anonymous(config[SCHEDULE], names))
+
+
+def with_random_primitives(config: Config, rng: random.Random) -> Config:
+    """The kernel's tensors are guarded, since a wrong loop often writes beside them."""
+    if not config[SCHEDULE].startswith(f"{schedules.PRIMITIVES}:"):  # else the user has named a seed
+        config = config.with_value(SCHEDULE, f"{schedules.PRIMITIVES}:{rng.randrange(1, 10**6)}")
+    if not config[LOWERING] and rng.random() < _LOWERING_SHARE:
+        config = config.with_value(LOWERING, some_lowerings(rng))
+    return config.with_value(GUARD, True)
+
+
+def has_random_primitives(config: Config) -> bool:
+    return Origin.of(config[SCHEDULE]) == Origin.PRIMITIVES
+
+
 def is_discarded(config: Config, outcome: Outcome) -> bool:
-    """Tuning builds and runs each candidate in a process of its own, and never looks at the result."""
-    if not schedules.seed(config[SCHEDULE]) or outcome.verdict == Verdict.WRONG_RESULT:
+    """Tuning builds and runs each candidate in a process of its own, and never looks at the result.
+
+    Of random primitives, an error at any later step is only a late refusal, and too much unrolling is no defect.
+    """
+    origin = Origin.of(config[SCHEDULE])
+    if origin not in (Origin.TUNING, Origin.PRIMITIVES) or outcome.verdict == Verdict.WRONG_RESULT:
         return False
     if Hint.WATCHED in outcome.hints:  # of what the emulator sees, a GPU is sure to notice only this
         return bool(re.search("(?i)misaligned|launch", outcome.message))
+    if origin == Origin.PRIMITIVES:
+        return outcome.symptom != Symptom.DIED
     return outcome.stage in (TUNING, RUNTIME, LATER)
 
 

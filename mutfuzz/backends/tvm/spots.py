@@ -10,14 +10,14 @@ from torch import Tensor
 from tvm import relax
 
 from mutfuzz.backends.monitor import Monitor, Probe, Step
-from mutfuzz.backends.tvm import compiler, kernels, prefixes, rewrites, steps
+from mutfuzz.backends.tvm import compiler, kernels, prefixes, rewrites, steps, targets
 from mutfuzz.backends.tvm.importers import imported
 from mutfuzz.backends.tvm.interpreter import Interpreter, bindings_of, operator_of
-from mutfuzz.backends.tvm.semantics import ELEMENTWISE, OutOfBounds
 from mutfuzz.backends.tvm.sources import names
+from mutfuzz.dialects.tvmscript.relax.semantics import ELEMENTWISE, OutOfBounds
 from mutfuzz.model.config import Config
 from mutfuzz.model.evidence import Blame, Spot
-from mutfuzz.model.verdict import IMPORTER, LATER, RUNTIME, Component, Hint, Outcome, Verdict
+from mutfuzz.model.verdict import IMPORTER, LATER, RUNTIME, Component, Hint, Outcome, Symptom, Verdict
 from mutfuzz.routes.exported import Exported
 from mutfuzz.support.errors import Rejected, brief, rejecting
 from mutfuzz.support.log import dropping
@@ -42,6 +42,13 @@ def _search(exported: Exported, config: Config, blame: Blame, outcome: Outcome) 
     mod = imported(exported, config)
     if Hint.NO_KERNEL in outcome.hints and blame.component != Component.PASS:
         return next((_spot(name) for name, _ in kernels.without_kernels(mod, config)), None)
+    may_be_the_targets = targets.of(config).generator and blame.component != Component.IMPORTER
+    if (
+        may_be_the_targets
+        and outcome.symptom == Symptom.VALUES
+        and (dtype := kernels.broken_type(mod, exported, config))
+    ):
+        return _spot("relax.astype", broken_type=dtype)
     if blame.component == Component.IMPORTER:
         return _out_of_bounds(mod, exported)
     if blame.component == Component.PASS and outcome.verdict == Verdict.WRONG_RESULT:

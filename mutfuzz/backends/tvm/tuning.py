@@ -1,116 +1,59 @@
-"""Giving kernels the schedules that MetaSchedule could have picked, or did.
+"""Giving a module's kernels the schedules that `--schedule` asks for."""
 
-Tuning skips a candidate whose trace does not replay, that a postprocessor refuses, or that does not build, and so
-does this. An error of a schedule rule ends tuning, so that is raised.
-"""
-
-import contextlib
 import functools
-import json
-import logging
-import statistics
-import sys
-import types
-from collections.abc import Callable, Iterator, Sequence
+import random
+import traceback
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import tvm
-import tvm_ffi
-from tvm import s_tir, tirx
-from tvm.s_tir import meta_schedule as ms
+from tvm import tirx
 
 from mutfuzz.backends.monitor import Monitor
-from mutfuzz.backends.tvm import schedules, settings, steps, targets, traces
+from mutfuzz.backends.tvm import metaschedule, own, schedules, settings, steps, targets, traces
 from mutfuzz.backends.tvm.interpreter import calls_in
+from mutfuzz.backends.tvm.primitives import drawing, recording
+from mutfuzz.backends.tvm.primitives.culprits import Bench, first_line_against
+from mutfuzz.backends.tvm.primitives.recording import Recorder
+from mutfuzz.backends.tvm.schedules import Origin
 from mutfuzz.backends.tvm.traces import Trace
+from mutfuzz.inputs.usercode import unattended
 from mutfuzz.model.config import Config
-from mutfuzz.support.errors import MutfuzzError, Rejected, brief, rejecting
+from mutfuzz.model.steering import Steering
+from mutfuzz.support.errors import MutfuzzError, Rejected, rejecting
 from mutfuzz.support.log import dropping
 
-_log = logging.getLogger(__name__)
-_INTRINSICS = "tvm.s_tir.tensor_intrin"
-_CANDIDATES = 4  # for one kernel, before it is left to the default schedule
-_FAILED_SECONDS = 1e9  # a candidate that did not run is recorded with more than this
-
-
-@contextlib.contextmanager
-def _without_intrinsics() -> Iterator[None]:
-    """A `TuneContext` imports them, which takes a minute. No target's `tuning_spec` makes it look one up."""
-    stand_in = types.ModuleType(_INTRINSICS)
-    sys.modules.setdefault(_INTRINSICS, stand_in)
-    try:
-        yield
-    finally:
-        if sys.modules[_INTRINSICS] is stand_in:
-            del sys.modules[_INTRINSICS]
-
-
-def _plain(trace: Any) -> Trace:
-    return traces.from_json(*json.loads(json.dumps(trace.as_json(), default=lambda number: number.value)))
-
-
-def _shape_of(kernel: Any) -> int:
-    """Equal for kernels that differ only in names and attributes."""
-    return int(tvm_ffi.structural_hash(tirx.PrimFunc(kernel.params, kernel.body)))
-
-
-def _records(folder: str, kind: str) -> dict[int, Any]:
-    """The trace of each workload's fastest record for this kind of target."""
-    try:
-        records = ms.database.JSONDatabase(work_dir=folder, allow_missing=False).get_all_tuning_records()
-    except Exception as error:
-        raise MutfuzzError(f"--schedule: {folder}: TVM cannot read this database: {brief(error)}") from error
-
-    def seconds(record: Any) -> float:
-        return statistics.mean(map(float, record.run_secs)) if record.run_secs else _FAILED_SECONDS
-
-    usable = [r for r in records if seconds(r) <= _FAILED_SECONDS and (r.target is None or r.target.kind.name == kind)]
-    if not usable:
-        raise MutfuzzError(f"--schedule: {folder}: the database has no valid record for a target of kind {kind}")
-    return {_shape_of(r.workload.mod["main"]): r.trace for r in sorted(usable, key=seconds, reverse=True)}
+_MOST_REPAIRS = 4  # of one trace, in which known primitives go wrong
 
 
 def validate(config: Config) -> None:
     value = config[settings.SCHEDULE]
-    if schedules.is_database(value):
-        _records(value, targets.of(config).spec(config)["kind"])
+    if schedules.pinned(value) is None and Origin.of(value) == Origin.DATABASE:
+        metaschedule.records(value, targets.of(config).spec(config)["kind"])
+    elif schedules.pinned(value) is None and Origin.of(value) == Origin.FUNCTION:
+        own.schedule(value, config)
 
 
-def _tasks(mod: Any) -> list[Any]:
-    """The kernels that tuning takes on: those behind `call_tir`, with fixed sizes and no schedule yet."""
-    called = (call.args[0] for operator, call in calls_in(mod) if operator == "relax.call_tir")
-    return [name for name in dict.fromkeys(called) if _is_tunable(mod[name])]
+def has_threads(kernel: Any) -> bool:
+    return isinstance(kernel, tirx.PrimFunc) and "Idx." in kernel.script()
 
 
-def _is_tunable(kernel: Any) -> bool:
-    shapes = [getattr(getattr(parameter, "ty", None), "shape", [None]) for parameter in kernel.params]
-    is_static = all(isinstance(size, tirx.IntImm) for shape in shapes for size in shape)
-    return is_static and not kernel.attrs.get("tirx.is_scheduled") and "threadIdx" not in kernel.script()
+def kernels_of(mod: Any) -> dict[str, Any]:
+    """Those that take a schedule: the model itself if it is one, else those behind `call_tir` that have none yet."""
+    if isinstance(mod["main"], tirx.PrimFunc):
+        return {"main": mod["main"]}
+    called = {
+        str(call.args[0].name_hint): mod[call.args[0]] for name, call in calls_in(mod) if name == "relax.call_tir"
+    }
+    return {name: k for name, k in called.items() if not (k.attrs.get("tirx.is_scheduled") or has_threads(k))}
 
 
-def _block_names(kernel: Any) -> set[str]:
-    names: set[str] = set()
-    tvm_ffi.structural_walk(kernel.body, (s_tir.SBlock, lambda block: names.add(str(block.name_hint))))
-    return names
-
-
-def fitted(trace: Trace, kernel: Any) -> Trace:
-    """What is left of a trace if each instruction that does not apply to this kernel is skipped.
-
-    A trace finds loops and blocks by their positions, so replayed strictly it would survive hardly any reduction.
-    """
-    if not traces.is_printable(trace):
-        return traces.within(trace, _block_names(kernel))
-    schedule = s_tir.Schedule(tvm.IRModule({"main": kernel}), seed=1, error_render_level="none")
-    names: dict[str, Any] = {"sch": schedule}
-    for step in trace:
-        with dropping("an instruction no longer applies", Rejected), rejecting():
-            result = eval(traces.call(step), names)  # its texts are literals
-            if step.kind == "GetChildBlocks":
-                result = [schedule.get_sblock(schedule.get(block).name_hint) for block in result]
-            names.update(zip(step.outputs, result if isinstance(result, Sequence) else [result], strict=False))
-    return traces.without(_plain(schedule.trace), ())
+@dataclass(frozen=True)
+class Scheduled:
+    original: Any
+    kernel: Any
+    trace: Callable[[], Trace | None]  # None if some primitive cannot be written down
 
 
 @dataclass
@@ -118,75 +61,156 @@ class Tuner:
     config: Config
     monitor: Monitor
     build: Callable[[Any], None]  # raises for a module of kernels that does not compile
-    applied: dict[str, tuple[Trace, Any]] = field(default_factory=dict)  # with the kernel that each was applied to
+    steering: Steering | None = None
+    bench: Callable[[Any], Bench] = Bench  # for a kernel
+    report: Callable[[Mapping[str, Trace]], None] = lambda _: None  # gets the traces so far, before each primitive
+    applied: dict[str, Scheduled] = field(default_factory=dict)
+
+    @property
+    def _value(self) -> str:
+        return self.config[settings.SCHEDULE]
+
+    @property
+    def _is_for_a_gpu(self) -> bool:
+        return targets.of(self.config).default_schedule is not None
 
     def __call__(self, mod: Any) -> Any:
-        mod, value = mod.clone(), self.config[settings.SCHEDULE]
-        is_database = schedules.is_database(value)
-        for name in _tasks(mod):
-            for trace in self._candidates(name.name_hint, mod[name]):
-                if is_database:  # its record was measured, so whatever fails now is a defect
-                    scheduled = self._scheduled(mod[name], trace)
-                elif (scheduled := self._accepted(mod[name], trace)) is None:
-                    continue
-                self.applied[name.name_hint] = trace, mod[name]
-                mod[name] = scheduled.with_attr("tirx.is_scheduled", True)
-                break
-        if is_database and not self.applied:
-            raise NotImplementedError(f"{value} has no record for any kernel of this model, on this route and level")
+        mod, kernels, origin = mod.clone(), kernels_of(mod), Origin.of(self._value)
+        is_pinned = schedules.pinned(self._value) is not None
+        if origin == Origin.FUNCTION and not is_pinned:
+            self.applied = self._by_the_function(kernels)
+        else:
+            firsts = {name: next(self._candidates(name, kernel), None) for name, kernel in kernels.items()}
+            self.applied = {name: scheduled for name, scheduled in firsts.items() if scheduled}
+        self.monitor.enter(steps.tuning(self.config).name)
+        if origin == Origin.DATABASE and not (is_pinned or self.applied):
+            raise NotImplementedError(
+                f"{self._value} has no record for any kernel of this model, on this route and level"
+            )
+        for name, scheduled in self.applied.items():
+            self._require_callable(scheduled)
+            mod[name] = scheduled.kernel.with_attr("tirx.is_scheduled", True)
         return mod
+
+    def _require_callable(self, scheduled: Scheduled) -> None:
+        parameters = zip(scheduled.original.params, scheduled.kernel.params, strict=True)
+        if not all(before.same_as(after) for before, after in parameters):
+            raise NotImplementedError("the schedule changes the layout of a parameter, so its caller must change too")
+        if self._is_for_a_gpu and not has_threads(scheduled.kernel):
+            raise NotImplementedError("the schedule binds no loop to a thread, so a GPU cannot run it")
+        if self._is_for_a_gpu and Origin.of(self._value) in (Origin.PRIMITIVES, Origin.FUNCTION):
+            with dropping("its threads cannot be followed", Rejected), rejecting():
+                bench = self.bench(scheduled.original)
+                if (need := bench.need_of_cooperation(scheduled.kernel)) and bench.is_right(scheduled.kernel):
+                    self.monitor.misuse = self.monitor.misuse or f"with this schedule, {need}"
+
+    def _announce(self, schedule: Recorder, primitive: str) -> None:
+        self.report(schedule.traces)
+        self.monitor.announce(f"{schedules.STAGE}{primitive}")
+
+    def _recorded(self, name: str, original: Any, schedule: Recorder) -> Scheduled:
+        if Origin.of(self._value) in (Origin.PRIMITIVES, Origin.FUNCTION):
+            self.monitor.misuse = self.monitor.misuse or schedule.misuse
+        trace = schedule.traces.get(name, [])
+        self.monitor.features.update(f"primitive:{traces.primitive(line)}" for line in trace)
+        return Scheduled(original, schedule.mod[name], lambda: trace if schedule.is_whole else None)
+
+    def _replayed(self, name: str, kernel: Any, trace: Trace) -> Iterator[Scheduled]:
+        trace = trace if self._is_for_a_gpu else recording.without_threads(trace)
+        schedule = recording.replayed(trace, name, kernel, self._announce)
+        if schedule.traces.get(name):
+            yield self._recorded(name, kernel, schedule)
+
+    def _of_tvms(self, name: str, kernel: Any, schedule: Any) -> Scheduled:
+        def trace() -> Trace:
+            return recording.replayed(recording.lines_of(schedule, name), name, kernel).traces.get(name, [])
+
+        return Scheduled(kernel, schedule.mod["main"], trace)
+
+    def _candidates(self, name: str, kernel: Any) -> Iterator[Scheduled]:
+        origin = Origin.of(self._value)
+        if (pinned := schedules.pinned(self._value)) is not None:
+            # Reduction changes what is fused, and so the kernels' names. Their blocks keep theirs.
+            for trace in [pinned[name]] if name in pinned else pinned.values():
+                if not schedules.is_of_format_2(trace):
+                    yield from self._replayed(name, kernel, trace)
+                elif name in pinned:
+                    with dropping("it is for other loops", Rejected), rejecting():
+                        yield self._of_tvms(name, kernel, metaschedule.applied(traces.as_tvms_json(trace), kernel))
+        elif origin == Origin.PRIMITIVES:
+            yield from self._replayed(name, kernel, self._drawn(name, kernel))
+        elif origin == Origin.TUNING and metaschedule.is_tunable(kernel):
+            spec, seed = targets.of(self.config).tuning_spec, schedules.seed(self._value)
+            for candidate in metaschedule.candidates(kernel, spec, seed, self.monitor):
+                with dropping("tuning would discard this candidate", Rejected), rejecting():
+                    schedule = metaschedule.applied(candidate.trace, kernel)
+                    self.build(tvm.IRModule({"main": schedule.mod["main"].with_attr("global_symbol", "main")}))
+                    yield self._of_tvms(name, kernel, schedule)
+        elif origin == Origin.DATABASE and (record := self._database.get(metaschedule.shape_of(kernel))) is not None:
+            yield self._of_tvms(name, kernel, metaschedule.applied(record, kernel))
 
     @functools.cached_property
     def _database(self) -> dict[int, Any]:
-        return _records(self.config[settings.SCHEDULE], targets.of(self.config).spec(self.config)["kind"])
+        return metaschedule.records(self._value, targets.of(self.config).spec(self.config)["kind"])
 
-    def _candidates(self, name: str, kernel: Any) -> Iterator[Trace]:
-        value = self.config[settings.SCHEDULE]
-        if (pinned := schedules.pinned(value)) is not None:
-            yield from self._fitted(pinned, name, kernel)
-        elif seed := schedules.seed(value):
-            yield from self._drawn(kernel, seed)
-        elif (record := self._database.get(_shape_of(kernel))) is not None:
-            yield _plain(record)
+    def _drawn(self, name: str, kernel: Any) -> Trace:
+        """In a campaign, the interpreter looks at several, and the first that is wrong in a new way is taken."""
+        rng, target = random.Random(f"{schedules.seed(self._value)}:{name}"), targets.of(self.config)
 
-    def _fitted(self, pinned: dict[str, Trace], name: str, kernel: Any) -> Iterator[Trace]:
-        """Reduction changes what is fused, and so the kernels' names. Their blocks keep theirs."""
-        names = _block_names(kernel)
-        others = [trace for trace in pinned.values() if traces.blocks(trace) & names - {"root"}]
-        for trace in [pinned[name]] if name in pinned else others:
-            is_for_a_gpu = any(step.kind == "Bind" for step in trace)
-            if (targets.of(self.config).default_schedule or not is_for_a_gpu) and (part := fitted(trace, kernel)):
-                yield part
+        def of_metaschedule() -> Trace:
+            drawn = metaschedule.candidates(kernel, target.tuning_spec, rng.randrange(1, 2**30), Monitor())
+            return recording.lines_of(next(drawn), name) if metaschedule.is_tunable(kernel) else []
 
-    def _drawn(self, kernel: Any, seed: int) -> Iterator[Trace]:
-        self.monitor.enter(steps.DESIGN_SPACE)
-        with _without_intrinsics():
-            context = ms.TuneContext(
-                kernel,
-                target=tvm.target.Target(dict(targets.of(self.config).tuning_spec)),
-                space_generator="post-order-apply",
-                search_strategy=ms.search_strategy.ReplayTrace(max_fail_count=10),
-                rand_state=seed,
-                num_threads=1,
-                logger=_log,
-            )
-        design_spaces = context.generate_design_space()
-        self.monitor.enter(steps.TUNE.name)
-        context.pre_tuning(max_trials=_CANDIDATES, num_trials_per_iter=1, design_spaces=design_spaces)
-        for _ in range(_CANDIDATES):
-            yield from (_plain(candidate.sch.trace) for candidate in context.generate_measure_candidates() or ())
+        def of_dlight() -> Trace:
+            return drawing.dlights_trace(name, kernel, dict(steps.ANY_GPU))
 
-    def _scheduled(self, kernel: Any, trace: Trace) -> Any:
-        if any(step.kind == "Tensorize" for step in trace):
-            __import__(_INTRINSICS)
-        schedule = s_tir.Schedule(tvm.IRModule({"main": kernel}), seed=1)
-        s_tir.Trace.apply_json_to_schedule(traces.to_json(trace), schedule)
-        return schedule.mod["main"]
+        fatal = self.steering.fatal if self.steering else ()
+        drawer = drawing.Drawer(
+            name, kernel, rng, self._is_for_a_gpu, [of_metaschedule, of_dlight], self._announce, fatal
+        )
+        trace = drawer.draw()
+        with dropping("the loops cannot be interpreted", Rejected, NotImplementedError):
+            for attempt in range(self.steering.tries if self.steering else 0):
+                trace, is_wrong = self._steered(name, kernel, drawer.draw() if attempt else trace)
+                if is_wrong:
+                    break
+        return trace
 
-    def _accepted(self, kernel: Any, trace: Trace) -> Any:
-        with dropping("tuning would discard this candidate", Rejected), rejecting():
-            scheduled = self._scheduled(kernel, trace)
-            if schedules.seed(self.config[settings.SCHEDULE]):
-                self.build(tvm.IRModule({"main": scheduled.with_attr("global_symbol", "main")}))
-            return scheduled
-        return None
+    def _steered(self, name: str, kernel: Any, trace: Trace) -> tuple[Trace, bool]:
+        """The trace without the known primitives that make its loops wrong, and whether another one does."""
+        assert self.steering
+        is_right = functools.partial(self.bench(kernel).is_right, is_thorough=False)
+        for _ in range(_MOST_REPAIRS):
+            if (position := first_line_against(is_right, name, kernel, trace)) is None:
+                return trace, False
+            if traces.primitive(trace[position]) not in self.steering.wrong:
+                return trace if self._is_for_a_gpu else trace[: position + 1], True
+            rest = trace[:position] + trace[position + 1 :]
+            trace = recording.replayed(rest, name, kernel, self._announce).traces.get(name, [])
+        return [], False
+
+    def _by_the_function(self, kernels: Mapping[str, Any]) -> dict[str, Scheduled]:
+        """It gets all kernels in one schedule. If it raises on that, it gets each alone, and may refuse some."""
+        function, path = own.schedule(self._value, self.config), own.path_of(self._value, self.config, "--schedule")
+        groups = [kernels, *({name: kernel} for name, kernel in kernels.items() if len(kernels) > 1)]
+        applied, refusals = dict[str, Scheduled](), []
+        for group in filter(None, groups):
+            schedule = Recorder(tvm.IRModule(dict(group)), self._announce)
+            try:
+                with unattended(path):
+                    function(schedule)
+            except MutfuzzError:
+                raise
+            except Exception as error:  # noqa: BLE001 (it is the refusal)
+                lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == str(path)]
+                cause = " ".join(str(error).strip().rpartition("Error message: ")[2].split())[:300]
+                refusals.append(f"{path.name}{f', line {lines[-1]}' if lines else ''}: {type(error).__name__}: {cause}")
+                continue
+            changed = (name for name, kernel in group.items() if not schedule.mod[name].same_as(kernel))
+            applied |= {name: self._recorded(name, group[name], schedule) for name in changed}
+            if group is kernels:
+                break
+        if not applied:
+            cause = f"the schedule is refused at {refusals[-1]}" if refusals else f"{self._value} changes no kernel"
+            raise NotImplementedError(cause)
+        return applied

@@ -19,6 +19,7 @@ from typing import Any
 from mutfuzz.backends.base import Payload
 from mutfuzz.backends.choice import as_users_do, checked
 from mutfuzz.backends.registry import target_of
+from mutfuzz.backends.target import HOST
 from mutfuzz.backends.versions import environment
 from mutfuzz.campaign.bundle import VERSION
 from mutfuzz.campaign.mix import MixedSearch
@@ -125,14 +126,14 @@ def _passing_on_the_emulator(sandbox: Sandbox, cases: Iterable[_Case]) -> Iterat
             yield replace(case, emulated=Verdict.PASS)
 
 
-def _emulators_findings(corpus: Corpus, target: str) -> Iterator[_Case]:
+def _emulators_findings(corpus: Corpus, config: Config) -> Iterator[_Case]:
     """Those that need a device, each for the bundle's target. Private ones stay on this machine."""
     for finding in corpus.findings():
-        if finding.device == Device.EMULATED and finding.needs_a_device and not finding.private:
+        is_emulated = finding.device == Device.EMULATED and finding.needs_a_device
+        if is_emulated and not finding.private and target_of(finding.config) is target_of(config):
             minimal = crashfile.loads(Path(finding.path, "minimal.pt").read_bytes())
-            yield _Case(
-                replace(minimal, config=checked(finding.config).but(target=target)), finding.verdict, finding.id
-            )
+            there = checked(finding.config).but(target=config.target)
+            yield _Case(replace(minimal, config=there), finding.verdict, finding.id)
 
 
 def create(
@@ -152,12 +153,12 @@ def create(
     buffer = io.BytesIO()
     with Sandbox() as sandbox, zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
         device = Device.EMULATED if to_confirm and not models else Device.NONE
-        sandbox.call(jobs.validate, [other.but(device=device.value) for other in configs])
         payload: Payload = sandbox.call(jobs.payload, config)
+        sandbox.call(jobs.validate, [other.but(device=device.value) for other in configs])
         packer = _Packer(sandbox, archive, limit - _MANIFEST_BYTES, say)
         if not packer.add(payload.files):
             raise MutfuzzError(f"--max-size: the runtime alone takes {_cost(payload.files) / 2**20:.1f} MB")
-        findings = _emulators_findings(to_confirm, config.target) if to_confirm else ()
+        findings = _emulators_findings(to_confirm, config) if to_confirm else ()
         packer.pack(itertools.chain(findings, _given(sandbox, models, configs)))
         if not models:
             mutants = _mutants(settings, sandbox)
@@ -168,7 +169,7 @@ def create(
         manifest = {
             "version": VERSION,
             "id": hashlib.sha256(buffer.getvalue()).hexdigest()[:16],
-            "device": target_of(config).name,
+            "device": target_of(config).name if target_of(config).uses_gpu else HOST.name,
             "arch": sandbox.call(jobs.architecture, config),
             "platform": f"{platform.system()} {platform.machine()}",
             "libraries": payload.libraries,

@@ -21,7 +21,7 @@ def read(path: Path) -> OnnxSubject:
     if not proto.graph.output or not proto.opset_import:
         raise MutfuzzError(
             f"{path}: truncated, or not a model: expected a crash.pt, a pickled module, a TorchScript archive, "
-            "a .pt2, an ONNX file or a file.py"
+            "a .pt2, an ONNX file, a file.py or a TVM module as .json"
         )
     check_nodes(path, len(proto.graph.node))
     for tensor in proto.graph.initializer:

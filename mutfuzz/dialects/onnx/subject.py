@@ -1,7 +1,7 @@
 """An ONNX model under test."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -128,8 +128,9 @@ class OnnxSubject(Subject):
         self.symbols = declared_symbols(self.net)
 
     @property
-    def is_tested_as_declared(self) -> bool:
-        return self.symbols is not None
+    def usual_options(self) -> Mapping[str, tuple[Any, ...]]:
+        """An importer would meet its symbolic axes unasked."""
+        return {} if self.symbols is None else {"dynamic": (False, True)}
 
     @property
     def routes(self) -> tuple[str, ...]:

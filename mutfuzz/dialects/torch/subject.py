@@ -20,7 +20,7 @@ from mutfuzz.dialects.torch.positional import with_plain_outputs
 from mutfuzz.dialects.torch.state import keeps_state
 from mutfuzz.dialects.undefined import Filler
 from mutfuzz.model.calls import Callee, Caller, Differentiable
-from mutfuzz.model.config import ALL_ROUTES
+from mutfuzz.model.config import TORCH_ROUTES
 from mutfuzz.model.graph import Model
 from mutfuzz.model.limits import check_nodes
 from mutfuzz.model.memory import copies
@@ -152,7 +152,7 @@ class TorchSubject(Subject):
 
     @property
     def routes(self) -> tuple[str, ...]:
-        return ALL_ROUTES
+        return TORCH_ROUTES
 
     @property
     def declared(self) -> Declared:

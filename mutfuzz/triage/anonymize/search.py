@@ -15,8 +15,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from mutfuzz.backends.registry import backend_of
 from mutfuzz.dialects.any import dialect_of, evaluate
-from mutfuzz.model import edit
+from mutfuzz.model import edit, own_pass
 from mutfuzz.model.graph import Model, Node, Values
 from mutfuzz.model.values import tensors_in
 from mutfuzz.model.verdict import Outcome, Symptom
@@ -42,9 +43,10 @@ class Anonymized:
 def anonymize(original: Problem, deadline: float) -> Anonymized:
     search = _Search(original, deadline)
     original.prober.report("replacing your values and names")
-    is_anonymous = [search.replace_names(), search.replace_values(), search.replace_folder()]
+    is_anonymous = [search.replace_names(), search.replace_values(), search.has_no_path()]
     problem = search.problem
     anonymous = Problem(original.prober, problem.model, problem.config, problem.outcome, problem.attempts)
+    anonymous.seen_on = original.seen_on
     return Anonymized(
         anonymous, dict(zip(problem.model.names, original.model.names, strict=True)), not all(is_anonymous)
     )
@@ -127,19 +129,23 @@ class _Search:
         return is_same_error or same_failure(first, outcome)
 
     def replace_names(self) -> bool:
-        model, masked = self.problem.model, _masked_names()
-        rename = partial(dialect_of(model).renamed, model)
-        return any(self._adopts(partial(rename, *names)) for names in (edit.plain_names(model), (masked, masked)))
+        """A schedule goes by the names of the model, so it changes with them."""
+        model, config, masked = self.problem.model, self.problem.config, _masked_names()
+        dialect = dialect_of(model)
+        for names in (edit.plain_names(model), (masked, masked)):
+            renamed = dialect.renamed(model, *names)
+            if config.is_tuned:
+                pairs = dict(zip(dialect.schedule_names(model), dialect.schedule_names(renamed), strict=True))
+                self.problem.config = backend_of(config).schedules.anonymous(config, pairs)
+            if self._adopts(lambda: renamed):  # noqa: B023
+                return True
+        self.problem.config = config
+        return False
 
-    def replace_folder(self) -> bool:
-        """A tuning database goes by its path, which a schedule that is written out no longer needs."""
-        config = self.problem.config
-        if not config.schedule_origin.startswith("/"):
-            return True
-        traces = dict(config.options)["schedule"].removeprefix(config.schedule_origin)
-        if traces:
-            self.problem.config = config.but(schedule=f"database{traces}")
-        return bool(traces)
+    def has_no_path(self) -> bool:
+        """A schedule that could not be written out still goes by its folder or file."""
+        origin = self.problem.config.schedule_origin
+        return not (origin.startswith("/") or own_pass.is_own(origin))
 
     def replace_values(self) -> bool:
         """All at once, which mostly works. Else one at a time, for as long as that gets anywhere."""

@@ -8,7 +8,7 @@ from mutfuzz.backends.monitor import Step
 from mutfuzz.backends.registry import backend_of, target_of
 from mutfuzz.model.config import Config
 from mutfuzz.model.evidence import UNDECIDED, Blame
-from mutfuzz.model.verdict import EXPORTER, LATER, RUNTIME, Component, Hint, Outcome, Symptom, Verdict
+from mutfuzz.model.verdict import CODEGEN, EXPORTER, LATER, RUNTIME, Component, Hint, Outcome, Symptom, Verdict
 from mutfuzz.runner.remote import jobs
 from mutfuzz.runner.sandbox import Died
 from mutfuzz.support.log import dropping
@@ -29,10 +29,45 @@ def where_it_shows(outcome: Outcome) -> Blame:
 
 
 def blame(problem: Problem) -> Blame:
+    found = _step_at_fault(problem)
+    # A TIR pass that raises does so for every target. Otherwise it has only led this one's generator astray.
+    is_the_targets = found.component == Component.CODEGEN or (
+        found.component == Component.LOWERING and problem.outcome.stage in (RUNTIME, LATER)
+    )
+    generator = target_of(problem.config).generator if is_the_targets else ""
+    return found.model_copy(update={"generator": generator})
+
+
+def _step_at_fault(problem: Problem) -> Blame:
     bisected = bisection(problem)
     if not bisected.steps:
         return where_it_shows(problem.outcome)
+    if Hint.INVALID_SOURCE in problem.outcome.hints:  # whichever step has led to those loops, they were valid
+        return Blame(stage=CODEGEN, component=Component.CODEGEN, reason="the device's compiler refuses its source")
+    if _is_in_the_generator(problem, bisected):
+        return blame_on(bisected.steps[-1], "it fails there, and the same graph is right on the CPU")
+    if problem.config.is_tuned and (found := _in_scheduled_loops(problem, bisected)):
+        return found
     return bisected.blame or _among_required_steps(problem, bisected)
+
+
+def _is_in_the_generator(problem: Problem, bisected: Bisection) -> bool:
+    """A target's own code generator that dies is at fault, whichever TIR pass has led it there."""
+    outcome, is_own = problem.outcome, bool(target_of(problem.config).generator and bisected.is_graph_right)
+    return is_own and outcome.symptom == Symptom.DIED and bisected.steps[-1].component == Component.CODEGEN
+
+
+def _in_scheduled_loops(problem: Problem, bisected: Bisection) -> Blame | None:
+    """Leaving the schedule out mends whatever it has only brought out, so its loops have to be looked at."""
+    examined, outcome = None, problem.outcome
+    with dropping("the examination died", Died):
+        examined = problem.prober.sandbox.call(jobs.examine_schedule, problem.model, problem.config, outcome)
+    is_the_schedules = bisected.blame is not None and bisected.blame.component == Component.SCHEDULE
+    if examined:
+        return examined if is_the_schedules or examined.component != Component.CODEGEN else None
+    last = bisected.steps[-1]
+    is_in_lowering = outcome.verdict == Verdict.CRASH and last.component in (Component.LOWERING, Component.CODEGEN)
+    return blame_on(last, "it fails there, on scheduled loops") if is_the_schedules and is_in_lowering else None
 
 
 def _among_required_steps(problem: Problem, bisected: Bisection) -> Blame:

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 from mutfuzz.backends.base import Accusation
-from mutfuzz.backends.registry import backend_of
+from mutfuzz.backends.registry import backend_of, target_of
 from mutfuzz.dialects.any import dialect_of
 from mutfuzz.model.edit import fingerprint
 from mutfuzz.model.evidence import Aspect, Blame, Cause, Condition, Evidence, Form, Spot
 from mutfuzz.model.graph import Node
 from mutfuzz.model.source import Location
-from mutfuzz.model.verdict import IMPORTER, Component, Hint, Symptom, Verdict
+from mutfuzz.model.verdict import CODEGEN, IMPORTER, Component, Hint, Symptom, Verdict
 from mutfuzz.runner.remote import jobs
 from mutfuzz.runner.sandbox import Died
 from mutfuzz.support.log import dropping
@@ -36,6 +36,9 @@ def explain(reduced: Reduced) -> Explanation:
     spot = _spot(problem, blamed)
     if spot and blamed.component == Component.OPERATOR and not blamed.culprit:
         blamed = blamed.model_copy(update={"culprit": spot.operator})
+    if spot and spot.broken_type:
+        reason = f"a mere conversion to {spot.broken_type} and back is wrong for this target too"
+        blamed = Blame(stage=CODEGEN, component=Component.CODEGEN, reason=reason, generator=target_of(config).generator)
     culprit = culprit_of(problem, written, _is_about_a_result(problem, blamed))
     lowered = reduced.lowered and form_of(reduced.lowered)
     location = None

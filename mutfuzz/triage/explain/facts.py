@@ -42,7 +42,8 @@ def traits(node: Node, values: Values) -> set[str]:
 def facts(model: Model, node: Node, values: Values) -> frozenset[str]:
     found = traits(node, values) | {f"spelled {node.op}"}
     for key, value in (*enumerate(node.args), *node.kwargs.items()):
-        found.update(f"{key} {word}" for word in _about_argument(model, value))
+        if not (str(key).startswith("_") and isinstance(value, str)):  # a dialect's own text, such as a kernel's loops
+            found.update(f"{key} {word}" for word in _about_argument(model, value))
     operands = [values[name] for name in node.operands if isinstance(values[name], Tensor)]
     others = [name for other in model.nodes if other is not node for name in other.operands]
     circumstances = {

@@ -8,8 +8,9 @@ its hash. Spellings, routes, symptoms and sizes vary between the models that sho
 import hashlib
 
 from mutfuzz.model.evidence import Aspect, Cause, Evidence
+from mutfuzz.model.finding import DIES
 from mutfuzz.model.kinds import NEGATIVE
-from mutfuzz.model.verdict import Component, Hint, Verdict
+from mutfuzz.model.verdict import Component, Hint, Symptom, Verdict
 from mutfuzz.triage.identify import terms
 
 Parts = list[str]
@@ -44,6 +45,8 @@ def _in_a_kernel(evidence: Evidence, cause: Cause) -> Parts:
 
 def _in_a_schedule(evidence: Evidence, cause: Cause) -> Parts:
     """A schedule sees loops and no operators. A rule goes by its function, and a trace by its primitives."""
+    if cause.blame.is_primitive:  # a death in it is another mistake than wrong loops
+        return [cause.blame.stage, *([DIES] if evidence.written.surfaced == cause.blame.stage else [])]
     if cause.primitives:
         return [cause.blame.stage, *sorted(cause.primitives)]
     form = evidence.written
@@ -55,6 +58,14 @@ def _in_another_step(evidence: Evidence, cause: Cause) -> Parts:
     """A pass or a code generator goes by its name, and by its own check that failed or else by what it got wrong."""
     blame, spot, form = cause.blame, cause.spot, evidence.written
     step = blame.culprit or blame.stage
+    if is_told_by_its_words(evidence):
+        return [blame.stage, *_error(evidence)]
+    if spot and spot.broken_type:
+        return [blame.stage, spot.broken_type]
+    if "vectorized" in form.needs and form.symptom == Symptom.DIED:
+        return [step, DIES]
+    if "tuned" in form.needs and blame.component in (Component.LOWERING, Component.CODEGEN):
+        return [step]  # it sees scheduled loops, and no operators
     if spot and spot.overwrites:
         return [step, f"overwrites {spot.overwrites}"]
     if spot and spot.breaks_readers:
@@ -69,7 +80,7 @@ def _in_another_step(evidence: Evidence, cause: Cause) -> Parts:
         raised_in = [form.site] if form.is_worded else []  # in compiled code, that is the finest place known
         return [step, terms.kind_of(spot), *sorted(spot.reads), *raised_in]
     if spot:
-        return [step, terms.any_rank(spot.operator)]
+        return [step, terms.any_rank(spot.operator), *(form.needs & {"vectorized"})]
     if form.symptom.is_damage or (blame.component == Component.LOWERING and not evidence.is_opaque):
         return [step]
     return [step, *terms.operators(evidence), *_error(evidence)]
@@ -86,6 +97,14 @@ _RULES = {
 def _in_a_function(routine: str, trigger: Parts) -> Parts:
     """The 1-d to 3-d forms of a function are copies, and so is a mistake about one argument or dtype in them."""
     return [terms.any_rank(routine), *trigger] if trigger else [routine]
+
+
+def is_told_by_its_words(evidence: Evidence) -> bool:
+    """Whether it is an error of a target's own code generator or of vector code, which any operator may meet."""
+    form, blame = evidence.written, evidence.cause.blame if evidence.cause else None
+    is_of_vectors = blame and "vectorized" in form.needs and blame.component in (Component.LOWERING, Component.CODEGEN)
+    is_vague = bool(form.hints & {Hint.VAGUE, Hint.WATCHED})
+    return bool(form.is_worded and not is_vague and blame and (blame.generator or is_of_vectors))
 
 
 def _names_its_check(evidence: Evidence) -> bool:
@@ -110,7 +129,13 @@ def signature(evidence: Evidence) -> Parts:
     if evidence.cause is None:  # nothing is known to be essential, so the id is that of this very model
         return [owner, evidence.frontend, *sorted(evidence.written.needs), "unreduced", evidence.unreduced]
     rule = _RULES.get(evidence.cause.blame.component, _in_another_step)
-    return [owner, *rule(evidence, evidence.cause), *(["regression"] if evidence.is_beside_an_old_one else [])]
+    generator = [evidence.cause.blame.generator] if evidence.cause.blame.generator else []
+    return [
+        owner,
+        *generator,
+        *rule(evidence, evidence.cause),
+        *(["regression"] if evidence.is_beside_an_old_one else []),
+    ]
 
 
 def id_of(evidence: Evidence) -> str:

@@ -1,16 +1,17 @@
 """Describing where a defect may be in a graph, so that it is recognized when it is met again."""
 
 from mutfuzz.backends import choice
+from mutfuzz.backends.registry import target_of
 from mutfuzz.dialects.any import evaluate
 from mutfuzz.model.config import Config
-from mutfuzz.model.finding import ANY_FRONTEND, ANY_OPERATOR, DefectPattern
+from mutfuzz.model.finding import ANY_FRONTEND, ANY_OPERATOR, DIES, STEP, TYPED, WORDED, DefectPattern
 from mutfuzz.model.graph import Model
 from mutfuzz.model.kinds import is_about_operands, telling
 from mutfuzz.model.verdict import Component, Outcome
 from mutfuzz.triage.explain.cause import Explanation
 from mutfuzz.triage.explain.facts import facts, operator_key
 from mutfuzz.triage.explain.trigger.measure import Trigger
-from mutfuzz.triage.identify.rules import id_of
+from mutfuzz.triage.identify.rules import id_of, is_told_by_its_words
 from mutfuzz.triage.reduce.problem import Problem
 
 _BEHIND_IMPORTERS = (Component.PASS, Component.SCHEDULE, Component.LOWERING)
@@ -28,7 +29,7 @@ def pattern_of(problem: Problem, explanation: Explanation) -> DefectPattern:
     company = {operator_key(node, frontend) for node in special if node is not culprit}
     if company and len(special) < len(model.operators):
         company.add(ANY_OPERATOR)
-    return DefectPattern(
+    pattern = DefectPattern(
         finding=id_of(evidence),
         verdict=problem.outcome.verdict,
         backend=config.backend,
@@ -41,10 +42,26 @@ def pattern_of(problem: Problem, explanation: Explanation) -> DefectPattern:
         failure=problem.outcome.failure,
         examples=(facts(model, culprit, problem.values),),
     )
+    blame = explanation.blame
+    if evidence.cause and evidence.cause.spot and (dtype := evidence.cause.spot.broken_type):
+        of_the_type = {"operator": TYPED, "traits": frozenset({dtype}), "beside": frozenset()}
+        return pattern.model_copy(update=of_the_type | {"needs": frozenset({target_of(config).name})})
+    if is_told_by_its_words(evidence):
+        return pattern.model_copy(update={"operator": WORDED, "traits": frozenset(), "beside": frozenset()})
+    if not (
+        blame.is_primitive or ("tuned" in pattern.needs and blame.component in (Component.LOWERING, Component.CODEGEN))
+    ):
+        return pattern
+    # Any kernel can show it, and under another schedule the same kernel may fail for another reason.
+    dies_there = blame.is_primitive and problem.outcome.stage == blame.stage
+    of_the_step = {"operator": f"{STEP}{blame.culprit or blame.stage}", "needs": frozenset(), "beside": frozenset()}
+    return pattern.model_copy(update=of_the_step | {"traits": frozenset({DIES} if dies_there else ())})
 
 
 def with_trigger(pattern: DefectPattern, trigger: Trigger) -> DefectPattern:
     """Narrowed to the conditions that were measured, as far as they are true of its operator."""
+    if pattern.operator in (TYPED, WORDED):
+        return pattern
     return pattern.model_copy(update={"traits": pattern.traits | (trigger.traits & pattern.examples[0])})
 
 
@@ -61,6 +78,8 @@ def as_met(
 
     `culprit` and `operators` name the nodes of `model` that reduction left.
     """
+    if pattern.operator.startswith(STEP):
+        return pattern
     nodes = {node.name: node for node in model.operators}
     frontend = ANY_FRONTEND if pattern.frontend == ANY_FRONTEND else config.frontend
     changes: dict[str, object] = {"frontend": frontend, "failure": outcome.failure, "examples": ()}

@@ -8,8 +8,10 @@ from mutfuzz.backends.registry import backend_of
 from mutfuzz.dialects.any import evaluate, refit, runs, window
 from mutfuzz.model.config import Config
 from mutfuzz.model.edit import out_of_place, substitute
-from mutfuzz.model.finding import ANY_FRONTEND, ANY_OPERATOR, DefectPattern
+from mutfuzz.model.finding import ANY_FRONTEND, ANY_OPERATOR, TYPED, WORDED, DefectPattern
 from mutfuzz.model.graph import PICK, Model, Node, Values
+from mutfuzz.model.literals import dtype_name
+from mutfuzz.model.values import tensors_in
 from mutfuzz.model.verdict import Outcome, Verdict
 from mutfuzz.support.errors import Rejected
 from mutfuzz.support.log import dropping
@@ -141,6 +143,17 @@ class Lineup:
         if removed:
             return without(model, removed)
         return model if runs(model) else None
+
+
+def of_any_operator(model: Model, config: Config, outcome: Outcome, knowns: Iterable[Known]) -> str | None:
+    """The known finding that accounts for a failure by the words of its error, or by a dtype of the model."""
+    for pattern in (known.pattern for known in knowns if known.pattern.failure == outcome.failure):
+        if pattern.operator == WORDED:
+            return pattern.finding
+        is_for_this_target = pattern.operator == TYPED and pattern.needs <= choice.needs(config)
+        if is_for_this_target and pattern.traits & set(map(dtype_name, tensors_in(list(evaluate(model).values())))):
+            return pattern.finding
+    return None
 
 
 def without(model: Model, names: set[str]) -> Model | None:

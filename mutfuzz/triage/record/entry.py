@@ -5,13 +5,14 @@ from datetime import UTC, datetime
 
 from mutfuzz.backends import choice
 from mutfuzz.backends.registry import backend_of, target_of
+from mutfuzz.backends.target import GPUS
 from mutfuzz.backends.versions import environment_of, revision
 from mutfuzz.dialects.any import dialect_of
 from mutfuzz.inputs import crashfile
 from mutfuzz.inputs.crashfile import Crash
 from mutfuzz.model import own_pass
 from mutfuzz.model.config import Config
-from mutfuzz.model.finding import Cell, DefectPattern, Entry, Finding
+from mutfuzz.model.finding import SECOND_SCRIPT, Cell, DefectPattern, Entry, Finding
 from mutfuzz.model.graph import Model
 from mutfuzz.model.verdict import Component
 from mutfuzz.triage.confirm import Confirmed
@@ -34,6 +35,8 @@ class Triaged:
     pattern: DefectPattern  # it names the finding's id
     confirmed: Confirmed
     details: Details | None  # none if time ran out before it was minimized
+    second_script: str | None = None  # in the compiler's own language
+    confirmed_by: str = ""  # another implementation of its device
 
 
 def _as_found(original: Crash | None, model: Model, config: Config) -> Crash:
@@ -55,6 +58,8 @@ def write_up(triaged: Triaged, original: Crash | None, *, is_private: bool) -> E
     cells = details.cells or [Cell(route=config.route, opt=config.opt, target=config.target, verdict=outcome.verdict)]
     failing = [c.route for c in cells if (c.opt, c.target, c.verdict) == (config.opt, config.target, outcome.verdict)]
     fails_on_the_cpu = any(cell.target == "cpu" and cell.verdict.is_finding for cell in cells)
+    witnesses = {triaged.confirmed_by, *(cell.runs_on for cell in cells if cell.shows_it)}
+    witnesses |= set(triaged.problem.seen_on.values())
     trigger, source, code = details.trigger, location.source if location else None, location.code if location else ""
     if details.lines:
         source, code = details.lines[0].source, details.lines[0].code
@@ -81,6 +86,10 @@ def write_up(triaged: Triaged, original: Crash | None, *, is_private: bool) -> E
         ops=[node.label for node in model.operators],
         config=config.portable,
         device=outcome.device,
+        runs_on=outcome.runs_on or None,
+        confirmed_by=sorted(witnesses - {"", outcome.runs_on}),
+        moved_from=list(triaged.problem.seen_on),
+        is_for_a_processor=not target_of(config).is_host and target_of(config).family != GPUS,
         kernel=details.kernel,
         stage=blame.stage,
         component=blame.component,
@@ -113,6 +122,8 @@ def write_up(triaged: Triaged, original: Crash | None, *, is_private: bool) -> E
         "minimal.pt": crashfile.dumps(Crash(model, config)),
         "repro.py": confirmed.script.encode(),
     }
+    if triaged.second_script:
+        files[SECOND_SCRIPT] = triaged.second_script.encode()
     if paths := [path for name in config.own_passes if (path := own_pass.file_of(name, config.pass_files))]:
         files |= {path.name: own_pass.pointer_to(path) for path in paths}
     return Entry(finding, files)

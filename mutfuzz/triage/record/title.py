@@ -1,6 +1,7 @@
 """A finding in one line: where the mistake is, what goes wrong, and when."""
 
 import re
+import textwrap
 from collections.abc import Collection
 from itertools import pairwise
 from typing import Any
@@ -9,6 +10,7 @@ from torch import Tensor
 
 from mutfuzz import routes
 from mutfuzz.backends.registry import backend_of, target_of
+from mutfuzz.model.config import SCRIPT_ROUTE
 from mutfuzz.model.evidence import UNDECIDED, Blame
 from mutfuzz.model.graph import PICK, Model, Node, Ref, leaves
 from mutfuzz.model.kinds import EXTENTS, GEOMETRY, SELECTORS, telling
@@ -39,7 +41,8 @@ def title(problem: Problem, explanation: Explanation, trigger: Trigger, failing_
         variants = [each for each in trigger.neighbours if each.change.about != About.PLACE]
         fails_always = bool(variants) and all(each.is_alike for each in variants)
         is_told_by_its_index = any(node.op == _INDEXING for node in model.operators)
-        when = ", in every variant that was tried" if fails_always and not is_told_by_its_index else ""
+        has_loops = problem.config.route == SCRIPT_ROUTE  # few variants can be made of those
+        when = ", in every variant that was tried" if fails_always and not (is_told_by_its_index or has_loops) else ""
     place = _place(problem, explanation.blame) + _origin(problem, explanation.blame, failing_routes)
     return f"{place}: {subject} {_symptom(problem.outcome)}{when}"
 
@@ -179,7 +182,9 @@ def _place(problem: Problem, blame: Blame) -> str:
     if others := [name for name in dict.fromkeys(config.passes) if name != blame.stage]:
         words.append(f"with {_listed(others)}")
     if config.is_tuned and blame.component != Component.SCHEDULE:
-        words.append("with a tuned schedule")
+        is_tuned = config.schedule_origin.startswith(("random", "database", "/"))
+        loops = "vectorized" if config.schedule_origin.startswith("vectorize") else "scheduled"
+        words.append("with a tuned schedule" if is_tuned else f"on {loops} loops")
     return " ".join(words)
 
 
@@ -197,6 +202,9 @@ def _symptom(outcome: Outcome) -> str:
         return (
             f"gives {'an undefined result' if outcome.verdict == Verdict.WRONG_RESULT else 'a kernel fault'} ({fault})"
         )
+    if Hint.INVALID_SOURCE in outcome.hints:
+        language, refusal = outcome.message.splitlines()[0].split(": ", 2)[1:]
+        return f"gives {language} ({textwrap.shorten(refusal, 70)})"
     if Hint.ILL_FORMED in outcome.hints:
         return "is left ill-formed"
     kinds, dtypes = {part.kind for part in outcome.parts}, re.search(r"dtype (\w+), expected (\w+)", outcome.message)

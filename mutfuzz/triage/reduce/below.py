@@ -7,10 +7,11 @@ from mutfuzz.backends.registry import backend_of
 from mutfuzz.dialects.any import subject_of
 from mutfuzz.model.config import Config
 from mutfuzz.model.graph import Model
+from mutfuzz.model.steering import Steering
 from mutfuzz.model.verdict import LATER, Hint, Verdict
 from mutfuzz.oracle.calls import later_inputs
 from mutfuzz.runner.remote import jobs
-from mutfuzz.runner.sandbox import Died
+from mutfuzz.runner.sandbox import Died, Sandbox
 from mutfuzz.support.log import dropping
 from mutfuzz.triage.reduce.problem import Problem, same_failure
 
@@ -53,13 +54,18 @@ def first_call(problem: Problem) -> None:
             problem.identity = outcome
 
 
+def pinned(
+    sandbox: Sandbox, model: Model, config: Config, steering: Steering | None = None, seconds: float | None = None
+) -> Config:
+    """With the very traces that the model's kernels get. If a primitive kills the process, they end with that one."""
+    so_far = [config]
+    with dropping("scheduling died", Died):
+        return sandbox.call(jobs.pinned, model, config, steering, seconds=seconds, progress=so_far.append)
+    return so_far[-1]
+
+
 def with_traces(problem: Problem, config: Config) -> Config:
-    """With the very traces that the model's kernels get, if it is tuned and they can be had."""
-    if config.is_tuned:
-        with dropping("scheduling died", Died):
-            pinned: Config = problem.prober.sandbox.call(jobs.pinned, problem.model, config)
-            return pinned
-    return config
+    return pinned(problem.prober.sandbox, problem.model, config) if config.is_tuned else config
 
 
 def pin_schedule(problem: Problem) -> None:
@@ -83,3 +89,9 @@ def cut_schedule(problem: Problem) -> None:
             problem.consider(config=schedules.cut_trace(problem.config, range(start, end)))
             end = min(start, schedules.trace_length(problem.config))
         size = min(size // 2, schedules.trace_length(problem.config) // 2)
+
+
+def fit_schedule(problem: Problem) -> None:
+    """Leave out the primitives that the smaller model has no place for."""
+    if problem.config.is_tuned and backend_of(problem.config).schedules.trace_length(problem.config):
+        problem.consider(config=with_traces(problem, problem.config))

@@ -46,6 +46,7 @@ ROUND: list[Reduction] = [
     passes.configuration,
     passes.weights,
     passes.cut,
+    below.fit_schedule,
     below.cut_schedule,
     passes.root_cause,
     passes.root_stage,
@@ -106,6 +107,7 @@ def steps(problem: Problem) -> Iterator[Reduction]:
     # A write that the large graph needed may be needless now, and smaller sizes can make an operator needless.
     if list(_each(problem, [surroundings.no_lasting_writes, _fewer_operators_on_smaller_sizes])):
         yield from _rounds(problem, ROUND)
+    yield from _each(problem, [passes.first_of_the_family])
 
 
 def _fewer_operators_on_smaller_sizes(problem: Problem) -> None:
@@ -146,3 +148,10 @@ def polished(problem: Problem) -> Problem:
     copy = problem.copy()
     list(_each(copy, _POLISH))
     return copy
+
+
+def restructured(problem: Problem) -> Problem:
+    """Fewer operators and values, in the very same configuration."""
+    list(_rounds(problem, [passes.cut, passes.outputs, passes.bypass, below.cut_schedule]))
+    list(_each(problem, [tensors.all_sizes, tensors.values]))
+    return problem

@@ -17,7 +17,7 @@ from mutfuzz.model.graph import PICK, Model, Node, Ref
 from mutfuzz.model.verdict import Hint, Outcome, Symptom, Verdict
 from mutfuzz.support.errors import Rejected, rejecting
 from mutfuzz.support.log import dropping
-from mutfuzz.triage.reduce.problem import SMALL, Problem, has_large_inputs, same_failure
+from mutfuzz.triage.reduce.problem import SMALL, Problem, has_large_inputs, same_failure, same_on_another_device
 from mutfuzz.triage.reduce.variants import variants
 
 _FEW_OPERATORS = 4
@@ -219,7 +219,7 @@ def unoptimized(problem: Problem) -> None:
 
 
 def target(problem: Problem) -> None:
-    """The CPU goes first: every test that passes on CUDA pays for a device compiler.
+    """The CPU goes first: every test that passes on a GPU pays for a device compiler.
 
     What an emulator sees in a kernel can be any failure on the CPU, where nothing watches.
     """
@@ -227,6 +227,15 @@ def target(problem: Problem) -> None:
         is_watched = Hint.WATCHED in problem.outcome.hints
         accept = (lambda outcome: outcome.verdict.is_finding) if is_watched else None
         problem.consider(config=problem.config.but(target="cpu"), accept=accept)
+
+
+def first_of_the_family(problem: Problem) -> None:
+    """A mistake in what several targets share is one finding, for the first of them that shows it."""
+    seen_on = {problem.config.target: problem.outcome.runs_on}
+    for relative in problem.prober.sandbox.relatives(problem.config):
+        if problem.consider(config=relative, accept=partial(same_on_another_device, problem.identity)):
+            problem.seen_on = seen_on
+            return
 
 
 def configuration(problem: Problem) -> None:

@@ -87,6 +87,13 @@ def same_failure(first: Outcome, other: Outcome) -> bool:
     return other.failure == first.failure
 
 
+def same_on_another_device(first: Outcome, other: Outcome) -> bool:
+    """What one device sees in a running kernel, another shows in its own words, or as wrong values."""
+    if Hint.WATCHED in first.hints | other.hints:
+        return other.verdict.is_finding and other.stage == first.stage
+    return same_failure(first, other)
+
+
 def is_large(x: torch.Tensor) -> bool:
     """Far from zero, in itself or for its spread. If a defect needs that, it is part of its description."""
     if not x.is_floating_point() or not x.numel():
@@ -141,6 +148,7 @@ class Problem:
         self.prober, self.attempts = prober, attempts
         self.model, self.config, self.outcome = model, config, outcome
         self.identity = outcome
+        self.seen_on: dict[str, str] = {}  # the target that it was moved from, with what ran it there
         self.values: Values = evaluate(model)
         self._may_write = dialect_of(model).writes_to_inputs(model)
         self._may_be_odd = _has_odd_outputs(model, self.values)
@@ -246,7 +254,9 @@ class Problem:
 
     def with_case(self, model: Model, config: Config, outcome: Outcome) -> "Problem":
         """Another failing case, as a problem of its own that shares this one's tests."""
-        return Problem(self.prober, model, config, outcome, self.attempts)
+        other = Problem(self.prober, model, config, outcome, self.attempts)
+        other.seen_on = self.seen_on
+        return other
 
     def test(self, config: Config, probe: Probe = _PLAIN, *, again: bool = False) -> Outcome:
         """The model's outcome in another configuration."""

@@ -20,6 +20,7 @@ def _licenses(package: str) -> dict[str, bytes]:
 
 
 def payload(config: Config) -> Payload:
+    targets.of(config).builder.require_bundling(config)
     own = Path(tvm.__file__).with_name("lib")
     libraries = [Path(tvm_ffi.__file__).with_name("lib") / "libtvm_ffi.so", own / "libtvm_runtime.so"]
     if (extra := own / "libtvm_runtime_extra.so").exists():  # sorting, among other things

@@ -12,6 +12,8 @@ from mutfuzz.model.source import Location
 from mutfuzz.model.verdict import Component, Hint
 from mutfuzz.routes.exported import Exported
 
+_REFUSED = {Hint.VAGUE, Hint.INVALID_SOURCE}
+
 
 def locate(exported: Exported, config: Config, accusation: Accusation) -> Location | None:
     match accusation.blame.component:
@@ -25,7 +27,7 @@ def locate(exported: Exported, config: Config, accusation: Accusation) -> Locati
             return passes.locate_rule(exported, config, accusation)
         case Component.CODEGEN if accusation.blame.culprit == steps.FAST_MATH.name:
             return frames.by_text("*/nvcc.py", f'b"{steps.FAST_MATH.name}"')  # NVRTC's options are bytes
-        case Component.CODEGEN if targets.of(config).has_kernel_source and Hint.VAGUE in accusation.outcome.hints:
+        case Component.CODEGEN if targets.of(config).has_kernel_source and accusation.outcome.hints & _REFUSED:
             return None  # the device's compiler refused the source, which does not say what wrote it
         case Component.RUNTIME if "match_cast" in accusation.outcome.message:  # a converter promised that shape
             return converters.locate(exported, config, accusation)

@@ -8,6 +8,7 @@ from mutfuzz.backends.diffs import diff_of
 from mutfuzz.backends.monitor import Monitor, Probe, Step
 from mutfuzz.backends.tvm import compiler, steps
 from mutfuzz.backends.tvm.importers import imported
+from mutfuzz.backends.tvm.primitives.blame import tuned, wrong_lines
 from mutfuzz.model.config import Config
 from mutfuzz.model.evidence import Blame
 from mutfuzz.model.verdict import Component
@@ -18,7 +19,11 @@ from mutfuzz.support.log import dropping
 
 def diff(exported: Exported, config: Config, blame: Blame) -> str | None:
     """None if the step raises, or changes nothing."""
-    name = steps.SCHEDULE.name if blame.stage.startswith("dlight.") else blame.stage
+    if blame.is_primitive:
+        lines = wrong_lines(tuned(exported, config))
+        return next((diff_of(_lines(line.before), _lines(line.after), blame.stage) for line in lines), None)
+    is_among_rules = blame.stage.startswith("dlight.") and not config.is_tuned
+    name = steps.SCHEDULE.name if is_among_rules else blame.stage
     is_lowering = blame.component == Component.LOWERING
     modules: list[tuple[str, Any]] = []
 

@@ -101,3 +101,26 @@ def of_pass(name: str, *, has_raised: bool) -> tuple[str, str]:
     package, _, function = name.partition(".")
     words = re.findall(r"[A-Z]+(?![a-z])|[A-Z][a-z]+", function)
     return f"src/{package}/transform/{_TIR_FILES.get(function, '_'.join(words).lower())}.cc", function
+
+
+# The file of each schedule primitive that does not have one of its own name.
+_PRIMITIVES = {
+    "annotate": "unannotate",
+    "block_annotate": "set_scope storage_align unsafe_set_dtype",
+    "blockize_tensorize": "blockize tensorize",
+    "cache_read_write": "cache_inplace cache_read cache_write reindex reindex_cache_read reindex_cache_write",
+    "compute_at": "reverse_compute_at",
+    "compute_inline": "fuse_reduction_epilogue reverse_compute_inline",
+    "for_kind": "bind parallel unroll vectorize",
+    "hide_buffer_access": "unsafe_hide_buffer_access",
+    "layout_transformation": "transform_block_layout transform_layout",
+    "loop_transformation": "add_unit_loop fuse loop_partition merge reorder split",
+    "read_write_at": "read_at write_at",
+    "reduction": "decompose_reduction rfactor",
+}
+_PRIMITIVE_FUNCTIONS = {"reindex": "ReIndex", "rfactor": "RFactor", "unsafe_set_dtype": "UnsafeSetDType"}
+
+
+def of_primitive(name: str) -> tuple[str, str]:
+    file = next((file for file, names in _PRIMITIVES.items() if name in names.split()), name)
+    return f"src/s_tir/schedule/primitive/{file}.cc", _PRIMITIVE_FUNCTIONS.get(name, name.title().replace("_", ""))

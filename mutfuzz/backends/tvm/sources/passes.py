@@ -10,8 +10,8 @@ from mutfuzz.backends.base import Accusation
 from mutfuzz.backends.monitor import Monitor
 from mutfuzz.backends.tvm import compiler, own, prefixes
 from mutfuzz.backends.tvm.importers import imported
-from mutfuzz.backends.tvm.semantics import ELEMENTWISE
 from mutfuzz.backends.tvm.sources import frames, names
+from mutfuzz.dialects.tvmscript.relax.semantics import ELEMENTWISE
 from mutfuzz.model import own_pass
 from mutfuzz.model.config import Config
 from mutfuzz.model.source import Location, python_location
@@ -96,6 +96,8 @@ def _python_pass(exported: Exported, config: Config, name: str) -> Location | No
 
 def locate_rule(exported: Exported, config: Config, accusation: Accusation) -> Location | None:
     """A rule's `apply` may choose among several methods that schedule."""
+    if accusation.blame.is_primitive:
+        return frames.by_name(*names.of_primitive(str(accusation.blame.culprit)))
     raised = accusation.outcome.frames
     if found := frames.python(raised, r"/dlight/(?!base/transform\.py)"):
         return found

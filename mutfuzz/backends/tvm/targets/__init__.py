@@ -15,6 +15,18 @@ def available() -> dict[str, TvmTarget]:
     return _PLUGINS.by_name()
 
 
+def _explain(word: str) -> None:
+    """Raises for a word that is no target here, but that users have a reason to try."""
+    if word.lower() == "vulkan":
+        raise MutfuzzError(
+            "--target: TVM's build on PyPI cannot generate code for Vulkan, so mutfuzz has no such target. "
+            "`--target webgpu` tests the same schedules, and runs them through Vulkan"
+        )
+    if meant := [target for target in available().values() if word.lower() in target.near_words]:
+        options = " or ".join(f"`--target {target.name}` ({target.title})" for target in meant)
+        raise MutfuzzError(f"--target: there is no target {word!r}; use {options}")
+
+
 def named(text: str) -> TvmTarget:
     """The target that a value of `--target` asks for, by a name or as JSON."""
     targets = available().values()
@@ -22,6 +34,7 @@ def named(text: str) -> TvmTarget:
     if text in by_word:
         return by_word[text]
     if not text.lstrip().startswith("{"):
+        _explain(text)
         own = f"for one of your own, set {_PLUGINS.variable} to its package"
         raise MutfuzzError(f"--target: {unknown('target', text, by_word)}, or a TVM target as JSON; {own}")
     try:
@@ -31,6 +44,7 @@ def named(text: str) -> TvmTarget:
     for target in sorted(targets, key=lambda target: target.is_host):  # the host gets what the others leave
         if target.takes(spec):
             return target
+    _explain(str(spec.get("kind")))
     kinds = {spec["kind"] for target in targets for spec in target.specs.values()}
     raise MutfuzzError(f"--target: {unknown('kind', spec.get('kind'), kinds)}")
 

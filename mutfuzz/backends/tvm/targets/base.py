@@ -12,7 +12,7 @@ import importlib.util
 import inspect
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -32,6 +32,7 @@ from mutfuzz.support.errors import MutfuzzError
 if TYPE_CHECKING:
     from mutfuzz.routes.exported import Exported
 
+Functions = dict[str, Callable[..., Any]]  # of a library, by name
 Spec = Mapping[str, Any]  # what `tvm.target.Target` takes
 
 
@@ -43,6 +44,16 @@ class ErrorRules:
     verdicts: tuple[tuple[str, Verdict], ...] = ()
     hints: Mapping[Hint, str] = field(default_factory=dict)
     noise: tuple[str, ...] = ()  # text to cut from a message, such as warnings
+
+
+@dataclass(frozen=True)
+class Launcher:
+    """How a repro script runs a library for which TVM has no runtime. `common/__init__.py` says more."""
+
+    modules: tuple[Path, ...]  # that it holds a copy of
+    setup: list[str]  # its lines ahead of the compilation
+    requirement: list[str]  # those that end it if this machine lacks the device
+    arguments: str  # of `load`, after the library
 
 
 @dataclass(frozen=True)
@@ -101,6 +112,9 @@ class Builder(ABC):
         """The configuration to generate code for, where leaving out one of the target's steps changes it."""
         return config
 
+    def require_types(self, kernels: Any) -> None:  # noqa: B027
+        """Raise NotImplementedError for a tensor whose dtype the target's language lacks."""
+
     def building(self, config: Config, monitor: Monitor) -> AbstractContextManager[None]:
         """A context for code generation, in which the target can hook TVM's compiler and devices."""
         return contextlib.nullcontext()
@@ -111,6 +125,16 @@ class Builder(ABC):
 
     def finish(self, library: Any, config: Config) -> None:  # noqa: B027
         """Do the part of code generation that TVM puts off, if no run is going to do it."""
+
+    def launched(self, kernels: Any, library: Any, config: Config, monitor: Monitor) -> Functions | None:
+        """What the virtual machine calls in the place of a library that TVM itself cannot run on the device.
+
+        It names the implementation in `monitor.runs_on`. With `has_two_devices`, it heeds `monitor.probe.not_on`.
+        """
+        return None
+
+    def require_bundling(self, config: Config) -> None:  # noqa: B027
+        """Raise MutfuzzError, with what is missing, unless a bundle can be made for it here."""
 
     def precision(self, sources: list[str]) -> float:
         """The epsilon to which this generated source may lower precision, else 0."""
@@ -142,6 +166,8 @@ class TvmTarget(Target, ABC):
     # If kernels must be bound to threads before they can run: an expression for the pass that does so.
     default_schedule: str | None = None
     errors = ErrorRules()
+    is_for_vectors = False  # campaigns give it `--schedule vectorize` too
+    near_words: tuple[str, ...] = ()  # that users may try for it, and that get it suggested
 
     def takes(self, spec: Spec) -> bool:
         """Whether a `--target` that is given as JSON is one of this target's."""
@@ -160,9 +186,17 @@ class TvmTarget(Target, ABC):
         is_plain = config.opt <= FUSED_FROM and not (config.passes or config.is_tuned)
         return config.but(opt=FUSED_FROM).with_value(STOCK, True) if self.fuses_by_default and is_plain else config
 
+    @property
+    def device_source(self) -> str:
+        """An expression for the device that holds the tensors."""
+        return f"tvm.{self.device_name}()"
+
     @abstractmethod
     def definition(self, config: Config) -> list[str]:
         """The lines of a script that set `target`."""
+
+    def launcher(self, config: Config, outcome: Outcome) -> Launcher | None:
+        return None
 
     def before_compiling(self, outcome: Outcome, pipeline: str) -> list[str]:
         """The lines of a script that check `mod` for what `tvm.compile` would let through."""

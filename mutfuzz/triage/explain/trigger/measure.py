@@ -1,13 +1,13 @@
 """Testing a failing model with one thing changed at a time."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
 from mutfuzz.backends.registry import target_of
 from mutfuzz.dialects.any import dialect_of
-from mutfuzz.model.config import Config
+from mutfuzz.model.config import SCRIPT_ROUTE, Config
 from mutfuzz.model.edit import fingerprint
 from mutfuzz.model.graph import Model
 from mutfuzz.model.trigger import Experiment
@@ -30,6 +30,8 @@ _TOWARD_THE_USUAL = (
 )
 # These may only hide a mistake, as a batch of one hides many. They are tried until one condition is known.
 _LAST_RESORTS = (data.signs, shapes.others, arguments.other_values)
+# The others speak of arguments, batches and channels, which a model in TVMScript does not have as such.
+_FOR_ANY_LANGUAGE = (settings.configuration, data.values, settings.company, data.constants, data.signs)
 _MOST_TESTS, _MOST_BRIEF_TESTS = 40, 20
 _MOST_BRIEF_TESTS_OFF_HOST = 10  # each pays for a device's compiler
 
@@ -77,9 +79,14 @@ class Trigger:
         return any(found.topic == change.topic or found.topic in change.unless for found in self.conditions)
 
 
+def _sources(case: Case) -> list[Callable[[Case], Iterator[Change]]]:
+    takes_all = case.config.route != SCRIPT_ROUTE
+    return [source for source in (*_TOWARD_THE_USUAL, *_LAST_RESORTS) if takes_all or source in _FOR_ANY_LANGUAGE]
+
+
 def changes(case: Case) -> Iterator[Change]:
     """Every change, in the order in which they are tried."""
-    return itertools.chain.from_iterable(source(case) for source in (*_TOWARD_THE_USUAL, *_LAST_RESORTS))
+    return itertools.chain.from_iterable(source(case) for source in _sources(case))
 
 
 def measure(problem: Problem, trigger: Trigger, *, is_brief: bool = False) -> None:
@@ -89,7 +96,7 @@ def measure(problem: Problem, trigger: Trigger, *, is_brief: bool = False) -> No
     case = Case(problem.model, problem.config, problem.outcome.symptom)
     most_brief = _MOST_BRIEF_TESTS if target_of(case.config).is_host else _MOST_BRIEF_TESTS_OFF_HOST
     most, seen = most_brief if is_brief else _MOST_TESTS, {(fingerprint(case.model, with_values=True), case.config)}
-    for source in (*_TOWARD_THE_USUAL, *_LAST_RESORTS):
+    for source in _sources(case):
         for change in source(case):
             if len(trigger.neighbours) >= most or (source in _LAST_RESORTS and trigger.has_condition_on_the_model):
                 return

@@ -70,10 +70,11 @@ def _of_options(config: Config) -> Iterator[Change]:
     for option in backend_of(config).options:
         plainest = option.default if option.quick is None else option.quick
         if option not in named_elsewhere and not option.is_local and config[option] != plainest:
-            value = config.schedule_origin if option.name == "schedule" else config[option]
+            value = config[option]
             text, condition = _WORDS.get(option.name) or (
                 option.plain or f"with {plainest} for `{option.name}`",
                 f"`{option.name}` is {', '.join(value) if isinstance(value, tuple) else value}",
             )
+            condition = "the kernel is scheduled" if option.name == "schedule" else condition
             about = About.SETTING if option.name in _WORDS else About.PLACE
             yield Change(option.name, text, condition, config=config.with_value(option, plainest), about=about)

@@ -1,13 +1,14 @@
 """Compiling for a processor, and telling whether this machine can run its code."""
 
 import functools
+import platform
 from typing import Any
 
 import tvm
 
 from mutfuzz.backends.monitor import Monitor
 from mutfuzz.backends.tvm import steps
-from mutfuzz.backends.tvm.targets.base import Builder
+from mutfuzz.backends.tvm.targets.base import Builder, Spec
 from mutfuzz.backends.tvm.targets.cpu.target import NATIVE, TARGET
 from mutfuzz.model.config import Config
 from mutfuzz.support.errors import MutfuzzError
@@ -21,8 +22,7 @@ class CpuBuilder(Builder):
         return tvm.target.Target(spec)
 
     def validate(self, config: Config) -> None:
-        if "mcpu" in TARGET.spec(config) and not _features(self.tvm_target(config)):
-            raise MutfuzzError(f"--target: LLVM does not know the mcpu in {config.target}")
+        require_known_processor(config, TARGET.spec(config), self.tvm_target(config))
 
     def is_runnable(self, config: Config) -> bool:
         return config.target in TARGET.specs or _host_runs(str(self.tvm_target(config)))
@@ -31,9 +31,26 @@ class CpuBuilder(Builder):
         is_kept = config.target == TARGET.name or monitor.begin(steps.PROCESSOR)
         return config if is_kept else config.but(target=TARGET.name)
 
+    def require_bundling(self, config: Config) -> None:
+        require_own_architecture(str(TARGET.spec(config).get("mtriple", "")).split("-")[0])
+
     def finish(self, library: Any, config: Config) -> None:
         if not self.is_runnable(config):
             library.inspect_source("asm")  # LLVM selects instructions only when it is asked for them
+
+
+def require_known_processor(config: Config, spec: Spec, target: Any) -> None:
+    if "mcpu" in spec and not _features(target):
+        raise MutfuzzError(f"--target: LLVM does not know the mcpu in {config.target}")
+
+
+def require_own_architecture(machine: str) -> None:
+    if machine and machine != platform.machine():
+        raise MutfuzzError(
+            f"--target: a bundle carries TVM's runtime libraries, and this installation has them for "
+            f"{platform.machine()} alone. Create the bundle on a machine with {machine}, "
+            "or test here with `mutfuzz check`"
+        )
 
 
 def _features(target: Any) -> set[str]:

@@ -10,7 +10,8 @@ import tvm
 from mutfuzz.backends.monitor import Monitor
 from mutfuzz.backends.tvm import steps
 from mutfuzz.backends.tvm.targets.base import Builder, Runtime
-from mutfuzz.backends.tvm.targets.cuda import architectures, devices, emulator, rules, toolchain
+from mutfuzz.backends.tvm.targets.common import rules
+from mutfuzz.backends.tvm.targets.cuda import architectures, devices, emulator, toolchain
 from mutfuzz.backends.tvm.targets.cuda import kernels as device_code
 from mutfuzz.backends.tvm.targets.cuda.target import TARGET
 from mutfuzz.model.config import Config
@@ -36,6 +37,10 @@ class CudaBuilder(Builder):
 
     def building(self, config: Config, monitor: Monitor) -> AbstractContextManager[None]:
         return device_code.building(config, fast_math=monitor.begin(steps.FAST_MATH))
+
+    def launched(self, kernels: Any, library: Any, config: Config, monitor: Monitor) -> None:
+        """TVM runs the library itself."""
+        monitor.runs_on = self.gpus()[0] if TARGET.device(config) == Device.GPU else "cuda-emulator"
 
     def checked_sources(self, kernels: Any, library: Any, config: Config) -> list[str]:
         sources = list(device_code.sources(library))

@@ -11,14 +11,12 @@ from typing import NamedTuple
 import tvm
 import tvm_ffi
 
+from ..common.probing import NoDevice as NoDevice
+from ..common.probing import asked_apart
 from . import architectures, emulator, toolchain
 
 _log = logging.getLogger(__name__)
 RUNTIME_LIBRARY = "libcudart.so.13"
-
-
-class NoDevice(RuntimeError):
-    """The device that was asked for is not there."""
 
 
 class Gpu(NamedTuple):
@@ -55,17 +53,7 @@ def gpus() -> list[Gpu]:
     """A process that has started CUDA can neither fork nor change to the emulator, so a child does the asking."""
     if _runtime_problem():
         return []
-    reading, writing = os.pipe()
-    if not (child := os.fork()):
-        try:
-            os.write(writing, json.dumps(_ask_the_driver()).encode())
-        finally:
-            os._exit(0)
-    os.close(writing)
-    with open(reading, "rb") as pipe:
-        answer = pipe.read()
-    os.waitpid(child, 0)
-    return [Gpu(*gpu) for gpu in json.loads(answer or "[]")]
+    return [Gpu(*gpu) for gpu in asked_apart(_ask_the_driver) or []]
 
 
 def architecture_for(target: str) -> str:

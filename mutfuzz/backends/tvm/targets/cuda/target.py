@@ -2,6 +2,7 @@
 
 from types import MappingProxyType
 
+from mutfuzz.backends.target import GPUS
 from mutfuzz.backends.tvm.targets.base import ErrorRules, TvmTarget
 from mutfuzz.model.config import Config
 from mutfuzz.model.finding import NO_DEVICE_STATUS
@@ -37,8 +38,9 @@ _NVRTC_WARNINGS = r"(?s)(?<=NVRTC compilation failed:\n).*?(?=[^\n]*\(\d+\): (ca
 class Cuda(TvmTarget):
     name = device_name = "cuda"
     title = "CUDA"
+    family = GPUS
     is_host = False
-    uses_gpu = True
+    uses_gpu = is_bundled = True
     has_kernel_source = True
     fuses_by_default = True
     emulator = "an emulator that runs the generated CUDA source on a CPU"
@@ -48,7 +50,7 @@ class Cuda(TvmTarget):
         '`memory_cfg="naive"`.'
     )
     emulator_needs = "needs a C++ compiler, and has one"
-    shares = MappingProxyType({Device.GPU: 1 / 3, Device.EMULATED: 1 / 3, Device.NONE: 0.03})
+    shares = MappingProxyType({Device.GPU: 1 / 3, Device.EMULATED: 0.2, Device.NONE: 0.03})
     specs = MappingProxyType({"cuda": {"kind": "cuda"}})
     # It has no tensor intrinsics, and the limits of every GPU.
     tuning_spec = MappingProxyType(

@@ -1,0 +1,38 @@
+import numpy as np
+import tvm
+from tvm import relax
+from tvm.script import ir as I
+from tvm.script import relax as R
+
+
+@I.ir_module
+class Module:
+    @R.function
+    def main(lv1: R.Tensor((1, 3, 1, 1), "float32")):
+        with R.dataflow():
+            lv2 = R.squeeze(lv1, axis=[-2])
+            R.output(lv2)
+        return lv2
+
+
+inputs = [
+    np.array([-0.75, 0.75, 0.5], np.float32).reshape(1, 3, 1, 1),
+]
+expected = [
+    np.array([-0.75, 0.75, 0.5], np.float32).reshape(1, 3, 1),
+]
+print('expected:', expected, flush=True)
+
+mod = Module.clone()
+
+target = tvm.target.Target('llvm')
+with target:
+    mod = relax.transform.ConvertLayout({'relax.nn.conv2d': ['NHWC', 'OHWI']})(mod)
+executable = tvm.compile(mod, target, relax_pipeline=relax.get_pipeline('default'))
+
+result = relax.VirtualMachine(executable, tvm.cpu())['main'](tvm.runtime.tensor(inputs[0]))
+actual = [result.numpy()]
+print('actual:', actual)
+for y, right in zip(actual, expected, strict=True):
+    assert (y.shape, y.dtype) == (right.shape, right.dtype)
+    np.testing.assert_allclose(y.astype('float64'), right.astype('float64'), rtol=0.05, atol=0.05)

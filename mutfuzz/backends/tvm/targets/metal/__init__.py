@@ -1,0 +1,1 @@
+"""TVM's Metal source. It is generated, and nothing here compiles or runs it."""

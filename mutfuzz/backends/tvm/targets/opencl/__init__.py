@@ -1,0 +1,1 @@
+"""TVM's OpenCL C, run through pyopencl."""

@@ -1,0 +1,1 @@
+"""TVM's WGSL, run through wgpu."""

@@ -1,0 +1,1 @@
+"""Relax functions: graphs of operators on whole tensors."""

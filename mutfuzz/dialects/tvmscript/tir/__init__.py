@@ -1,0 +1,1 @@
+"""Kernels, which TVM calls `PrimFunc`s: loops over the elements of buffers."""
