@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 import mutfuzz
-from mutfuzz.backends.monitor import FIRED, Monitor, Probe
+from mutfuzz.backends.monitor import Monitor, Probe
 from mutfuzz.backends.onnxruntime import compiler, space
 from mutfuzz.backends.onnxruntime.optimizers import BY_NAME
 from mutfuzz.backends.onnxruntime.saturation import SATURATES
@@ -20,6 +20,7 @@ from mutfuzz.dialects.onnx import runs
 from mutfuzz.dialects.onnx.graph import to_onnx
 from mutfuzz.model.config import Config
 from mutfuzz.model.graph import Model, Node, Ref
+from mutfuzz.model.reach import FIRED
 from mutfuzz.model.verdict import Verdict
 from mutfuzz.mutate.mutant import Mutator
 from mutfuzz.mutate.recipe import Recipe, RecipeStep, seed_spec

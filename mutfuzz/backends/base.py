@@ -156,6 +156,14 @@ class Approximating(Protocol):
         """The epsilon to which a step of this configuration lowers precision, else 0."""
 
 
+@runtime_checkable
+class Interpreting(Protocol):
+    """`space`, if `compile` heeds `Probe.interpreted`."""
+
+    def is_about_the_graph(self, config: Config) -> bool:
+        """Whether the configuration asks for nothing below the graph, so that interpreting it says nearly all."""
+
+
 class Targets(Protocol):
     """`targets`, which a backend lacks if it compiles for the host alone."""
 
@@ -235,6 +243,22 @@ class Compiler(Protocol):
 
     def compile(self, exported: "Exported", config: Config, monitor: Monitor) -> Executable:
         """Asks `monitor.begin` before each step."""
+
+
+@runtime_checkable
+class Warming(Protocol):
+    """`compiler`, if a first test leaves something slow for the first failure or schedule to pay."""
+
+    def warm_up(self) -> None:
+        """Pay it now, in the process that all others are forked from."""
+
+
+@runtime_checkable
+class Inventory(Protocol):
+    """`compiler`, if it can list its parts. A campaign then shows which of them it has reached."""
+
+    def parts(self) -> dict[str, list[str]]:
+        """Their names, by the kinds of `model.reach`. A test reports the ones that it reaches as features."""
 
 
 @runtime_checkable

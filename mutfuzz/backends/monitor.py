@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from mutfuzz.model.reach import FIRED
 from mutfuzz.model.verdict import CODEGEN, DRIVER, LATER, REFERENCE, Component
 from mutfuzz.support.raised import Raised
 
-FIRED = "pass:"  # the start of the feature that says that a step changed the module
-IMPORTED = "operator:"  # of one that says that the imported module has an operator
+IMPORTED = "operator:"  # the start of the feature that says that the imported module has an operator
+FORM = "form:"  # of one for each kind of kernel that an interpreted graph would need
 RAN = "ran:"  # and of one for a watched line, which goes on with `path:number`
 
 Span = tuple[str, range]  # a file's path, and numbers of its lines
@@ -41,6 +42,7 @@ class Probe:
     coverage: bool = False  # collect what it reaches in the compiler
     firing: bool = False  # note which of the passes that were named change the module
     shallow: bool = False  # stop before code generation
+    interpreted: bool = False  # interpret the graph that the named passes leave; no result of that is a finding
     trace: bool = False  # report every `Step` and `IllFormed` as progress
     skipped: frozenset[str] = frozenset()  # optional steps to leave out
     watched: tuple[Span, ...] | None = None  # note which of these lines run, and which operators are imported

@@ -117,6 +117,9 @@ class Backend:
         """How the configuration's passes break a precondition, if they do."""
         return self.space.misuse(config) if isinstance(self.space, base.Preconditions) else None
 
+    def may_interpret(self, config: Config) -> bool:
+        return isinstance(self.space, base.Interpreting) and self.space.is_about_the_graph(config)
+
     def precision(self, config: Config) -> float:
         """The epsilon to which the configuration lowers precision on purpose, else 0."""
         return self.space.precision(config) if isinstance(self.space, base.Approximating) else 0.0

@@ -1,7 +1,8 @@
 """Which failure is minimized next, if any.
 
 A young campaign meets shallow defects faster than it can minimize them, and would hardly get to test. So a wrong
-result of optimization goes first, and all other failures wait for their share of the time.
+result of optimization goes first, and all other failures wait for their share of the time. The queue stays
+short all the same: when it is full, testing stops until there is room.
 """
 
 from collections.abc import Mapping, Sized
@@ -10,8 +11,7 @@ from enum import IntEnum
 from typing import Any
 
 _GRACE_SECONDS = 30.0  # so that a short campaign leaves nothing waiting
-_MOST_WAITING = 300
-_LONG, _EXTRA_SHARE = 30, 0.08  # failures in a long backlog, and the time that it then gets besides its share
+_LONG = 10  # failures
 _MOST_WAITING_BYTES = 1 << 20  # of one failure
 
 
@@ -28,7 +28,7 @@ class Failure:
 
     crash: bytes
     urgency: Urgency = Urgency.OTHER
-    error: str = ""  # its place and words, if it has any
+    error: str = ""  # its place and words, if it has any; for a wrong result, a hash of its calls and settings
     operators: int = 0
 
     def record(self) -> dict[str, Any]:
@@ -55,6 +55,7 @@ class Backlog:
     """The CPU-seconds of this run."""
 
     share: float = 0.25  # of the time, for failures that have to wait
+    most: int = 16  # that may wait while tests go on
     _waited_for: float = 0.0  # on failures that had to wait
     _total: float = 0.0
 
@@ -70,8 +71,7 @@ class Backlog:
 
     def due(self, pending: Mapping[int, Mapping[str, Any]], *, is_testing: bool) -> list[int]:
         """The most urgent first, and among those the smallest: it is quick to reduce, and may explain others."""
-        share = self.share + (_EXTRA_SHARE if is_long(pending) else 0)
-        has_time = self._waited_for <= _GRACE_SECONDS + share * self._total
-        takes_all = has_time or not is_testing or len(pending) > _MOST_WAITING
+        has_time = self._waited_for <= _GRACE_SECONDS + self.share * self._total
+        takes_all = has_time or not is_testing or len(pending) > self.most
         due = [key for key, origin in pending.items() if takes_all or _urgency(origin) == Urgency.OPTIMIZATION]
         return sorted(due, key=lambda key: (_urgency(pending[key]), pending[key].get("operators", 0)))

@@ -26,7 +26,7 @@ from mutfuzz.support.errors import MutfuzzError
 _PLANS_PER_TASK = {"window": 4, "whole": 1}
 _PLANS_OFF_HOST = 2
 _NATIVE_BACKLOG_SHARE = 0.5  # a campaign on ONNX graphs alone is there for the importer's shallow failures
-_OFF_HOST_BACKLOG_SHARE = 0.05  # and one for other targets alone is not
+_OFF_HOST_BACKLOG_SHARE, _MOST_WAITING_OFF_HOST = 0.05, 300  # and one for other targets alone is not
 _RELEASE_SECONDS = 2.0
 _MOST_FALSE_STARTS = 5
 _LEAST_TO_TELL = 20  # tests; fewer may all be unsupported by chance
@@ -139,8 +139,9 @@ class Coordinator:
             if room > 0:
                 ledger.status.plans += 1
                 rng = random.Random(f"{ledger.status.seed}:{ledger.status.plans}")
-                plans.append(ledger.search.plan(rng, kind, int(min(room, 100))))
-                self._promised += len(plans[-1].configs)
+                drawn = ledger.search.plans(rng, kind, int(min(room, 100)))
+                plans += drawn
+                self._promised += sum(len(plan.configs) for plan in drawn)
         uses_gpu = bool(plans) and target_of(plans[0].configs[0]).uses_gpu
         if not plans or not self.pool.is_free(uses_gpu):
             self._promised -= sum(len(plan.configs) for plan in plans)
@@ -175,7 +176,7 @@ class Coordinator:
         if not search.seeds:
             self._backlog.share = _NATIVE_BACKLOG_SHARE
         elif "window" not in self._shares:
-            self._backlog.share = _OFF_HOST_BACKLOG_SHARE
+            self._backlog.share, self._backlog.most = _OFF_HOST_BACKLOG_SHARE, _MOST_WAITING_OFF_HOST
 
     def _finish(self, task: Task, ended: TaskResult | Lost) -> None:
         before, search = self.ledger.status.tests, self.ledger.search

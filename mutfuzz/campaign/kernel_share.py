@@ -51,4 +51,3 @@ class KernelShare:
         self._total += seconds
         if is_its_own:
             self._own += seconds
-            self.returns.add(0.0, seconds)

@@ -18,6 +18,7 @@ from mutfuzz.model.edit import fingerprint
 from mutfuzz.model.evidence import Blame
 from mutfuzz.model.finding import DIES, STEP, DefectPattern
 from mutfuzz.model.graph import Model
+from mutfuzz.model.reach import PRIMITIVE
 from mutfuzz.model.steering import Steering
 from mutfuzz.model.verdict import CODEGEN, Outcome, Verdict
 from mutfuzz.mutate.mutant import Mutant
@@ -80,7 +81,7 @@ class KernelTester:
         config = pinned(self.sandbox, model, case.config, steering_of(patterns), seconds)
         outcome = self.sandbox.test(model, config, _FIRING, glance=_GLANCE)
         digest = hashlib.sha256(f"{fingerprint(model, with_values=False)}{config}".encode()).digest()
-        news = frozenset(feature for feature in outcome.features - self._reported if feature.startswith("primitive:"))
+        news = frozenset(feature for feature in outcome.features - self._reported if feature.startswith(PRIMITIVE))
         self._reported |= news
         key, operators = int.from_bytes(digest[:8], signed=True), len(model.operators)
         tested = Tested(plan.recipe, case.config, outcome.verdict, key, operators=operators, features=news)

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from mutfuzz.backends.registry import target_of
 from mutfuzz.backends.versions import environment
 from mutfuzz.campaign.backlog import Failure
 from mutfuzz.campaign.mix import MixedSearch
@@ -17,8 +18,10 @@ from mutfuzz.corpus.ranking import ranked
 from mutfuzz.corpus.store import Corpus
 from mutfuzz.model.config import NATIVE_ROUTE, Config
 from mutfuzz.model.finding import PRIVATE_NOTICE, DefectPattern, Entry, Finding, Outline
+from mutfuzz.model.reach import TARGET
 from mutfuzz.model.verdict import Verdict
 from mutfuzz.mutate.recipe import dump_recipe, load_recipe
+from mutfuzz.support.dates import utc_now
 from mutfuzz.triage.known.knowledge import Knowledge
 from mutfuzz.triage.known.lessons import Known, Lessons, Sighting
 
@@ -75,7 +78,9 @@ class Ledger:
                 say(f"now on {versions}: caches are dropped, findings are kept")
                 state.drop_caches()
                 self.status.coverage = 0
-            self.status.environment = now
+            self.status.environment, self.status.resumed = now, utc_now()
+            if not self.status.seconds:
+                self.status.started = self.status.resumed
         with state.parsing():
             if not self.focus_key and (saved := state.get("search")):
                 search.restore(saved)
@@ -147,6 +152,8 @@ class Ledger:
                     status.internal_errors += 1
                     if status.internal_errors <= 10:
                         self._say(f"a bug in mutfuzz cost one task; please report it:\n{result.error}")
+                if result.parts:
+                    self.state.put("parts", result.parts)
                 if isinstance(task, Fuzz):
                     for tested in result.tested:
                         self._count(tested)
@@ -161,11 +168,15 @@ class Ledger:
 
     def _count(self, tested: Tested) -> None:
         status, state = self.status, self.state
-        news = state.new_features(tested.features)
+        was_compiled = tested.verdict not in (None, Verdict.UNSUPPORTED, Verdict.INVALID)
+        target = {TARGET + target_of(tested.config).name} if was_compiled else set()
+        news = state.new_features(tested.features | target)
         status.coverage += sum(feature.startswith("line:") for feature in news)
         self.search.learn(tested, news)
         if tested.verdict and state.is_new_test(tested.key, status.tests):
             status.tests += 1
+            status.packed += tested.is_packed
+            status.interpreted += tested.is_interpreted
             status.verdicts[tested.verdict] = status.verdicts.get(tested.verdict, 0) + 1
             route = NATIVE_ROUTE if tested.recipe.native else tested.config.route
             status.routes[route] = status.routes.get(route, 0) + 1
@@ -249,11 +260,13 @@ class Ledger:
     def save(self, *, force: bool = False) -> None:
         """Inside a transaction. The timeline thins out as the campaign ages."""
         status = self.status
-        status.pending = len(self.pending)
-        self.state.put("status", status.model_dump())
-        if not self.focus_key and (force or status.seconds - self._saved > _SEARCH_SAVE_SECONDS):
+        status.pending, status.updated = len(self.pending), utc_now()
+        self.state.put_status(status)
+        if force or status.seconds - self._saved > _SEARCH_SAVE_SECONDS:
             self._saved = status.seconds
-            self.state.put("search", self.search.dump())
+            status.reach, status.outlook = self.state.reach(), self.state.outlook()
+            if not self.focus_key:
+                self.state.put("search", self.search.dump())
         if force or status.seconds - self._marked > max(5.0, status.seconds / 200):
             self._marked = status.seconds
             self.state.mark(status)

@@ -14,11 +14,12 @@ from mutfuzz.campaign.returns import Returns
 from mutfuzz.campaign.search import HOST_KINDS, Search, kind_for, worth_of
 from mutfuzz.campaign.settings import Settings
 from mutfuzz.campaign.shares import with_the_host
-from mutfuzz.campaign.sweep import NATIVE_WAY, Sweep, call_of, is_a_call
+from mutfuzz.campaign.sweep import NATIVE_WAY, Sweep, SweepShare, begins_with_a_call, call_of, is_a_call
 from mutfuzz.campaign.tasks import Plan, Tested
 from mutfuzz.model.change import Way
 from mutfuzz.model.config import NATIVE_ROUTE, SCRIPT_ROUTE, Config
 from mutfuzz.model.finding import Finding
+from mutfuzz.model.reach import OF_A_PART
 from mutfuzz.mutate.aims import Aim, aim_at
 from mutfuzz.mutate.recipe import QUICK_SEEDS, Ask, Recipe
 from mutfuzz.support.errors import MutfuzzError
@@ -32,7 +33,10 @@ _OF_OTHER_TYPES = {"promote": 1.0, "wide_integers": 1.5}  # these bring operator
 _PLAIN_CALL = "torch.neg"  # for them to start from
 _AFTER_A_CALL = {"dtype": 0.12, "inputs": 0.12}  # each with its chance
 _LEAST_FOR_A_TARGET, _MOST_FOR_A_TARGET = 0.3, 2.5  # times its own share
-_FIRST_SWEEP_SHARE, _LEAST_SWEEP_SHARE = 0.6, 0.05  # of the time for tests; each sweep gets half of the last one's
+_LARGE_CHANCE = 0.3  # that a call for such a target gets a large size, whatever its turn asks for
+_CALLS, _CALLS_FOR_A_TARGET = 12, 10  # that are planned together, so that they can share a module
+_REACH_REWARD = 0.3  # for a test that reaches a part of the compiler first; a finding is worth 1.5 or more
+_HALF_LIFE_SECONDS = 900.0  # after which a finding counts half in the yields
 
 
 @dataclass
@@ -46,8 +50,7 @@ class MixedSearch(Search):
     sweeps: bool = False  # not for one who names seeds, operators or a pipeline, and so asks about those
     on_kernels: KernelShare = field(default_factory=KernelShare)
     of_targets: defaultdict[str, Returns] = field(default_factory=lambda: defaultdict(Returns))  # by kind of test
-    _sweep_share: float = _FIRST_SWEEP_SHARE
-    _owed_to_the_sweep: float = 0.0  # seconds
+    sweep_share: SweepShare = field(default_factory=SweepShare)
 
     def __post_init__(self) -> None:
         self.native = NativeSearch(self.choice, (), self.guided, self.repeatable)
@@ -122,22 +125,21 @@ class MixedSearch(Search):
     def _seconds(self) -> float:
         return sum(seconds for _, seconds in self.yields.values())
 
+    def plans(self, rng: random.Random, kind: str, most: int) -> list[Plan]:
+        """One `plan`, or single calls of operators in one configuration. Together they make at most `most` tests."""
+        ways = self._swept_ways() if self.sweeps and not self.on_kernels.is_due(self._usual_rate) else []
+        if ways and kind == "window":
+            backend, way = min(ways, key=lambda each: self.sweep.rounds(each[1]))
+            if self.sweep_share.is_due(self.sweep.rounds(way), self._usual_rate):
+                return self._next_calls(rng, backend, way, min(most, _CALLS))
+        if ways and kind not in HOST_KINDS and rng.random() < _TARGET_SWEEP_CHANCE:
+            return self._calls_for_a_target(rng, kind, ways, min(most, _CALLS_FOR_A_TARGET))
+        return [self.plan(rng, kind, most)]
+
     def plan(self, rng: random.Random, kind: str, most: int) -> Plan:
         """A whole network is exported only for those who ask for ONNX."""
         if kind != "whole" and self.on_kernels.is_due(self._usual_rate):
             return self._for_kernels(rng, kind, most)
-        if kind == "window" and self.sweeps and (ways := self._swept_ways()):
-            backend, way = min(ways, key=lambda each: self.sweep.rounds(each[1]))
-            self._sweep_share = max(_LEAST_SWEEP_SHARE, _FIRST_SWEEP_SHARE / 2 ** min(9, int(self.sweep.rounds(way))))
-            if self._owed_to_the_sweep > 0:
-                return self._next_call(rng, backend, way)
-        if (
-            kind not in HOST_KINDS
-            and self.sweeps
-            and rng.random() < _TARGET_SWEEP_CHANCE
-            and (ways := self._swept_ways())
-        ):
-            return self._call_for_a_target(rng, kind, ways)
         is_behind = self.yields["onnx"][1] < self.native_share * self._seconds
         is_due = is_behind and (kind != "whole" or self.fixed_share is not None) and rng.random() < 0.7
         return self.native.plan(rng, kind, most) if is_due or not self.seeds else super().plan(rng, kind, most)
@@ -174,22 +176,31 @@ class MixedSearch(Search):
             if (self.native.seeds if way == NATIVE_WAY else self.seeds and (way[0] in routes or not routes))
         ]
 
-    def _next_call(self, rng: random.Random, backend: str, way: Way) -> Plan:
-        recipe = call_of(*self.sweep.next(way), self._some_seed(rng), rng)
-        return Plan(recipe, (self._plain(rng, Config(way[0], backend=backend, decompose=way[1])),), avoid=True)
+    def _next_calls(self, rng: random.Random, backend: str, way: Way, count: int) -> list[Plan]:
+        config = self._plain(rng, Config(way[0], backend=backend, decompose=way[1]))
+        return [
+            Plan(call_of(op, ask, self._some_seed(rng), rng), (config,), avoid=True, packs=self.sweep.is_safe(way, op))
+            for op, ask in [self.sweep.next(way) for _ in range(count)]
+        ]
 
-    def _call_for_a_target(self, rng: random.Random, kind: str, ways: Sequence[tuple[str, Way]]) -> Plan:
+    def _calls_for_a_target(
+        self, rng: random.Random, kind: str, ways: Sequence[tuple[str, Way]], count: int
+    ) -> list[Plan]:
         """A code generator has a rule for each function and type, as an importer has for each operator."""
         backend, way = rng.choice([each for each in ways if kind in registry.named(each[0]).targets] or ways)
+        config = self._config(rng, Config(way[0], backend=backend, decompose=way[1]), kind, rng.choice(LEVELS))
+        return [Plan(self._any_call(rng, way), (config,), avoid=True, packs=True) for _ in range(count)]
+
+    def _any_call(self, rng: random.Random, way: Way) -> Recipe:
         if way != NATIVE_WAY and rng.random() < _TYPED_CHANCE:
             recipe = call_of(_PLAIN_CALL, Ask(0), self._some_seed(rng), rng)
             more = [self._step(rng, _OF_OTHER_TYPES) for _ in range(rng.choice([1, 2]))]
         else:
-            recipe = call_of(*self.sweep.any(way, rng), self._some_seed(rng), rng)
+            spelling, ask = self.sweep.any(way, rng)
+            ask = ask._replace(is_large=ask.is_large or rng.random() < _LARGE_CHANCE)
+            recipe = call_of(spelling, ask, self._some_seed(rng), rng)
             more = [self._step(rng, _AFTER_A_CALL)] if rng.random() < sum(_AFTER_A_CALL.values()) else []
-        recipe = replace(recipe, steps=(*recipe.steps, *more))
-        config = self._config(rng, Config(way[0], backend=backend, decompose=way[1]), kind, rng.choice(LEVELS))
-        return Plan(recipe, (config,), avoid=True)
+        return replace(recipe, steps=(*recipe.steps, *more))
 
     def by_their_yield(self, shares: Mapping[str, float]) -> dict[str, float]:
         """The shares of the targets that the user has not named, each changed by what it has lately paid."""
@@ -205,50 +216,60 @@ class MixedSearch(Search):
         """For a mutant that takes only activations from it."""
         return rng.choice([seed for seed in QUICK_SEEDS if seed in self.seeds] or self.seeds or self.native.seeds)
 
+    def _returns_of(self, recipe: Recipe, config: Config) -> Returns | None:
+        """The record of the kind of test that this is, unless it is a mutant for the host."""
+        if config.route == SCRIPT_ROUTE:
+            return self.on_kernels.returns
+        if (kind := kind_for(registry.target_of(config))) not in HOST_KINDS:
+            return self.of_targets[kind]
+        return self.sweep_share.returns if is_a_call(recipe) else None
+
+    def _add_to_the_yields(self, recipe: Recipe, reward: float, seconds: float) -> None:
+        kept = 0.5 ** (seconds / _HALF_LIFE_SECONDS)
+        self.yields = {dialect: [each * kept for each in record] for dialect, record in self.yields.items()}
+        record = self.yields["onnx" if recipe.native else "torch"]
+        record[:] = record[0] + reward, record[1] + seconds
+
     def learn(self, tested: Tested, news: Sequence[str]) -> None:
-        self.on_kernels.spend(self.cost(tested), is_its_own=tested.config.route == SCRIPT_ROUTE)
-        if tested.config.route == SCRIPT_ROUTE:
+        recipe, seconds, is_on_a_kernel = tested.recipe, self.cost(tested), tested.config.route == SCRIPT_ROUTE
+        reward = _REACH_REWARD * any(feature.startswith(OF_A_PART) for feature in news)
+        self.on_kernels.spend(seconds, is_its_own=is_on_a_kernel)
+        if returns := self._returns_of(recipe, tested.config):
+            returns.add(reward, seconds)
+        if is_on_a_kernel:
             return
-        if (kind := kind_for(registry.target_of(tested.config))) in HOST_KINDS:
-            self._owed_to_the_sweep += self._sweep_share * self.cost(tested)
-        else:
-            self.of_targets[kind].add(0.0, self.cost(tested))
-        if is_a_call(tested.recipe):
-            if kind in HOST_KINDS:
-                self._owed_to_the_sweep -= self.cost(tested)
+        if registry.target_of(tested.config).is_host:
+            self.sweep_share.spend(seconds, is_its_own=is_a_call(recipe))
+            if is_a_call(recipe):
                 self.sweep.learn(tested)
-            return
-        self.yields[_dialect(tested.recipe)][1] += self.cost(tested)
-        Search.learn(self.native if tested.recipe.native else self, tested, news)
+        if not begins_with_a_call(recipe):
+            self._add_to_the_yields(recipe, reward, seconds)
+            Search.learn(self.native if recipe.native else self, tested, news)
 
     def credit(self, recipe: Recipe, config: Config, new: Sequence[Finding], seconds: float) -> None:
-        if config.route == SCRIPT_ROUTE:
-            self.on_kernels.returns.add(sum(map(worth_of, new)), self.minimizing_cost(seconds))
-        elif (kind := kind_for(registry.target_of(config))) not in HOST_KINDS:
-            own = (finding for finding in new if finding.cuda_only)  # the host would have shown the others
-            self.of_targets[kind].add(sum(map(worth_of, own)), self.minimizing_cost(seconds))
-        if is_a_call(recipe) or config.route == SCRIPT_ROUTE:
-            return
-        record = self.yields[_dialect(recipe)]
-        record[:] = record[0] + sum(map(worth_of, new)), record[1] + self.minimizing_cost(seconds)
-        Search.credit(self.native if recipe.native else self, recipe, config, new, seconds)
+        is_on_a_kernel, cost = config.route == SCRIPT_ROUTE, self.minimizing_cost(seconds)
+        if returns := self._returns_of(recipe, config):
+            is_all_its_own = is_on_a_kernel or registry.target_of(config).is_host
+            own = (finding for finding in new if is_all_its_own or finding.cuda_only)  # the host would show the others
+            returns.add(sum(map(worth_of, own)), cost)
+        if not (is_on_a_kernel or begins_with_a_call(recipe)):
+            self._add_to_the_yields(recipe, sum(map(worth_of, new)), cost)
+            Search.credit(self.native if recipe.native else self, recipe, config, new, seconds)
 
     def dump(self) -> dict[str, Any]:
         of_targets = {kind: astuple(returns) for kind, returns in self.of_targets.items()}
-        own = {"native": self.native.dump(), "yields": self.yields, "sweep": self.sweep.positions}
+        own: dict[str, Any] = {"native": self.native.dump(), "yields": self.yields, "sweep": self.sweep.positions}
+        own |= {"operators": self.sweep.records(), "calls": astuple(self.sweep_share.returns)}
         return super().dump() | own | {"kernels": astuple(self.on_kernels.returns), "targets": of_targets}
 
     def restore(self, saved: dict[str, Any]) -> None:
         """Earlier releases stored less. A run that had one dialect alone says nothing about their shares."""
         super().restore(saved)
-        self.sweep.positions = saved.get("sweep", {})
+        self.sweep = Sweep.restored(saved.get("sweep", {}), saved.get("operators", ()))
+        self.sweep_share.returns = Returns(*saved.get("calls", ()))
         self.on_kernels.returns = Returns(*saved.get("kernels", ()))
         self.of_targets.update({kind: Returns(*pair) for kind, pair in saved.get("targets", {}).items()})
         if "native" in saved:
             self.native.restore(saved["native"])
             if all(seconds for _, seconds in saved["yields"].values()):
                 self.yields = saved["yields"]
-
-
-def _dialect(recipe: Recipe) -> str:
-    return "onnx" if recipe.native else "torch"

@@ -11,7 +11,9 @@ from typing import Any
 from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
+from mutfuzz.campaign.outlook import Outlook
 from mutfuzz.model.change import ChangedFunction, Rewrites
+from mutfuzz.model.reach import OF_A_PART, Reach, reach_of
 from mutfuzz.support.errors import MutfuzzError, brief
 from mutfuzz.support.files import ignore_in_git
 
@@ -78,6 +80,8 @@ class Status(BaseModel):
     masked: int = 0  # tests from which a known defect was taken out beforehand
     masks_checked: int = 0  # those in which it was left, to see whether it would have shown
     masks_confirmed: int = 0  # and did
+    packed: int = 0  # tests that shared a module with others
+    interpreted: int = 0  # tests that needed no machine code
     workers: int = 0
     worker_restarts: int = 0
     compiler_restarts: int = 0
@@ -87,6 +91,12 @@ class Status(BaseModel):
     plans: int = 0
     running: bool = False
     environment: dict[str, str] = {}
+    started: str | None = None  # in UTC and ISO 8601, as are the next two; earlier releases stored none of them
+    resumed: str | None = None  # the start of its last run
+    updated: str | None = None
+    # These two follow from other tables, and are not stored with the rest.
+    reach: dict[str, Reach] = {}
+    outlook: Outlook = Outlook()
     # Of the last run alone, if it had `--base` or a pass of the user's:
     base: str | None = None
     changed: list[ChangedFunction] | None = None
@@ -215,13 +225,25 @@ class State:
 
     def status(self) -> Status:
         with self.parsing():
-            return Status.model_validate(self.get("status") or {})
+            stored = self.get("status") or {}
+            return Status.model_validate({**stored, "reach": self.reach(), "outlook": self.outlook()})
+
+    def put_status(self, status: Status) -> None:
+        self.put("status", status.model_dump(exclude={"reach", "outlook"}))
+
+    def reach(self) -> dict[str, Reach]:
+        query = "SELECT name FROM features WHERE name GLOB ?"
+        reached = {name for start in OF_A_PART for (name,) in self._rows(query, f"{start}*")}
+        return reach_of(self.get("parts") or {}, reached)
+
+    def outlook(self) -> Outlook:
+        return Outlook.of([hits for (hits,) in self._rows("SELECT hits FROM findings WHERE is_new")])
 
     def drop_caches(self) -> None:
         """Forget what held only for other versions of the compiler or PyTorch."""
         for table in ("seen", "features", "patterns", "lessons", "unsupported"):
             self._db.execute(f"DELETE FROM {table}")
-        self._db.execute("DELETE FROM documents WHERE name = 'search'")
+        self._db.execute("DELETE FROM documents WHERE name IN ('search', 'parts')")
 
     def is_new_test(self, key: int, tests: int) -> bool:
         is_new = bool(self._db.execute("INSERT OR IGNORE INTO seen VALUES (?)", (key,)).rowcount)

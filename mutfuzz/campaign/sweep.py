@@ -6,8 +6,11 @@ Random mutation comes back to common operators long before it has tried a rare a
 import functools
 import random
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Self
 
+from mutfuzz.campaign.returns import Returns
 from mutfuzz.campaign.tasks import Tested
 from mutfuzz.dialects.torch.catalog import SPECS
 from mutfuzz.model.change import Way
@@ -17,10 +20,17 @@ from mutfuzz.mutate.recipe import CALL, Ask, Recipe, RecipeStep
 
 NATIVE_WAY: Way = ("onnx", True)
 _MOST_REFUSALS = 2  # of an operator that a way has never taken, after which its other arguments are left out
+_SAFE_RATIO = 8  # successes for each other result
+_FIRST_SHARE, _LEAST_SHARE = 0.6, 0.05
+_LEAST_FACTOR, _MOST_FACTOR = 0.5, 3.0
 
 
 def is_a_call(recipe: Recipe) -> bool:
     return [step.mutation for step in recipe.steps] == [CALL]
+
+
+def begins_with_a_call(recipe: Recipe) -> bool:
+    return bool(recipe.steps) and recipe.steps[0].mutation == CALL
 
 
 def call_of(spelling: str, ask: Ask, seed: str, rng: random.Random) -> Recipe:
@@ -49,9 +59,12 @@ def _is_distinct(spelling: str, way: Way) -> bool:
 
 @dataclass
 class Sweep:
-    positions: dict[str, int] = field(default_factory=dict)  # calls so far, by way; this is stored
-    _refusals: Counter[tuple[Way, str]] = field(default_factory=Counter)
-    _taken: set[tuple[Way, str]] = field(default_factory=set)
+    """All of its state is stored with the campaign. An operator's record is kept for each way."""
+
+    positions: dict[str, int] = field(default_factory=dict)  # calls so far, by way
+    _refusals: Counter[str] = field(default_factory=Counter)
+    _failures: Counter[str] = field(default_factory=Counter)
+    _successes: Counter[str] = field(default_factory=Counter)
 
     def rounds(self, way: Way) -> float:
         """How often it has been through."""
@@ -73,11 +86,44 @@ class Sweep:
         return next((call for call in draws if not self._is_refused(way, call[0])), draws[0])
 
     def _is_refused(self, way: Way, spelling: str) -> bool:
-        return (way, spelling) not in self._taken and self._refusals[way, spelling] >= _MOST_REFUSALS
+        key = f"{way} {spelling}"
+        return not (self._successes[key] or self._failures[key]) and self._refusals[key] >= _MOST_REFUSALS
+
+    def is_safe(self, way: Way, spelling: str) -> bool:
+        """Whether the next call of an operator will most likely succeed."""
+        key = f"{way} {spelling}"
+        return self._successes[key] > _SAFE_RATIO * (self._failures[key] + self._refusals[key])
 
     def learn(self, tested: Tested) -> None:
-        key = (tested.config.route, tested.config.decompose), str(tested.recipe.steps[0].family)
+        key = f"{(tested.config.route, tested.config.decompose)} {tested.recipe.steps[0].family}"
         if tested.verdict == Verdict.UNSUPPORTED:
             self._refusals[key] += 1
+        elif tested.verdict == Verdict.PASS:
+            self._successes[key] += 1
         elif tested.verdict:
-            self._taken.add(key)
+            self._failures[key] += 1
+
+    def records(self) -> list[dict[str, int]]:
+        return [self._refusals, self._failures, self._successes]
+
+    @classmethod
+    def restored(cls, positions: dict[str, int], records: Iterable[dict[str, int]]) -> Self:
+        return cls(positions, *map(Counter, records))
+
+
+@dataclass
+class SweepShare:
+    """Its share of the time for tests on the host. Each round gets half of the last one's, or more if it pays."""
+
+    returns: Returns = field(default_factory=Returns)
+    _share: float = _FIRST_SHARE
+    _owed: float = 0.0  # seconds
+
+    def is_due(self, rounds: float, usual_rate: float) -> bool:
+        by_age = max(_LEAST_SHARE, _FIRST_SHARE / 2 ** min(9, int(rounds)))
+        factor = min(_MOST_FACTOR, max(_LEAST_FACTOR, self.returns.against(usual_rate)))
+        self._share = _FIRST_SHARE if rounds < 1 else min(_FIRST_SHARE, by_age * factor)
+        return self._owed > 0
+
+    def spend(self, seconds: float, *, is_its_own: bool) -> None:
+        self._owed += (self._share - is_its_own) * seconds

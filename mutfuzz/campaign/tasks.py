@@ -34,6 +34,7 @@ class Plan:
     avoid: bool  # take out what is sure to fail for a known reason; else it is run, to check that
     one_way: bool = False  # the configurations repeat on several ways in; the first that takes the mutant will do
     on_kernels: bool = False  # each configuration is a random schedule for one of the mutant's kernels
+    packs: bool = False  # it is likely to succeed, so it may share a module with others of its one configuration
     scouts: bool = False  # stop before code generation unless it runs a changed function
     compares: bool = False  # if it succeeds, see whether the baseline makes another module of it
 
@@ -87,6 +88,8 @@ class Tested:
     message: str = ""
     failure: Failure | None = None
     device: Device = Device.CPU
+    is_packed: bool = False
+    is_interpreted: bool = False
     # In a focused campaign:
     reach: frozenset[str] = frozenset()  # the features that show how near it came
     differs: bool | None = None  # whether the baseline makes another module of it, if that was asked
@@ -98,6 +101,7 @@ class TaskResult:
     restarts: int = 0
     stages: dict[str, float] = field(default_factory=dict)  # CPU seconds in the exporters and the compiler
     devices: dict[str, Device] = field(default_factory=dict)  # of each target but the host, if it can be compiled for
+    parts: dict[str, list[str]] = field(default_factory=dict)  # of the compilers, by their kind
     onnx_seeds: tuple[str, ...] = ()  # of the user's
     tested: list[Tested] = field(default_factory=list)
     entries: list[Entry] = field(default_factory=list)

@@ -1,32 +1,39 @@
 """One test of one mutant: steering around known defects, and telling a new failure from a known one."""
 
 import hashlib
+import random
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from mutfuzz.backends import choice
-from mutfuzz.backends.monitor import FIRED, IMPORTED, RAN, Probe
-from mutfuzz.backends.registry import target_of
+from mutfuzz.backends.monitor import FORM, IMPORTED, RAN, Probe
+from mutfuzz.backends.registry import backend_of, target_of
 from mutfuzz.backends.target import HOST
 from mutfuzz.campaign.backlog import Failure, Urgency
+from mutfuzz.campaign.experience import Experience
+from mutfuzz.campaign.sweep import is_a_call
 from mutfuzz.campaign.tasks import Plan, Tested
 from mutfuzz.inputs import crashfile
 from mutfuzz.inputs.crashfile import Crash
 from mutfuzz.model.config import Config
 from mutfuzz.model.edit import fingerprint
 from mutfuzz.model.graph import Model, Node, leaves
-from mutfuzz.model.verdict import CODEGEN, RUNTIME, Hint, Outcome, Symptom, Verdict
+from mutfuzz.model.reach import FIRED
+from mutfuzz.model.verdict import CODEGEN, EXPORTER, IMPORTER, RUNTIME, Hint, Outcome, Symptom, Verdict
 from mutfuzz.mutate.mutant import Mutant, contains
 from mutfuzz.runner.sandbox import Sandbox
 from mutfuzz.support.errors import Rejected
 from mutfuzz.triage.confirm import second_opinion
 from mutfuzz.triage.known.lessons import Known, Sighting
-from mutfuzz.triage.known.suspects import Lineup, Suspect, of_any_operator
+from mutfuzz.triage.known.suspects import Lineup, Suspect, of_any_operator, without
 from mutfuzz.triage.minimize import is_clear
 from mutfuzz.triage.reduce.problem import Prober
 
 _RIGHT = (Verdict.PASS, Verdict.NOT_RUN)
 _COVERAGE = Probe(coverage=True)
+INTERPRETED = Probe(coverage=True, interpreted=True)
+_AUDIT_SHARE = 0.15
 
 
 def _argument_classes(model: Model, frontend: str) -> set[str]:
@@ -60,6 +67,11 @@ def _failure(crash: Crash, outcome: Outcome, prober: Prober) -> Failure:
         # A converter or legalizer that raises does so whichever importer or pass has called it.
         caller = "" if Hint.OWN_SITE in outcome.hints else f"{crash.config.frontend} {outcome.stage} "
         error = f"{caller}{outcome.failure}" if is_worded and Hint.WATCHED not in outcome.hints else ""
+    else:
+        calls = sorted(f"{node.op} {sorted(node.kwargs)}" for node in crash.model.operators)
+        dtypes = sorted({str(x.dtype) for x in crash.model.inputs.values()})
+        error = f"{crash.config.frontend} {sorted(choice.needs(crash.config))} {calls} {dtypes} {outcome.failure}"
+        error = hashlib.sha256(error.encode()).hexdigest()[:16]
     urgency = _urgency(crash.model, crash.config, outcome, prober)
     return Failure(crashfile.dumps(crash), urgency, error, len(crash.model.operators))
 
@@ -82,9 +94,14 @@ def _urgency(model: Model, config: Config, outcome: Outcome, prober: Prober) -> 
     return Urgency.WRONG_RESULT if target.is_host else Urgency.OTHER
 
 
+def is_an_audit(plan: Plan) -> bool:
+    """Such a test takes no short cut, so that a wrong lesson hides nothing for long."""
+    return random.Random(repr(plan.recipe)).random() < _AUDIT_SHARE
+
+
 class Tester:
     def __init__(self, sandbox: Sandbox) -> None:
-        self.sandbox = sandbox
+        self.sandbox, self.experience = sandbox, Experience()
         self._reported: set[str] = set()
         self._proven: set[tuple[object, ...]] = set()  # uses that were part of a test that passed
 
@@ -93,7 +110,9 @@ class Tester:
     ) -> tuple[Tested, Outcome | None]:
         tested = Tested(plan.recipe, config, None)
         try:
-            lineup = Lineup(mutant.model, config, knowns)
+            if not (taken := self._without_refusals(mutant.model, plan, config)):
+                return tested, None
+            lineup = Lineup(taken, config, knowns)
         except Rejected as error:  # a mutation runs the nodes of an ONNX graph one by one, and this runs it whole
             return replace(tested, verdict=Verdict.INVALID, message=str(error)), None
         if (doomed := self._doomed(lineup)) and plan.avoid:
@@ -103,9 +122,16 @@ class Tester:
             lineup = Lineup(rest, config, knowns)
         elif doomed:
             tested = replace(tested, spared=_findings(doomed))
-        model, outcome = self._run(lineup.model, config, plan)
+        model, outcome = self.run(lineup.model, config, plan)
         if model is not lineup.model:
             lineup = Lineup(model, config, knowns)
+        return self.booked(tested, lineup, outcome, knowns, mutant.history), outcome
+
+    def booked(
+        self, tested: Tested, lineup: Lineup, outcome: Outcome, knowns: Sequence[Known], history: tuple[str, ...]
+    ) -> Tested:
+        """`tested`, with all that follows from the outcome."""
+        model, config = lineup.model, lineup.config
         digest = hashlib.sha256(f"{fingerprint(model, with_values=False)}{config}".encode()).digest()
         tested = replace(
             tested,
@@ -116,12 +142,38 @@ class Tester:
             features=frozenset(_argument_classes(model, config.frontend)),
             fired=frozenset(f.removeprefix(FIRED) for f in outcome.features if f.startswith(FIRED)),
             message=outcome.message,
+            is_interpreted=Hint.INTERPRETED in outcome.hints,
         )
-        return self._explained(tested, lineup, outcome, knowns, mutant.history), outcome
+        tested = self._explained(tested, lineup, outcome, knowns, history)
+        self.experience.learn(model, config, outcome, is_known=bool(tested.known))
+        return tested
 
-    def _run(self, model: Model, config: Config, plan: Plan) -> tuple[Model, Outcome]:
-        """The outcome, and the model that it is of."""
-        return model, self.sandbox.test(model, config, _COVERAGE)
+    def _without_refusals(self, model: Model, plan: Plan, config: Config) -> Model | None:
+        """What is worth testing of a mutant. The sweep keeps a record of its own for the operators that it calls."""
+        if is_an_audit(plan):
+            return model
+        if self.experience.has_a_refused_dtype(model, config):
+            return None
+        if is_a_call(plan.recipe) or not (refused := self.experience.refused_operators(model, config)):
+            return model
+        rest = without(model, refused)
+        return rest if rest and contains(rest, plan.recipe.aim) else None
+
+    def run(self, model: Model, config: Config, plan: Plan) -> tuple[Model, Outcome]:
+        """The outcome, and the model that it is of. A right graph of familiar kernels is not compiled."""
+        if plan.recipe.whole or is_an_audit(plan) or not backend_of(config).may_interpret(config):
+            return model, self.sandbox.test(model, config, _COVERAGE)
+        interpreted = self.sandbox.test(model, config, INTERPRETED)
+        is_right = interpreted.verdict == Verdict.PASS
+        if is_right and self.experience.has_seen_the_kernels(interpreted, config):
+            return model, replace(interpreted, hints=interpreted.hints | {Hint.INTERPRETED})
+        if interpreted.stage in (EXPORTER, IMPORTER):  # up to there, nothing differs
+            return model, interpreted
+        compiled = self.sandbox.test(model, config, _COVERAGE)
+        if is_right and compiled.verdict == Verdict.PASS:
+            self.experience.note_right_kernels(interpreted, config)
+        seconds = Counter(interpreted.seconds) + Counter(compiled.seconds)
+        return model, replace(compiled, features=interpreted.features | compiled.features, seconds=dict(seconds))
 
     def _doomed(self, lineup: Lineup) -> list[Suspect]:
         """The operators that are sure to fail the test, unless one that has never passed might end it first."""
@@ -153,6 +205,6 @@ class Tester:
         if outcome.verdict == Verdict.PASS:
             self._proven |= _uses(lineup.model, config, lineup.model.operators)
             sightings += [suspect.sighting(failed=False) for suspect in lineup.suspects]
-        features = frozenset(each for each in features - self._reported if not each.startswith((RAN, IMPORTED)))
+        features = frozenset(each for each in features - self._reported if not each.startswith((RAN, IMPORTED, FORM)))
         self._reported |= features
         return replace(tested, features=features, known=frozenset(known), sightings=tuple(sightings), failure=new)

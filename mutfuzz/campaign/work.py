@@ -5,12 +5,14 @@ import logging
 import pickle
 import time
 import traceback
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
 from mutfuzz.backends.registry import backend_of, target_of
 from mutfuzz.campaign.backlog import Urgency
 from mutfuzz.campaign.kernels import KernelTester
+from mutfuzz.campaign.packs import Packer
 from mutfuzz.campaign.seeds import seed_of
 from mutfuzz.campaign.tasks import Fuzz, Minimize, Plan, Prepare, Setup, Task, TaskResult, Tested
 from mutfuzz.campaign.tester import Tester
@@ -29,7 +31,7 @@ from mutfuzz.triage.minimize import LEAST_EXCESS, Minimizer
 from mutfuzz.triage.reduce.problem import Prober
 
 _log = logging.getLogger(__name__)
-_LOST_SECONDS = 0.2  # booked for a recipe that gave no mutant
+_LOST_SECONDS = 0.05  # booked for a recipe that gave no mutant
 
 
 @functools.lru_cache(maxsize=1)
@@ -59,8 +61,7 @@ class Worker:
             if isinstance(task, Prepare):
                 self._prepare(task, result)
             elif isinstance(task, Fuzz):
-                for plan in task.plans:
-                    self._fuzz(plan, _knowledge(task.knowledge), result)
+                self._fuzz(task, result)
             else:
                 self._minimize(task, result)
         except (MutfuzzError, ChildProcessError):
@@ -77,6 +78,9 @@ class Worker:
         result.onnx_seeds = self.mutator.native_among(task.seeds)
         self.sandbox.call(jobs.validate, task.configs)
         result.devices = self._devices(task.configs)
+        for backend in dict.fromkeys(config.backend for config in task.configs):
+            for kind, names in self.sandbox.call(jobs.parts, backend).items():
+                result.parts[kind] = sorted({*result.parts.get(kind, ()), *names})
 
     def _devices(self, configs: Sequence[Config]) -> dict[str, Device]:
         """The device of each target that this machine can compile for. Who asks for one is told if no target has it."""
@@ -95,14 +99,27 @@ class Worker:
             raise refusals[0]
         return devices
 
-    def _fuzz(self, plan: Plan, knowledge: Knowledge, result: TaskResult) -> None:
-        self._pulse.beat(f"testing a mutant of {plan.recipe.seed}")
-        try:
-            mutant = self.mutator.make(plan.recipe)
-        except Rejected as error:
-            _log.debug("no mutant: %s", error)
-            result.tested.append(Tested(plan.recipe, plan.configs[0], None, seconds=_LOST_SECONDS))
-            return
+    def _fuzz(self, task: Fuzz, result: TaskResult) -> None:
+        knowledge, to_pack = _knowledge(task.knowledge), defaultdict(list)
+        for plan in task.plans:
+            self._pulse.beat(f"testing a mutant of {plan.recipe.seed}")
+            try:
+                mutant = self.mutator.make(plan.recipe)
+            except Rejected as error:
+                _log.debug("no mutant: %s", error)
+                result.tested.append(Tested(plan.recipe, plan.configs[0], None, seconds=_LOST_SECONDS))
+                continue
+            if plan.packs:
+                to_pack[plan.configs[0]].append((mutant, plan))
+            else:
+                self._follow(plan, mutant, knowledge, result)
+        for config, mutants in to_pack.items():
+            start = self._clock()
+            results = list(Packer(self.tester, config, knowledge.knowns).test(mutants))
+            seconds = (self._clock() - start) / len(results)
+            result.tested += [replace(tested, seconds=seconds) for tested in results]
+
+    def _follow(self, plan: Plan, mutant: Mutant, knowledge: Knowledge, result: TaskResult) -> None:
         if plan.on_kernels:
             result.tested += self.kernel_tester.test(mutant, plan, knowledge.knowns)
             return

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 _LOG_SECONDS = 30
 _LEAST_BUNDLE = 10_000  # bytes; one case takes more
 _SHOWN_REASONS = 3
+_SHOWN_MISSED = 6
 _NOT_SETTINGS = ("config", "as_json", "configuration")
 Seeds = Annotated[
     list[str] | None, typer.Option("--model", help="A seed, a torchvision or timm name, or a file; repeatable.")
@@ -44,7 +45,7 @@ def _tally(counts: dict[str, int]) -> str:
 def _lines(s: "Status") -> list[str]:
     last = "" if s.last_finding_at is None else f"; the last new one {duration(s.seconds - s.last_finding_at)} ago"
     errors = f", {s.internal_errors} internal errors" if s.internal_errors else ""
-    lines = "" if s.base or s.rewrites else f"{s.coverage:,} lines of the compiler; "  # else only the user's are traced
+    reach = ", ".join(f"{each.reached} of {each.total} {kind}" for kind, each in s.reach.items())
     severities = ", ".join(f"{s.severities[name]} {name}" for name in Severity if name in s.severities)
     return [
         f"time      {duration(s.seconds)} ({duration(s.cpu_seconds)} of CPU)",
@@ -55,7 +56,8 @@ def _lines(s: "Status") -> list[str]:
         *(f"not run   {count:,}: {reason}" for reason, count in Counter(s.not_run).most_common(_SHOWN_REASONS)),
         f"findings  {s.findings} new, {s.known_findings} known, {s.pending} to minimize{last}",
         *([f"severity  {severities}"] if severities else []),
-        f"coverage  {lines}{len(s.passes_fired)} passes and rules have fired",
+        *([f"outlook   {s.outlook.words}"] if s.outlook.left is not None else []),
+        *([f"reach     {reach}"] if reach else []),
         f"workers   {s.workers}; restarts: {s.worker_restarts} of workers, {s.compiler_restarts} of tests{errors}",
     ]
 
@@ -186,7 +188,17 @@ def status(workdir: o.Workdir = Path(".mutfuzz"), as_json: o.Json = False) -> No
         out.print(
             "\n".join([f"campaign  {'running' if figures.running else 'stopped'}", *_lines(figures), *_worst(figures)])
         )
+        _print_missed(figures)
         _print_focus(figures)
+
+
+def _print_missed(figures: "Status") -> None:
+    missed = {kind: each.missed for kind, each in figures.reach.items() if each.missed}
+    if missed:
+        out.print("\nNever reached (`--json` and `mutfuzz report` name them all):")
+    for kind, names in missed.items():
+        more = f" and {len(names) - _SHOWN_MISSED} more" if len(names) > _SHOWN_MISSED else ""
+        out.print(f"  {kind:12}{', '.join(names[:_SHOWN_MISSED])}{more}")
 
 
 def report(

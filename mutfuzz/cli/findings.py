@@ -14,6 +14,7 @@ from mutfuzz.corpus.store import Corpus
 from mutfuzz.model.finding import PRIVATE_NOTICE, SECOND_SCRIPT, Finding, Status
 from mutfuzz.model.severity import Severity
 from mutfuzz.model.verdict import Component, Device, Verdict
+from mutfuzz.support.dates import in_words, parse_moment
 from mutfuzz.support.errors import MutfuzzError, unknown
 from mutfuzz.support.log import dropping
 
@@ -41,12 +42,18 @@ def list_findings(
     backend: Annotated[list[str] | None, _filter("A compiler")] = None,
     op: Annotated[list[str] | None, _filter("An operator, by its torch or ONNX name")] = None,
     status: Annotated[list[str] | None, _filter(", ".join(get_args(Status)))] = None,
+    since: Annotated[
+        str | None,
+        typer.Option(help="Found since this date or within this time: 2026-12-24, 12h, 7d.", rich_help_panel="Filters"),
+    ] = None,
     by_culprit: Annotated[bool, typer.Option("--group", help="One row for each culprit.")] = False,
     as_json: o.Json = False,
 ) -> None:
     """The findings in the corpus, the worst first."""
+    moment = None if since is None else parse_moment(since, "--since")
+    filters = Filters(severity or (), component or (), backend or (), op or (), status or (), moment)
     everything = Corpus(corpus, say).findings()
-    findings = Filters(severity or (), component or (), backend or (), op or (), status or ()).apply(everything)
+    findings = filters.apply(everything)
     if as_json and by_culprit:
         print_json([group[0].summary() | {"findings": [f.id for f in group]} for group in groups(findings)])
     elif as_json:
@@ -94,6 +101,7 @@ def show(finding_id: Id, corpus: o.CorpusDir = Path("corpus"), as_json: o.Json =
         "withdrawn": f.withdrawn,
         "verdict": f"{f.verdict}, in {f.repeats[0]} of {f.repeats[1]} fresh processes",
         "severity": f.severity,
+        "found": in_words(f.found),
         "trigger": f"\n{'':15}".join(f.trigger),
         "error": f.message,
         "component": f.component,

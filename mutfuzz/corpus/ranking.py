@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import get_args
 
 from mutfuzz.backends import registry
@@ -71,6 +72,7 @@ class Filters:
     backend: Sequence[str] = ()
     op: Sequence[str] = ()
     status: Sequence[str] = ()
+    since: datetime | None = None
 
     def apply(self, findings: Sequence[Finding]) -> list[Finding]:
         valid: dict[str, Collection[str]] = {
@@ -84,5 +86,7 @@ class Filters:
             if strange := [value for value in wanted if value not in values]:
                 raise MutfuzzError(f"--{name}: {unknown(name, strange[0], map(str, values))}")
             findings = [finding for finding in findings if not wanted or getattr(finding, name) in wanted]
+        if self.since:
+            findings = [finding for finding in findings if finding.is_new_since(self.since)]
         operators = set(map(_family_of, self.op))
         return [finding for finding in findings if not operators or operators & families(finding)]

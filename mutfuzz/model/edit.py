@@ -1,7 +1,7 @@
 """Edits to a graph that mutation and reduction share. None changes its argument."""
 
 import hashlib
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -216,3 +216,20 @@ def fingerprint(model: Model, *, with_values: bool) -> str:
         if with_values:
             digest.update(to_array(tensor).tobytes())
     return digest.hexdigest()
+
+
+def side_by_side(models: Sequence[Model]) -> Model:
+    """One model that computes all of these, which are of one dialect and share no value."""
+
+    def marked(model: Model, position: int) -> Model:
+        return renamed(model, lambda name: f"{name}_of_{position}", lambda name: f"{name}_of_{position}")
+
+    parts = [marked(model, position) for position, model in enumerate(models)]
+    return replace(
+        models[0],
+        inputs={name: x for part in parts for name, x in part.inputs.items()},
+        constants={name: x for part in parts for name, x in part.constants.items()},
+        nodes=tuple(node for part in parts for node in part.nodes),
+        outputs=tuple(name for part in parts for name in part.outputs),
+        symbols={name: axes for part in parts for name, axes in part.symbols.items()},
+    )

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
 from packaging.version import Version
@@ -180,6 +181,9 @@ class Finding(BaseModel):
         found_on = version_of(self.build)
         passing = (version_of(build) for build, verdict in self.versions.items() if verdict == Verdict.PASS)
         return min((version for version in passing if version >= found_on), default=found_on)
+
+    def is_new_since(self, moment: datetime) -> bool:
+        return datetime.fromisoformat(self.found).astimezone() >= moment
 
     def regresses_on(self, build: str) -> bool:
         """Whether a failure on this build is the return of a fixed defect."""

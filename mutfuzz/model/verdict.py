@@ -132,6 +132,7 @@ class Hint(StrEnum):
     OLD = "old"  # a failure that is there without the user's pass or change too, and so no finding
     INVALID_SOURCE = "invalid source"  # a device's compiler refuses it, in words that name the mistake
     WATCHED = "watched"  # an emulator saw it in a running kernel; a real device may show nothing
+    INTERPRETED = "interpreted"  # the graph is right, and no machine code was made of it
 
 
 @dataclass(frozen=True)

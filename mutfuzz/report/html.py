@@ -1,12 +1,16 @@
 """A campaign and its findings as one HTML file that needs no network."""
 
 import base64
+import bisect
 import contextlib
+import re
 from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import get_args
 
 import jinja2
+from markupsafe import Markup
 
 from mutfuzz.campaign.state import State
 from mutfuzz.corpus import ranking
@@ -14,12 +18,15 @@ from mutfuzz.corpus.store import Corpus
 from mutfuzz.model.finding import Finding, Status
 from mutfuzz.model.severity import Severity
 from mutfuzz.model.trigger import table_of
-from mutfuzz.model.verdict import Component
+from mutfuzz.model.verdict import Component, Verdict
 from mutfuzz.report.issue import source_url
 from mutfuzz.report.plots import over_time
+from mutfuzz.support.dates import in_words, utc_now
+from mutfuzz.support.units import duration
 
 _WIDTH, _HEIGHT = 460, 130
 _LONGEST_SCRIPT = 20_000
+_MOST_NEW = 8  # findings that the overview names
 
 
 def _curves(finding: Finding) -> dict[str, list[tuple[float, float]]]:
@@ -57,18 +64,53 @@ def _choices(findings: list[Finding]) -> dict[str, list[str]]:
     }
 
 
+def _breakable(name: str) -> Markup:
+    """A long name or path, which may wrap after its dots and slashes."""
+    return Markup("<wbr>").join(re.split(r"(?<=[./])(?=\D)", name))
+
+
+def _with_code(text: str) -> Markup:
+    """Text in which backticks enclose code."""
+    parts = enumerate(re.split(r"`([^`]+)`", text))
+    return Markup().join(Markup("<code>{}</code>").format(part) if i % 2 else part for i, part in parts)
+
+
+def _periods(last_run: str | None) -> dict[str, datetime]:
+    """When each of those began that the list can be narrowed to."""
+    now = datetime.now(UTC)
+    periods = {"run": datetime.fromisoformat(last_run)} if last_run else {}
+    return periods | {"day": now - timedelta(days=1), "week": now - timedelta(weeks=1)}
+
+
+def _plots(state: State, findings: list[Finding]) -> dict[str, str]:
+    timeline, found = state.timeline(), state.found()
+    silent = {f.id for f in findings if f.is_deep and f.verdict == Verdict.WRONG_RESULT}
+    moments = [seconds for finding, seconds in found.items() if finding in silent]
+    series = {
+        "new findings": {
+            "all": [(seconds, count) for seconds, _, count, _ in timeline],
+            "wrong results behind the importers": [(row[0], bisect.bisect(moments, row[0])) for row in timeline],
+        },
+        "lines of the compiler reached": {"all": [(seconds, lines) for seconds, _, _, lines in timeline]},
+    }
+    return {label: base64.b64encode(over_time(curves, label)).decode() for label, curves in series.items()}
+
+
 def render(workdir: Path, corpus: Path | None, warn: Callable[[str], None]) -> str:
     with contextlib.closing(State(workdir, write=False)) as state:
-        status, timeline, unsupported, found = (state.status(), state.timeline(), state.unsupported(), state.found())
+        status, unsupported = state.status(), state.unsupported()
         corpus = corpus or workdir / (state.get("corpus") or "../corpus")
-    plots = {
-        label: base64.b64encode(over_time({label: [(row[0], row[column]) for row in timeline]}, label)).decode()
-        for label, column in (("new findings", 2), ("lines of the compiler reached", 3))
-    }
-    findings = [finding.shareable() for finding in ranking.ranked(Corpus(corpus, warn).findings())]
+        findings = [finding.shareable() for finding in ranking.ranked(Corpus(corpus, warn).findings())]
+        plots = _plots(state, findings)
+    periods = _periods(status.resumed)
     groups = ranking.groups(findings)
     environment = jinja2.Environment(loader=jinja2.PackageLoader("mutfuzz.report"), autoescape=True, trim_blocks=True)
+    environment.filters.update(breakable=_breakable, with_code=_with_code, date=in_words, duration=duration)
     return environment.get_template("report.html").render(
+        written=utc_now(),
+        periods=periods,
+        new=[finding for finding in findings if "run" in periods and finding.is_new_since(periods["run"])],
+        most_new=_MOST_NEW,
         status=status,
         plots=plots,
         findings=findings,
@@ -79,7 +121,6 @@ def render(workdir: Path, corpus: Path | None, warn: Callable[[str], None]) -> s
         families=ranking.families,
         source_url=source_url,
         table_of=table_of,
-        found=found,
         unsupported=unsupported,
         curves=_curves,
         script=_script,

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from mutfuzz.backends import choice, registry
-from mutfuzz.backends.base import Accusation, Executable, Payload, PythonParts, Savable, Witness
+from mutfuzz.backends.base import Accusation, Executable, Inventory, Payload, PythonParts, Savable, Witness
 from mutfuzz.backends.monitor import Monitor, Probe
 from mutfuzz.backends.registry import backend_of, target_of
 from mutfuzz.model.config import Config
@@ -53,6 +53,13 @@ def test(monitor: Monitor, model: Model, config: Config, probe: Probe) -> Outcom
 def validate(monitor: Monitor, configs: Sequence[Config]) -> None:
     for config in configs:
         backend_of(config).compiler.validate(config)
+
+
+def parts(monitor: Monitor, backend_name: str) -> dict[str, list[str]]:
+    """Those of the compiler, by their kind."""
+    backend = registry.named(backend_name)
+    listed = backend.compiler.parts() if isinstance(backend.compiler, Inventory) else {}
+    return listed | {"targets": list(backend.targets)}
 
 
 def matches(monitor: Monitor, name: str, config: Config) -> Matches:

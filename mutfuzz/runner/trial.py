@@ -236,10 +236,23 @@ class Trial:
                 return tracker.layers()
         return []
 
+    def _interpreted(self, executable: Executable, config: Config, monitor: Monitor) -> Outcome:
+        """`not-run` if the graph cannot be interpreted. Only machine code can show that a result is wrong."""
+        monitor.enter(REFERENCE)
+        with dropping("the graph cannot be interpreted", Rejected), rejecting():
+            seen = judge(self.reference, executable.run(snapshot(self.reference.inputs)), precision(config, monitor))
+            is_right = seen.verdict == Verdict.PASS and not misuse(config, monitor)
+            return seen if is_right else Outcome(Verdict.INCONCLUSIVE, message=seen.message)
+        return Outcome(Verdict.NOT_RUN)
+
     @torch.no_grad()
     def test(self, config: Config, monitor: Monitor) -> Outcome:
         try:
-            outcome = self.calls(self.compile(config, monitor), config, monitor).judge()
+            executable = self.compile(config, monitor)
+            if monitor.probe.interpreted:
+                outcome = self._interpreted(executable, config, monitor)
+            else:
+                outcome = self.calls(executable, config, monitor).judge()
             if outcome.verdict == Verdict.PASS:
                 outcome = _ill_formed(config, monitor) or outcome
         except Stopped as stopped:

@@ -16,6 +16,7 @@ from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle
 
 from mutfuzz.backends import registry
+from mutfuzz.backends.base import Warming
 from mutfuzz.backends.monitor import Monitor
 from mutfuzz.model.config import Config
 from mutfuzz.model.verdict import Verdict
@@ -40,6 +41,8 @@ def _warm_up(backends: list[str], routes: list[str]) -> None:
         _ = backend.examiner
         if backend.device_targets:
             backend.devices.gpus()  # once, not in every child
+        if routes and isinstance(backend.compiler, Warming):
+            backend.compiler.warm_up()
         taken = [route for route in routes if route.removesuffix("?") in backend.routes]
         for route in taken or (backend.routes[:1] if routes else ()):
             outcome = jobs.self_test(Monitor(), Config(route.removesuffix("?"), opt=2, backend=backend.name))

@@ -11,6 +11,7 @@ _SECONDS = {
         (60, "m min mins minute minutes"),
         (3600, "h hr hrs hour hours"),
         (86400, "d day days"),
+        (7 * 86400, "w week weeks"),
     )
     for name in names.split()
 }

@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 
 from mutfuzz.backends import choice
 from mutfuzz.backends.draft import Needless
-from mutfuzz.backends.monitor import FIRED, Probe
+from mutfuzz.backends.monitor import Probe
 from mutfuzz.backends.registry import backend_of, target_of
 from mutfuzz.backends.script import script
 from mutfuzz.dialects.any import dialect_of
 from mutfuzz.model.config import Config
 from mutfuzz.model.graph import Model
+from mutfuzz.model.reach import FIRED
 from mutfuzz.model.verdict import LATER, RUNTIME, Hint, Outcome, Symptom, Verdict, are_worded_alike
 from mutfuzz.runner.remote import jobs
 from mutfuzz.runner.sandbox import Died

@@ -72,7 +72,7 @@ class Minimizer:
     least_excess: float = 1.0  # an error nearer to the tolerance than this is let go
     is_brief: bool = False  # spare the tests that seldom add anything to a write-up
     is_public: bool = False  # the models hold nothing of a user's, so they are stored as they are
-    is_hurried: bool = False  # try few edits of the compiler's lines for an error, whose traceback says much already
+    is_hurried: bool = False  # try few edits of the compiler's lines
 
     hits: set[str] = field(default_factory=set, init=False)  # the known findings that it met
     met: list[DefectPattern] = field(default_factory=list, init=False)  # each defect as the model had it

@@ -14,11 +14,24 @@ from tvm.s_tir import dlight
 
 from mutfuzz.backends.lines import lines_reached
 from mutfuzz.backends.monitor import IMPORTED, Monitor, Step
-from mutfuzz.backends.tvm import domains, own, prefixes, rewrites, schedules, settings, steps, targets, tuning
+from mutfuzz.backends.tvm import (
+    domains,
+    own,
+    prefixes,
+    reach,
+    rewrites,
+    schedules,
+    settings,
+    steps,
+    targets,
+    tuning,
+    warming,
+)
 from mutfuzz.backends.tvm.audit import Audit
 from mutfuzz.backends.tvm.bundled import contents
 from mutfuzz.backends.tvm.executable import Executable, KernelExecutable
 from mutfuzz.backends.tvm.importers import imported, signature_of
+from mutfuzz.backends.tvm.interpreted import Interpreted
 from mutfuzz.backends.tvm.primitives.culprits import Bench
 from mutfuzz.backends.tvm.traces import Trace
 from mutfuzz.model.config import SCRIPT_ROUTE, Config
@@ -33,6 +46,8 @@ _libraries: OrderedDict[tuple[object, ...], tuple[Any, Any]] = OrderedDict()
 
 payload = contents.payload
 matches = own.matches
+parts = reach.parts
+warm_up = warming.warm_up
 
 
 def gpus() -> list[str]:
@@ -97,6 +112,7 @@ class _Stepper:
     def run_before_pass(self, mod: Any, info: Any) -> None:
         if step := self.step_of(str(info.name)):
             is_watched = self.monitor.probe.coverage or domains.is_unsafe(step.name, mod)
+            reach.note_legalizers(step, mod, self.monitor)
             self.running.append((step, mod.clone() if is_watched else None))
 
     def run_after_pass(self, mod: Any, info: Any) -> None:
@@ -165,6 +181,7 @@ def optimize(mod: Any, config: Config, monitor: Monitor, tuner: tuning.Tuner | N
                 apply = (
                     made(transform.source, target, config) if transform.source else tuner or tuner_for(config, monitor)
                 )
+                reach.note_legalizers(transform.step, mod, monitor)
                 before, mod = mod, apply(mod.clone())  # a pass in Python may change the one that it is given
                 audit.after(transform.step, mod)
                 if domains.is_unsafe(transform.step.name, before) and rewrites.has_changed(before, mod):
@@ -178,7 +195,7 @@ def optimize(mod: Any, config: Config, monitor: Monitor, tuner: tuning.Tuner | N
                     monitor.fired(transform.step, *how)
         if config.route == SCRIPT_ROUTE or config.is_tuned:
             _require_a_gpu_for_threads(mod, config)
-        if is_a_kernel:
+        if is_a_kernel or monitor.probe.interpreted:
             return mod
         with tvm.transform.PassContext(instruments=[_Stepper(monitor, steps.of_pipeline, audit)]):
             return made(steps.pipeline(config), target, config)(mod)
@@ -269,11 +286,14 @@ class _BackToCodegen:
         self.monitor.begin(steps.GENERATE)
 
 
-def compile(exported: Exported, config: Config, monitor: Monitor) -> Executable:
+def compile(exported: Exported, config: Config, monitor: Monitor) -> Executable | Interpreted:
     monitor.begin(steps.IMPORT)
     with lines_reached(monitor, ("/relax/frontend/", "/legalize_ops/", "/dlight/gpu/")):
-        mod = imported(exported, config)
+        with reach.noting_converters(monitor):
+            mod = imported(exported, config)
         if monitor.probe.watched is not None and not signature_of(exported):
             monitor.features.update(f"{IMPORTED}{name}" for name, _ in prefixes.operators(mod))
         mod = optimize(mod, config, monitor, tuner_for(config, monitor, exported))
+    if monitor.probe.interpreted:
+        return Interpreted(mod, exported, monitor)
     return link(mod, exported, config, monitor)

@@ -79,10 +79,13 @@ class Interpreter:
     def bound(self, binding: Any) -> Any:
         if not (name := operator_of(binding)):
             return self._value(binding.value)
-        if not (meaning := MEANINGS.get(name.removeprefix("relax."))):
+        if name.removeprefix("relax.") not in MEANINGS:
             raise NotImplementedError(name)
-        arguments = map_leaves([self._value(argument) for argument in binding.value.args], _widened)
-        return _as_declared(meaning(binding.value.attrs, *arguments), binding.var.ty)
+        return self.applied(binding, [self._value(argument) for argument in binding.value.args])
+
+    def applied(self, binding: Any, arguments: list[Any]) -> Any:
+        meaning = MEANINGS[str(binding.value.op.name).removeprefix("relax.")]
+        return _as_declared(meaning(binding.value.attrs, *map_leaves(arguments, _widened)), binding.var.ty)
 
 
 def _widened(value: Any) -> Any:

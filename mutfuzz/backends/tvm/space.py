@@ -134,6 +134,12 @@ def is_fused(config: Config) -> bool:
     return config.opt >= FUSED_FROM
 
 
+def is_about_the_graph(config: Config) -> bool:
+    is_quick = config[LLVM_OPT] == LLVM_OPT.quick and config[ASSERTS] == ASSERTS.quick
+    goes_deeper = is_fused(config) or config.is_tuned or config[LOWERING] or config[RELOAD] or config[STOCK]
+    return is_quick and config.target == "cpu" and not (goes_deeper or config.dynamic)
+
+
 def is_guarded(config: Config) -> bool:
     return config[GUARD] and targets.of(config).device_name == "cpu"
 

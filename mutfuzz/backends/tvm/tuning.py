@@ -20,6 +20,7 @@ from mutfuzz.backends.tvm.schedules import Origin
 from mutfuzz.backends.tvm.traces import Trace
 from mutfuzz.inputs.usercode import unattended
 from mutfuzz.model.config import Config
+from mutfuzz.model.reach import PRIMITIVE
 from mutfuzz.model.steering import Steering
 from mutfuzz.support.errors import MutfuzzError, Rejected, rejecting
 from mutfuzz.support.log import dropping
@@ -112,7 +113,7 @@ class Tuner:
         if Origin.of(self._value) in (Origin.PRIMITIVES, Origin.FUNCTION):
             self.monitor.misuse = self.monitor.misuse or schedule.misuse
         trace = schedule.traces.get(name, [])
-        self.monitor.features.update(f"primitive:{traces.primitive(line)}" for line in trace)
+        self.monitor.features.update(PRIMITIVE + traces.primitive(line) for line in trace)
         return Scheduled(original, schedule.mod[name], lambda: trace if schedule.is_whole else None)
 
     def _replayed(self, name: str, kernel: Any, trace: Trace) -> Iterator[Scheduled]:

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 
-from mutfuzz.backends.monitor import FIRED
 from mutfuzz.campaign.backlog import Failure, Urgency
 from mutfuzz.campaign.focus.search import FocusedSearch
 from mutfuzz.campaign.focus.subject import Focus
@@ -14,6 +13,7 @@ from mutfuzz.campaign.tasks import Minimize, TaskResult, Tested
 from mutfuzz.corpus.store import Corpus
 from mutfuzz.model.change import Rewrites
 from mutfuzz.model.finding import Entry, Finding
+from mutfuzz.model.reach import FIRED
 from mutfuzz.triage.known.knowledge import Knowledge
 
 _MOST_WAITING = 2  # failures that have run the same changed functions

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from mutfuzz.backends import registry
-from mutfuzz.backends.monitor import FIRED
 from mutfuzz.backends.registry import Backend
 from mutfuzz.backends.versions import build
 from mutfuzz.campaign.focus import base, diff
@@ -16,6 +15,7 @@ from mutfuzz.campaign.focus.subject import Focus
 from mutfuzz.campaign.settings import Settings
 from mutfuzz.model import own_pass
 from mutfuzz.model.change import Bearing, Changed, Lead
+from mutfuzz.model.reach import FIRED
 from mutfuzz.support import builds
 from mutfuzz.support.errors import MutfuzzError
 from mutfuzz.support.files import digest

@@ -103,7 +103,7 @@ class FocusedSearch(MixedSearch):
         ways = [lead.way] if lead.way else [way for _, way in self._swept_ways()]
         if lead.target or self.aims or not ways or rng.random() > (0.7 if lead.way else 0.4):
             return self._usual(rng, lead.target)
-        return self._next_call(rng, self._backend.name, rng.choice(ways))
+        return replace(self._next_calls(rng, self._backend.name, rng.choice(ways), 1)[0], packs=False)
 
     def _for_a_pass(self, name: str, rng: random.Random) -> Plan:
         """A mutant that begins with what the pass matches, as far as its source or the backend's feeds tell."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from mutfuzz.backends.monitor import FIRED, IMPORTED, RAN, Probe
+from mutfuzz.backends.monitor import IMPORTED, RAN, Probe
 from mutfuzz.campaign.focus.baseline import Baseline, alone, has_run_a_change
 from mutfuzz.campaign.focus.commits import brought_by, fails_at
 from mutfuzz.campaign.focus.subject import Focus
@@ -17,6 +17,7 @@ from mutfuzz.inputs import crashfile
 from mutfuzz.model.config import Config
 from mutfuzz.model.finding import Entry
 from mutfuzz.model.graph import Model
+from mutfuzz.model.reach import FIRED
 from mutfuzz.model.verdict import Hint, Outcome, Symptom, Verdict
 from mutfuzz.mutate.mutant import Mutant
 from mutfuzz.runner.remote import jobs
@@ -55,7 +56,7 @@ class FocusedTester(Tester):
         differs = self._baseline.differs(mutant.model, config) if is_compared else None
         return replace(tested, reach=reach, differs=differs), outcome
 
-    def _run(self, model: Model, config: Config, plan: Plan) -> tuple[Model, Outcome]:
+    def run(self, model: Model, config: Config, plan: Plan) -> tuple[Model, Outcome]:
         outcome = self.sandbox.test(model, config, replace(self.probe, scouting=plan.scouts), glance=_GLANCE)
         may_be_affected = has_run_a_change(outcome) or outcome.symptom == Symptom.DIED or not self._focus.can_be_watched
         if Hint.OLD in outcome.hints and may_be_affected and 1 < len(model.operators) <= _MOST_TO_TAKE_APART:

@@ -12,7 +12,8 @@ from mutfuzz.triage.explain.trigger.change import About
 from mutfuzz.triage.explain.trigger.measure import Trigger
 from mutfuzz.triage.reduce.problem import Problem
 
-_SECONDS, _BRIEF_SECONDS, _HURRIED_SECONDS = 15.0, 3.0, 0.5  # for trying edits
+_SECONDS, _BRIEF_SECONDS, _HURRIED_SECONDS = 15.0, 3.0, 0.8  # for trying edits
+_HURRIED_WITH_A_TRACEBACK = 0.3
 _NEIGHBOURS = 2  # that fail, and as many that succeed
 _ALWAYS_AT_WORK = (Component.IMPORTER, Component.OPERATOR)
 
@@ -31,7 +32,9 @@ def suspect_lines(
     succeeding = [each for each in of_the_model if each.succeeds][:_NEIGHBOURS]
     failing = [each for each in of_the_model if each.is_alike][-_NEIGHBOURS:]
     places = [location.source, *filter(None, [location.builder])] if location else []
-    seconds = _HURRIED_SECONDS if is_hurried and outcome.frames else _BRIEF_SECONDS if is_brief else _SECONDS
+    seconds = _BRIEF_SECONDS if is_brief else _SECONDS
+    if is_hurried:
+        seconds = _HURRIED_WITH_A_TRACEBACK if outcome.frames else _HURRIED_SECONDS
     inquiry = Inquiry(
         neighbours=[(each.model, each.config, each.is_alike) for each in (*succeeding, *failing)],
         parts=_parts(explanation.blame, is_in_python),

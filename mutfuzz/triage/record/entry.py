@@ -1,7 +1,6 @@
 """A finding, and the files of its folder."""
 
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 
 from mutfuzz.backends import choice
 from mutfuzz.backends.registry import backend_of, target_of
@@ -15,6 +14,7 @@ from mutfuzz.model.config import Config
 from mutfuzz.model.finding import SECOND_SCRIPT, Cell, DefectPattern, Entry, Finding
 from mutfuzz.model.graph import Model
 from mutfuzz.model.verdict import Component
+from mutfuzz.support.dates import utc_now
 from mutfuzz.triage.confirm import Confirmed
 from mutfuzz.triage.explain.cause import Explanation
 from mutfuzz.triage.explain.details import Details
@@ -115,7 +115,7 @@ def write_up(triaged: Triaged, original: Crash | None, *, is_private: bool) -> E
         actual=details.actual,
         history=list(original.history),
         environment=environment_of(config.backend),
-        found=datetime.now(UTC).isoformat(timespec="seconds"),
+        found=utc_now(),
     )
     files = {
         "crash.pt": crashfile.dumps(original),

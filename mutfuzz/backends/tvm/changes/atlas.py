@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from mutfuzz.backends.monitor import FIRED, IMPORTED
+from mutfuzz.backends.monitor import IMPORTED
 from mutfuzz.backends.tvm import targets
 from mutfuzz.backends.tvm.changes import references
 from mutfuzz.backends.tvm.changes.references import OPERATOR, Name, Piece
@@ -16,6 +16,7 @@ from mutfuzz.dialects.onnx.catalog import VERSIONS
 from mutfuzz.dialects.torch.catalog import FAMILIES, SPECS
 from mutfuzz.model.change import Bearing, Changed, Lead
 from mutfuzz.model.graph import family
+from mutfuzz.model.reach import FIRED
 from mutfuzz.model.verdict import Component
 from mutfuzz.support import pycode
 

@@ -11,6 +11,7 @@ from tvm import relax, tirx
 from mutfuzz.backends.base import Witness
 from mutfuzz.backends.monitor import Monitor, Probe, Step
 from mutfuzz.backends.tvm import compiler, prefixes, steps, targets
+from mutfuzz.backends.tvm.executable import Executable
 from mutfuzz.backends.tvm.importers import imported
 from mutfuzz.model.config import Config
 from mutfuzz.model.evidence import Blame
@@ -88,8 +89,9 @@ def quoted_kernel(
     exported: Exported, config: Config, message: str, kernels_in: Callable[[str], dict[str, str]]
 ) -> str | None:
     """The kernel that `message` names, else all of them; none if that is too long. `kernels_in` splits a source."""
-    sources = compiler.compile(exported, config.but(device=Device.NONE.value), Monitor()).sources
-    quoted = {name: text for source in sources for name, text in kernels_in(source).items()}
+    executable = compiler.compile(exported, config.but(device=Device.NONE.value), Monitor())
+    assert isinstance(executable, Executable)
+    quoted = {name: text for source in executable.sources for name, text in kernels_in(source).items()}
     named = re.search(r"in kernel (\w+)", message)
     text = quoted[named[1]] if named and named[1] in quoted else "\n\n".join(quoted.values())
     return text if text and text.count("\n") < _LONGEST_QUOTE_LINES and len(text) <= _LONGEST_QUOTE else None
