@@ -11,7 +11,7 @@ from enum import IntEnum
 from typing import Any
 
 _GRACE_SECONDS = 30.0  # so that a short campaign leaves nothing waiting
-_LONG = 10  # failures
+_LONG = 5  # failures
 _MOST_WAITING_BYTES = 1 << 20  # of one failure
 
 

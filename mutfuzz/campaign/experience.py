@@ -14,7 +14,6 @@ from mutfuzz.model.values import tensors_in
 from mutfuzz.model.verdict import EXPORTER, IMPORTER, Device, Outcome, Verdict
 
 _MOST_REFUSALS = 3  # of something that has never been taken
-_OFTEN = 2  # times that a kind of kernel has to have been right
 _MOST_EVALUATED = 30  # operators
 
 Use = tuple[object, ...]  # an operator on a way in, or a dtype on a target
@@ -59,7 +58,7 @@ def _kernels(interpreted: Outcome, config: Config) -> set[tuple[int, str]]:
 class Experience:
     def __init__(self) -> None:
         self._operators, self._dtypes = _Uses(), _Uses()
-        self._right: Counter[tuple[int, str]] = Counter()
+        self._right: set[tuple[int, str]] = set()
 
     def learn(self, model: Model, config: Config, outcome: Outcome, *, is_known: bool = False) -> None:
         """A dtype that has only ever met known defects is as good as refused."""
@@ -89,4 +88,4 @@ class Experience:
 
     def has_seen_the_kernels(self, interpreted: Outcome, config: Config) -> bool:
         """Whether each kind of kernel that the graph needs has been compiled before, and was right."""
-        return all(self._right[kernel] >= _OFTEN for kernel in _kernels(interpreted, config))
+        return _kernels(interpreted, config) <= self._right

@@ -33,6 +33,7 @@ _OF_OTHER_TYPES = {"promote": 1.0, "wide_integers": 1.5}  # these bring operator
 _PLAIN_CALL = "torch.neg"  # for them to start from
 _AFTER_A_CALL = {"dtype": 0.12, "inputs": 0.12}  # each with its chance
 _LEAST_FOR_A_TARGET, _MOST_FOR_A_TARGET = 0.3, 2.5  # times its own share
+_SLOW_WAY = ("export", True)  # it leads to much the same kernels as the others
 _LARGE_CHANCE = 0.3  # that a call for such a target gets a large size, whatever its turn asks for
 _CALLS, _CALLS_FOR_A_TARGET = 12, 10  # that are planned together, so that they can share a module
 _REACH_REWARD = 0.3  # for a test that reaches a part of the compiler first; a finding is worth 1.5 or more
@@ -187,7 +188,8 @@ class MixedSearch(Search):
         self, rng: random.Random, kind: str, ways: Sequence[tuple[str, Way]], count: int
     ) -> list[Plan]:
         """A code generator has a rule for each function and type, as an importer has for each operator."""
-        backend, way = rng.choice([each for each in ways if kind in registry.named(each[0]).targets] or ways)
+        ways = [each for each in ways if kind in registry.named(each[0]).targets] or ways
+        backend, way = rng.choice([each for each in ways if each[1] != _SLOW_WAY] or ways)
         config = self._config(rng, Config(way[0], backend=backend, decompose=way[1]), kind, rng.choice(LEVELS))
         return [Plan(self._any_call(rng, way), (config,), avoid=True, packs=True) for _ in range(count)]
 

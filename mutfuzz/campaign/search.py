@@ -43,7 +43,7 @@ _VARIANT_SHARE = 0.5
 _MOST_WAYS = 3  # that a pattern tries
 # A deep finding is worth several of an importer or exporter, and a silent one several that announce themselves.
 _SEVERITY_REWARDS = {Severity.HIGH: 4.0, Severity.MEDIUM: 3.0, Severity.LOW: 1.5}
-_DEEP, _SILENT = 3.0, 2.5
+_DEEP, _SILENT = 2.0, 5.0
 _FEATURE_REWARDS = {"pass": 1.0, "rewrite": 0.5, "line": 0.5, "argument": 0.1}
 # Costs by route for a repeatable campaign, whose choices must not depend on a clock.
 _NOMINAL_SECONDS = {"export": 0.25, "onnx": 0.08, "fx": 0.06, "torchscript": 0.45, "onnx-dynamo": 0.35, "module": 2.0}

@@ -12,6 +12,7 @@ from mutfuzz.model.graph import PICK, Branch, Model, Node, Ref, Values, map_leav
 from mutfuzz.model.literals import to_array
 from mutfuzz.model.memory import layouts, like
 from mutfuzz.model.writes import effects, roots
+from mutfuzz.support.errors import Rejected
 
 Rename = Callable[[str], str]  # gives the same new name for the same old one
 Change = Callable[[Any], Any]  # gives a tensor for a tensor, a number for a number and a text for a text
@@ -195,6 +196,8 @@ def resized(tensor: Tensor, shape: Iterable[int]) -> Tensor:
     for axis, size in enumerate(shape):
         if size < tensor.shape[axis]:
             tensor = tensor.narrow(axis, 0, size)
+        elif size and not tensor.shape[axis]:
+            raise Rejected("an empty tensor has nothing to tile")
         elif size > tensor.shape[axis]:
             tensor = tensor.index_select(axis, torch.arange(size) % tensor.shape[axis])
     return tensor.clone(memory_format=torch.contiguous_format)

@@ -25,6 +25,7 @@ from mutfuzz.support import forking, log
 from mutfuzz.support.errors import MutfuzzError, brief
 
 _STANDARD_FINDERS = (machinery.BuiltinImporter, machinery.FrozenImporter, machinery.PathFinder)
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000  # an export makes many thousands
 
 
 def _warm_up(backends: list[str], routes: list[str]) -> None:
@@ -80,6 +81,7 @@ def main() -> None:
     faulthandler.disable()
     gc.collect()
     gc.freeze()  # collections in a child then leave the shared pages alone
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     gc.enable()
     send(control, None)
     while True:

@@ -10,11 +10,11 @@ from torch import Tensor
 
 from mutfuzz.backends.monitor import FORM, Monitor
 from mutfuzz.backends.tvm.interpreter import Interpreter, operator_of
-from mutfuzz.model.graph import map_leaves
+from mutfuzz.dialects.tvmscript.relax.semantics import ELEMENTWISE
+from mutfuzz.model.graph import leaves, map_leaves
 from mutfuzz.routes.exported import Exported
 
-_LONG = 16  # from here on, a size or another integer is large
-_LARGE = 16.0
+_LONG, _MANY, _LARGE = 32, 4096, 16.0  # for an axis, for the elements of a tensor, and for their values
 
 
 @dataclass
@@ -39,20 +39,26 @@ class _Noting(Interpreter):
         self.forms: set[str] = set()
 
     def applied(self, binding: Any, arguments: list[Any]) -> Any:
-        has_a_shape = type(getattr(binding.var.ty, "shape", None)).__name__
-        attributes = tvm_ffi.structural_hash(binding.value.attrs)
-        form = repr((operator_of(binding), attributes, has_a_shape, map_leaves(arguments, _kind)))
+        operator, attributes = str(operator_of(binding)), tvm_ffi.structural_hash(binding.value.attrs)
+        sort_of_shape = type(getattr(binding.var.ty, "shape", None)).__name__
+        tensors = [value for value in leaves(arguments) if isinstance(value, Tensor)]
+        shapes = {tensor.shape for tensor in tensors}
+        is_shape_blind = operator.removeprefix("relax.") in ELEMENTWISE and len(shapes) == 1
+        of_shapes = [] if is_shape_blind else [_kind_of_shape(tensor.shape) for tensor in tensors]
+        form = repr((operator, attributes, sort_of_shape, len(shapes), of_shapes, map_leaves(arguments, _kind)))
         self.forms.add(FORM + hashlib.sha256(form.encode()).hexdigest()[:16])
         return super().applied(binding, arguments)
+
+
+def _kind_of_shape(shape: Sequence[int]) -> tuple[object, ...]:
+    return len(shape), 0 in shape, 1 in shape, max(shape, default=0) >= _LONG
 
 
 def _kind(value: Any) -> object:
     """What a kernel may treat differently."""
     if type(value) is int:
-        return "negative" if value < 0 else "long" if value >= _LONG else min(value, 2)
+        return "negative" if value < 0 else min(value, 2)
     if not isinstance(value, Tensor):
         return value
     numbers = value.double()
-    has_negatives, has_zeros = bool((numbers < 0).any()), bool((numbers == 0).any())
-    is_tame = bool((numbers.abs() < _LARGE).all())
-    return value.dtype, list(map(_kind, value.shape)), has_negatives, has_zeros, is_tame
+    return value.dtype, bool((numbers < 0).any()), bool((numbers.abs() < _LARGE).all()), value.numel() >= _MANY

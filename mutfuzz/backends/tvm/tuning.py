@@ -172,7 +172,10 @@ class Tuner:
         trace = drawer.draw()
         with dropping("the loops cannot be interpreted", Rejected, NotImplementedError):
             for attempt in range(self.steering.tries if self.steering else 0):
-                trace, is_wrong = self._steered(name, kernel, drawer.draw() if attempt else trace)
+                trace = drawer.draw() if attempt else trace
+                if self.bench(kernel).is_right(drawer.scheduled, is_thorough=False):
+                    continue
+                trace, is_wrong = self._steered(name, kernel, trace)
                 if is_wrong:
                     break
         return trace

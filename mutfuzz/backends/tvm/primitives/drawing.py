@@ -43,7 +43,7 @@ class Drawer:
         for _ in range(_TRIES):
             with dropping("its loops cannot be read", NotImplementedError):
                 self._draw()
-                if _iterations(self._now) <= max(_MOST_ITERATIONS, 4 * _iterations(self.kernel)):
+                if _iterations(self.scheduled) <= max(_MOST_ITERATIONS, 4 * _iterations(self.kernel)):
                     break
         return self.trace
 
@@ -90,22 +90,22 @@ class Drawer:
         self.trace = list(self._schedule.traces.get(self.name, ()))
 
     @property
-    def _now(self) -> Any:
+    def scheduled(self) -> Any:
         return self._schedule.mod[self.name]
 
     def _applies(self, line: str) -> bool:
         """Add the line to the trace, if TVM takes it, if it changes the kernel, and if it is no misuse."""
-        schedule, before = self._schedule, self._now
+        schedule, before = self._schedule, self.scheduled
         try:
             schedule.run(line, {})
         except Exception:  # noqa: BLE001 (it is the refusal)
-            if not self._now.same_as(before):  # the primitive has stopped halfway
+            if not self.scheduled.same_as(before):  # the primitive has stopped halfway
                 self._restart(self.trace)
             return False
         if schedule.misuse:
             self._restart(self.trace)
             return False
-        if tvm_ffi.structural_equal(before, self._now):
+        if tvm_ffi.structural_equal(before, self.scheduled):
             schedule.traces[self.name].pop()
             return False
         self.trace = list(schedule.traces[self.name])
@@ -114,7 +114,7 @@ class Drawer:
     def _add(self, count: int, names: Sequence[str]) -> None:
         weights = [moves.WEIGHTS[name] * (_IF_FATAL if name in self.fatal else 1) for name in names]
         goal, scopes = len(self.trace) + count, ("global",) if self.has_threads else ("global", "global", "local")
-        blocks = moves.blocks_of(self._now)
+        blocks = moves.blocks_of(self.scheduled)
         for name in self.rng.choices(names, weights, k=3 * count):
             for _ in range(_PLACES if blocks and len(self.trace) < goal else 0):
                 try:
@@ -122,12 +122,12 @@ class Drawer:
                 except (IndexError, ValueError, RuntimeError):  # TVM's own errors are of the last kind
                     continue
                 if self._applies(f"sch.{name}({arguments})"):
-                    blocks = moves.blocks_of(self._now)
+                    blocks = moves.blocks_of(self.scheduled)
                     break
 
     def _bind_threads(self) -> None:
         """Each outermost loop becomes a launch. A buffer that one launch has to itself becomes its threads' own."""
-        kernel, named = reader.read(self._now), moves.blocks_of(self._now)
+        kernel, named = reader.read(self.scheduled), moves.blocks_of(self.scheduled)
         for nest in kernel.body:
             blocks = [block for block in tree.parts(nest, tree.Block) if block.name in named]
             if not blocks:
