@@ -40,6 +40,8 @@ FAST_TESTS := \
 	tests/test_corpus.py \
 	tests/test_model.py \
 	tests/test_sweep.py \
+	tests/test_progress.py \
+	tests/test_shortcuts.py \
 	tests/test_formats.py \
 	tests/test_backends.py \
 	tests/test_axes.py \
@@ -62,7 +64,7 @@ lint: install
 	$(BIN)/lint-imports
 
 # BENCH names one script of benchmarks/; docs/benchmarks.md lists them.
-BENCH ?= campaigns
+BENCH ?= campaign
 bench: install
 	$(PIP) --editable '.[bench]'
 	$(BIN)/python -m benchmarks.$(BENCH) $(ARGS)

@@ -6,7 +6,6 @@ scale of the output (the suite has no absolute tolerance to speak of), either ve
 """
 
 import argparse
-import json
 import warnings
 from collections import Counter
 from collections.abc import Iterator
@@ -17,7 +16,7 @@ import onnx
 import torch
 from onnx.backend.test.case.node import collect_testcases
 
-from benchmarks.common import OUT
+from benchmarks.common import OUT, kept, table
 from mutfuzz.backends.choice import quick
 from mutfuzz.backends.monitor import Monitor
 from mutfuzz.dialects.any import adopt
@@ -88,31 +87,31 @@ def _grade(verdict: str, truth: str) -> str:
     return "false alarm" if (verdict, truth) == ("wrong-result", "right") else verdict
 
 
+def _row(sandbox: Sandbox, name: str, model: onnx.ModelProto, *rest: Any) -> dict[str, str]:
+    try:
+        result = sandbox.judge(Unimported("benchmarks.conformance").run, model, *rest, seconds=120)
+        outcome, truth = (result, "no result") if isinstance(result, Outcome) else result
+        sandbox.distrust(outcome, Config())
+        grade, message = _grade(outcome.verdict, truth), outcome.message
+    except (MutfuzzError, RuntimeError) as error:
+        grade, truth, message = "refused" if isinstance(error, MutfuzzError) else "traceback", "", str(error)
+    return {"case": name, "grade": grade, "truth": truth, "message": message}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="only the cases that contain one of these")
     names = parser.parse_args().names
     warnings.simplefilter("ignore")
-    tally, rows = Counter[str](), []
+    tally = Counter[tuple[str, str]]()
     with Sandbox() as sandbox:
-        for name, model, *rest in cases():
-            if names and not any(part in name for part in names):
-                continue
-            try:
-                result = sandbox.judge(Unimported("benchmarks.conformance").run, model, *rest, seconds=120)
-                outcome, truth = (result, "no result") if isinstance(result, Outcome) else result
-                sandbox.distrust(outcome, Config())
-                grade, message = _grade(outcome.verdict, truth), outcome.message
-            except (MutfuzzError, RuntimeError) as error:
-                grade, truth, message = "refused" if isinstance(error, MutfuzzError) else "traceback", "", str(error)
-            tally[grade] += 1
-            operators = sorted({node.op_type for node in model.graph.node})
-            rows.append({"case": name, "operators": operators, "grade": grade, "truth": truth, "message": message})
-            if grade not in ("pass", "unsupported", "crash", "wrong-result"):
-                print(name, grade, truth, message[-300:], flush=True)
-    OUT.mkdir(exist_ok=True)
-    (OUT / "conformance.json").write_text(json.dumps(rows, indent=1))
-    print(f"{tally.total()} cases: {', '.join(f'{count} {grade}' for grade, count in tally.most_common())}")
+        for name, *case in cases():
+            if not names or any(part in name for part in names):
+                row = kept(OUT / "conformance" / f"{name}.json", _row, sandbox, name, *case)
+                tally[row["grade"], row["truth"]] += 1
+                if row["grade"] not in ("unsupported", "crash", "wrong-result") and row["truth"] != "right":
+                    print(name, row["grade"], row["truth"], row["message"][-300:], flush=True)
+    print(table(["verdict", "by the suite", "cases"], [[*kind, count] for kind, count in sorted(tally.items())]))
 
 
 if __name__ == "__main__":

@@ -11,25 +11,17 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.common import MUTFUZZ
-from mutfuzz.campaign.state import State, Status
+from benchmarks.common import MUTFUZZ, status_of
 from mutfuzz.corpus.store import Corpus
 from mutfuzz.inputs import crashfile
-from mutfuzz.support.errors import MutfuzzError
 
 
 def fail(message: str) -> None:
     raise SystemExit(f"FAILED: {message}")
 
 
-def figures(work: Path) -> Status:
-    with contextlib.suppress(MutfuzzError), contextlib.closing(State(work, write=False)) as state:
-        return state.status()
-    return Status()
-
-
 def progress(work: Path) -> tuple[int, ...]:
-    status = figures(work)
+    status = status_of(work)
     return status.tests, status.findings, status.pending
 
 
@@ -74,13 +66,13 @@ def main() -> None:
                 crashfile.loads(Path(finding.path, "crash.pt").read_bytes())
                 if "SIGKILL" in finding.message:
                     fail(f"a kill became the finding {finding.id}")
-            if not stored <= {finding.id for finding in findings} or figures(work).tests < tests:
+            if not stored <= {finding.id for finding in findings} or status_of(work).tests < tests:
                 fail("a finding or a count was lost")
-            stored, tests = {finding.id for finding in findings}, figures(work).tests
+            stored, tests = {finding.id for finding in findings}, status_of(work).tests
         if campaign:
             campaign.terminate()
             campaign.wait()
-        status = figures(work)
+        status = status_of(work)
     print(
         f"{dict(victims)}: {len(stored)} findings, {tests} tests, none lost; {status.internal_errors} internal errors"
     )

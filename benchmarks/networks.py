@@ -7,8 +7,7 @@ from pathlib import Path
 
 import torch
 
-from benchmarks.common import table, timed
-from benchmarks.planted import NETWORKS
+from benchmarks.common import NETWORKS, OUT, kept, table, timed
 from mutfuzz.inputs import crashfile
 from mutfuzz.mutate.recipe import seed_spec
 from mutfuzz.mutate.seeds import build_seed
@@ -20,7 +19,7 @@ PHOTOGRAPHS = {"chelsea": 285, "coffee": 967, "rocket": 657, "astronaut": 652, "
 def seeds(scratch: Path, flags: list[str]) -> None:
     for name in NETWORKS:
         (scratch / name).write_bytes(crashfile.dumps(crashfile.Crash(build_seed(seed_spec(name)))))
-        results = timed("check", scratch / name, *flags)[0]["results"]
+        results = kept(OUT / "networks" / f"{name}.json", timed, "check", scratch / name, *flags)[0]["results"]
         print(
             name,
             *(f"{r['route']}/{r['opt']}: {r['verdict']} {r['message'][:150]!r}" for r in results),
@@ -47,7 +46,8 @@ def photographs(scratch: Path) -> None:
         ("torchscript", ["--route", "torchscript", "--opt", 2]),
         ("onnx", []),
     ):
-        for r in timed("check", scratch / form, "--data", scratch / "images", "--batch-size", 1, *flags)[0]["results"]:
+        command = ["check", scratch / form, "--data", scratch / "images", "--batch-size", 1, *flags]
+        for r in kept(OUT / "networks" / f"photographs-{form}.json", timed, *command)[0]["results"]:
             a = r["accuracy"] or dict.fromkeys(("top5", "reference_top5", "top5_disagreements"))
             rows.append(
                 [

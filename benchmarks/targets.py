@@ -1,28 +1,15 @@
-"""OpenCL, WebGPU, Arm and RISC-V: verdicts on whole networks, and what a short campaign finds on each.
-
-Results stay in `benchmarks/out/targets`, and a second run goes on where the first has stopped.
-"""
+"""OpenCL, WebGPU, Arm and RISC-V: verdicts on whole networks, and what a short campaign finds on each."""
 
 import argparse
-import json
-from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
-from benchmarks.common import OUT, campaign, table, timed
-from benchmarks.planted import NETWORKS
+from benchmarks.common import NETWORKS, OUT, campaign, findings_of, kept, table, timed
 from mutfuzz.inputs import crashfile
 from mutfuzz.mutate.recipe import seed_spec
 from mutfuzz.mutate.seeds import build_seed
 
 TARGETS = ("opencl", "webgpu", "aarch64", "riscv64")
 HOME = OUT / "targets"
-
-
-def kept(path: Path, measure: Callable[..., Any], *arguments: object) -> Any:
-    if not path.exists():
-        path.write_text(json.dumps(measure(*arguments)))
-    return json.loads(path.read_text())
 
 
 def checked(name: str, target: str) -> dict[str, Any]:
@@ -45,9 +32,9 @@ def campaigns(targets: list[str], minutes: float, seed: int) -> None:
     """Reduction moves a failure to the CPU or to CUDA if it shows there, so what stays is the targets' own."""
     for target in targets:
         folder = HOME / f"{target}-{seed}"
-        result = kept(folder.with_suffix(".json"), campaign, folder, minutes, "--target", target, "--seed", seed)
-        own = [each for each in result["new"] if each["target"] not in ("cpu", "cuda")]
-        print(f"\n{target}: {result['tests']} tests, {result['verdicts']}, {len(result['new'])} findings\n")
+        status = campaign(folder, minutes, "--target", target, "--seed", seed)
+        own = [finding.summary() for finding in findings_of(folder) if finding.target not in ("cpu", "cuda")]
+        print(f"\n{target}: {status.tests} tests, {status.verdicts}, {status.findings} findings\n")
         rows = [[each[key] for key in ("id", "verdict", "runs_on", "confirmed_by", "title")] for each in own]
         print(table(["id", "verdict", "on", "confirmed by", "finding"], rows), flush=True)
 

@@ -15,9 +15,8 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.common import MUTFUZZ, ROOT, table
-from mutfuzz.campaign.state import State, Status
-from mutfuzz.support.errors import MutfuzzError
+from benchmarks.common import MUTFUZZ, ROOT, status_of, table
+from mutfuzz.campaign.state import Status
 
 # Without guidance, the mutants follow from the seed alone.
 FLAGS = "--seed 1 --unguided --model mobilenet_v3_small --route onnx --opt 0 --target cpu --whole-share 0"
@@ -52,8 +51,7 @@ class Campaign:
         time.sleep(TURN_SECONDS)
         if self.process.poll() is not None:
             raise SystemExit(f"the campaign of {self.jobs} ended with status {self.process.returncode}")
-        with contextlib.suppress(MutfuzzError), contextlib.closing(State(self._folder, write=False)) as state:
-            self.status = state.status()  # there is none before the campaign has begun
+        self.status = status_of(self._folder)
         self._freeze()
         self.seconds += time.monotonic() - start
 

@@ -4,13 +4,13 @@ import random
 import resource
 import signal
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
 import pytest
 
 import mutfuzz
-from benchmarks.simulated import SimulatedPool
 from mutfuzz.backends.choice import Choice
 from mutfuzz.campaign import ledger
 from mutfuzz.campaign.backlog import Backlog, Failure, Urgency
@@ -22,6 +22,7 @@ from mutfuzz.campaign.tasks import Minimize, TaskResult, Tested
 from mutfuzz.corpus.store import Corpus
 from mutfuzz.model.verdict import Verdict
 from tests.helpers import MUTFUZZ, entry, real_defect, stored_corpus, wait_for
+from tests.simulated import SimulatedPool
 
 Tested.__test__ = False
 SMALL = ["--model", "resnet18", "--route", "fx", "--opt", "0", "--jobs", "1", "--seed", "1"]
@@ -66,27 +67,32 @@ def test_a_failure_that_was_not_minimized_survives_a_stop(tmp_path):
     assert (resumed.findings, resumed.pending, len(Corpus(tmp_path / "corpus").findings())) == (1, 0, 1)
 
 
-def test_wrong_results_of_optimization_go_first_and_other_failures_wait_for_their_share(tmp_path):
-    order = []
+def test_wrong_results_of_optimization_go_first_and_other_failures_wait_for_their_share():
+    other, urgent = Failure(b"").record(), Failure(b"", Urgency.OPTIMIZATION).record()
+    backlog = Backlog()
+    backlog.spend(100, other)
+    assert backlog.due({1: other, 2: urgent}, is_testing=True) == [2]
+    assert backlog.due({1: other, 2: urgent}, is_testing=False) == [2, 1]
+    backlog.spend(300)
+    assert backlog.due({1: other, 2: urgent}, is_testing=True) == [2, 1]
+
+
+def test_the_backlog_stays_short_however_slow_minimizing_is(tmp_path):
+    waiting = []
 
     class Busy(SimulatedPool):
         def tested(self, plan, config):
-            order.append("test")
-            urgency = Urgency.OPTIMIZATION if order.count("test") == 150 else Urgency.OTHER
-            failure = Failure(urgency.name.encode(), urgency)
-            return Tested(plan.recipe, config, Verdict.CRASH, key=len(order), seconds=1.0, failure=failure)
+            tested = super().tested(plan, config)
+            return replace(tested, verdict=Verdict.CRASH, failure=Failure(b"")) if tested.key % 8 == 0 else tested
 
         def result(self, task):
-            if not isinstance(task, Minimize):
-                return super().result(task)
-            order.append(task.crash.decode())
-            return TaskResult(cpu_seconds=10.0)
+            return TaskResult(cpu_seconds=50.0) if isinstance(task, Minimize) else super().result(task)
 
-    assert simulate(tmp_path, Busy, tests=250).pending == 0
-    before = order[: order.index("OPTIMIZATION")]
-    assert 5 <= before.count("OTHER") <= 15
-    assert before.count("test") < 250
-    assert order.count("OTHER") == order.count("test") - 1
+    settings = Settings(workdir=tmp_path / "work", corpus=tmp_path / "corpus", tests=2000)
+    result = run_campaign(settings, watch=lambda status: waiting.append(status.pending), make_pool=lambda *_: Busy())
+    assert result.verdicts["crash"] > 150
+    assert Backlog.most < max(waiting) < 60
+    assert result.pending == 0
 
 
 def test_an_error_that_waits_is_not_queued_again():

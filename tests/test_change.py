@@ -8,7 +8,6 @@ import sys
 import pytest
 
 import mutfuzz
-from benchmarks.simulated import SimulatedPool
 from benchmarks.slips.edits import TVM, plant
 from mutfuzz.backends import registry
 from mutfuzz.campaign.backlog import Failure
@@ -21,6 +20,7 @@ from mutfuzz.model.change import Changed, ChangedFunction
 from mutfuzz.model.verdict import Verdict
 from mutfuzz.report import change
 from tests.helpers import MUTFUZZ, entry, real_defect
+from tests.simulated import SimulatedPool
 
 Tested.__test__ = False
 BACKEND = registry.named("tvm")

@@ -14,7 +14,6 @@ import torch
 from torch import nn
 
 import mutfuzz
-from benchmarks.simulated import SimulatedPool
 from mutfuzz.campaign import state as state_module
 from mutfuzz.campaign.backlog import Failure
 from mutfuzz.campaign.run import run_campaign
@@ -28,6 +27,7 @@ from mutfuzz.runner import channel
 from mutfuzz.triage import confirm
 from mutfuzz.triage.explain import details
 from tests.helpers import FIXTURES, MUTFUZZ, entry, real_defect, stored_corpus
+from tests.simulated import SimulatedPool
 
 Tested.__test__ = False
 STATE = Path(".mutfuzz/state.sqlite")
@@ -99,7 +99,7 @@ def test_a_finding_is_counted_though_it_cannot_be_announced(cli):
 
 
 SIMULATED = """
-from benchmarks.simulated import SimulatedPool
+from tests.simulated import SimulatedPool
 from mutfuzz.campaign import coordinator
 from mutfuzz.cli.main import main
 coordinator.LocalPool = lambda *_: SimulatedPool()

@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 
-from benchmarks.simulated import SimulatedPool
 from mutfuzz.campaign.run import run_campaign
 from mutfuzz.campaign.settings import Settings
 from mutfuzz.campaign.state import State
@@ -17,6 +16,7 @@ from mutfuzz.dialects.any import evaluate
 from mutfuzz.inputs import crashfile
 from mutfuzz.model.graph import Branch
 from tests.helpers import FIXTURES, real_defect
+from tests.simulated import SimulatedPool
 
 V1, V2 = FIXTURES / "v1", FIXTURES / "v2"
 

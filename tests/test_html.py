@@ -1,10 +1,15 @@
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from playwright.sync_api import sync_playwright
 
+from mutfuzz.campaign.run import run_campaign
+from mutfuzz.campaign.settings import Settings
+from mutfuzz.support.dates import utc_now
 from tests.helpers import FIXTURES, entry, stored_corpus, varied_corpus
+from tests.simulated import SimulatedPool
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 HOSTILE = "</pre><script>window.ran = true</script><img src=x onerror='window.ran = true'>"
@@ -86,3 +91,29 @@ def test_sorting_and_filters_with_a_thousand_findings(cli):
         page.fill("#filter", "CASE 999 ")
         assert next(f["id"] for f in everything if f["title"] == "case 999") in shown()
         assert (page.inner_text("#count"), len(shown()) < 10, errors) == (f"{len(shown())} of 1000", True, [])
+
+
+@pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on PATH")
+def test_the_report_shows_what_is_new_and_the_reach_and_fits_a_phone(cli):
+    class Listing(SimulatedPool):
+        def result(self, task):
+            return replace(super().result(task), parts={"targets": ["cpu", "metal"]})
+
+    corpus = stored_corpus("corpus")
+    run_campaign(Settings(tests=5), make_pool=lambda *_: Listing())
+    corpus.add(entry(id="a" * 10, title="`Softmax` raises", found=utc_now()))
+    assert cli("report").status == 0
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=CHROMIUM)
+        page = browser.new_page(offline=True, viewport={"width": 375, "height": 700})
+        page.goto(Path("report.html").resolve().as_uri())
+        assert "The campaign began" in page.inner_text("#dates")
+        assert page.locator("#new li a").all_inner_texts() == ["Softmax raises"]
+        page.click("#reach summary")
+        assert page.inner_text("#reach details").split() == ["targets1", "of", "2", "metal"]
+        page.select_option("select[name=since]", "run")
+        assert page.inner_text("#count") == "1 of 2"
+        assert page.evaluate("document.documentElement.scrollWidth") <= 375
+        page.click("#new li a")
+        assert (page.is_visible("main"), page.is_visible("article:target")) == (False, True)
+        assert page.evaluate("document.documentElement.scrollWidth") <= 375

@@ -22,7 +22,6 @@ from mutfuzz.model.config import Config
 from mutfuzz.model.steering import Steering
 from mutfuzz.model.verdict import Verdict
 from mutfuzz.runner.remote import jobs
-from mutfuzz.triage.reduce.below import pinned
 from tests.helpers import graph, real_defect, reduce
 
 SCRIPT = choice.quick(Config("tvmscript"))
@@ -102,7 +101,8 @@ def test_the_kernels_of_a_network_hold_small_integers(sandbox):
 def test_random_primitives_run(sandbox, kernel, target):
     model, steering = adopt(kernel, "kernel").graph, Steering(frozenset(moves.MOVES))
     configs = [
-        pinned(sandbox, model, SCRIPT.but(target=target, schedule=f"primitives:{n}"), steering) for n in range(6)
+        sandbox.call(jobs.pinned, model, SCRIPT.but(target=target, schedule=f"primitives:{n}"), steering)
+        for n in range(6)
     ]
     right = [config for config in configs if sandbox.test(model, config).verdict == Verdict.PASS]
     assert len(right) >= 3

@@ -15,7 +15,6 @@ from onnx import TensorProto, helper
 from PIL import Image
 
 import mutfuzz
-from benchmarks.simulated import SimulatedPool
 from mutfuzz.campaign.run import run_campaign
 from mutfuzz.campaign.settings import Settings
 from mutfuzz.corpus import replay
@@ -30,6 +29,7 @@ from mutfuzz.triage.anonymize import numbers, tensors
 from mutfuzz.triage.reduce import order
 from tests import marked
 from tests.helpers import FIXTURES, entry, graph, real_defect, reduce
+from tests.simulated import SimulatedPool
 
 MODELS = {"torch": (marked.torch_model, "export"), "onnx": (marked.onnx_model, "onnx")}
 RELEASED = FIXTURES / "v2" / "users"  # what release 0.1 made of marked.torch_model(2) and marked.onnx_model(0)

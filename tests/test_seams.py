@@ -11,7 +11,6 @@ import torch
 from torch import nn
 
 import mutfuzz
-from benchmarks.simulated import SimulatedPool
 from mutfuzz import api
 from mutfuzz.backends import registry
 from mutfuzz.backends.choice import Choice
@@ -28,6 +27,7 @@ from mutfuzz.mutate.mutant import Mutator
 from mutfuzz.runner.sandbox import Sandbox
 from mutfuzz.support.errors import MutfuzzError
 from tests.helpers import write_issue
+from tests.simulated import SimulatedPool
 
 TOYS = {"MUTFUZZ_TARGETS": "tests.toy_target", "MUTFUZZ_DIALECTS": "tests.toy_dialect"}
 X = torch.linspace(-2, 2, 6).reshape(2, 3)

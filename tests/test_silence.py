@@ -13,7 +13,6 @@ import torch
 from torch import nn
 
 import mutfuzz
-from benchmarks.simulated import SimulatedPool
 from mutfuzz.campaign import seeds, watchdog
 from mutfuzz.campaign.backlog import Failure
 from mutfuzz.campaign.pool import LocalPool
@@ -27,6 +26,7 @@ from mutfuzz.model.verdict import Outcome, Verdict
 from mutfuzz.mutate.recipe import SeedSpec
 from mutfuzz.runner.sandbox import Limits
 from tests.helpers import CASES, reduce, wait_for
+from tests.simulated import SimulatedPool
 from tests.test_campaign import simulate
 
 

@@ -73,12 +73,12 @@ def test_the_last_call_of_an_operator_is_large(call, spelling):
 @pytest.mark.parametrize(("options", "sweeps"), [({}, True), ({"op": ["Conv"]}, False), ({"guided": False}, False)])
 def test_a_campaign_sweeps_unless_it_is_narrowed(options, sweeps):
     search, recipes = MixedSearch.of(Settings(**options)), []
-    for number in range(40):
-        plan = search.plan(random.Random(number), "window", 1)
-        config = plan.configs[0].but(route="tvmscript") if plan.on_kernels else plan.configs[0]
-        search.learn(Tested(plan.recipe, config, Verdict.PASS, seconds=0.1), [])
-        recipes.append(plan.recipe)
-    assert (20 <= sum(map(is_a_call, recipes)) < 30) == sweeps
+    for number in range(60):
+        for plan in search.plans(random.Random(number), "window", 2):
+            config = plan.configs[0].but(route="tvmscript") if plan.on_kernels else plan.configs[0]
+            search.learn(Tested(plan.recipe, config, Verdict.PASS, seconds=0.1), [])
+            recipes.append(plan.recipe)
+    assert (0.45 < sum(map(is_a_call, recipes)) / len(recipes) < 0.65) == sweeps
     resumed = MixedSearch.of(Settings(**options))
     resumed.restore(json.loads(json.dumps(search.dump())))
-    assert resumed.sweep.positions == search.sweep.positions
+    assert resumed.sweep == search.sweep

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from benchmarks.common import OUT, campaign, opened, table
+from benchmarks.common import OUT, campaign, findings_of, opened, table
 
 
 def main() -> None:
@@ -15,12 +15,12 @@ def main() -> None:
     rows = []
     for path in sorted(Path(__file__).parent.glob("[a-z]*.py")):
         folder = chosen.out / path.stem
-        result = campaign(folder, chosen.minutes, "--pass", f"{path}:Rewrite", "--seed", chosen.seed, "--jobs", 2)
+        status = campaign(folder, chosen.minutes, "--pass", f"{path}:Rewrite", "--seed", chosen.seed, "--jobs", 2)
         with opened(folder) as state:
             first = next((round(seconds) for seconds in state.found().values()), "never")
-        (tally,) = result["rewrites"]
-        rows.append([path.stem, tally["tests"], tally["rewrote"], tally["wrong"], first])
-        print(rows[-1], *(finding["title"] for finding in result["new"]), sep="\n  ", flush=True)
+        (tally,) = status.rewrites
+        rows.append([path.stem, tally.tests, tally.rewrote, tally.wrong, first])
+        print(rows[-1], *(finding.title for finding in findings_of(folder)), sep="\n  ", flush=True)
     print(table(["pass", "tests", "rewrote", "wrong", "found at, s"], rows))
 
 

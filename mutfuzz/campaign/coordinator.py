@@ -19,7 +19,7 @@ from mutfuzz.campaign.state import Status
 from mutfuzz.campaign.tasks import Fuzz, Lost, Minimize, Prepare, Task, TaskResult
 from mutfuzz.model.config import ROUTES, Config
 from mutfuzz.model.verdict import Verdict
-from mutfuzz.mutate.recipe import builtin_seeds, load_recipe
+from mutfuzz.mutate.recipe import Recipe, builtin_seeds, load_recipe
 from mutfuzz.runner.machine import release_free_memory
 from mutfuzz.support.errors import MutfuzzError
 
@@ -33,8 +33,8 @@ _LEAST_TO_TELL = 20  # tests; fewer may all be unsupported by chance
 _MOST_FRUITLESS = 200  # tasks in a row that add no test
 
 
-def _kind(task: Fuzz) -> str:
-    return "whole" if task.plans[0].recipe.whole else kind_for(target_of(task.plans[0].configs[0]))
+def _kind(recipe: Recipe, config: Config) -> str:
+    return "whole" if recipe.whole else kind_for(target_of(config))
 
 
 def _typical_seconds(kind: str) -> float:
@@ -184,8 +184,8 @@ class Coordinator:
         if isinstance(task, Minimize) and result:
             origin, seconds = self.ledger.pending[task.pending], search.minimizing_cost(result.cpu_seconds)
             self._backlog.spend(seconds, origin, has_found=bool(result.entries))
-            if "recipe" in origin and load_recipe(origin["recipe"]).whole:  # it may take longer than many tests
-                self._spend("whole", seconds)
+            if "recipe" in origin:  # it may take longer than many tests
+                self._spend(_kind(load_recipe(origin["recipe"]), Config.read(origin["config"])), seconds)
         self.ledger.book(task, ended)
         if isinstance(task, Prepare):
             self._preparing = False
@@ -202,7 +202,8 @@ class Coordinator:
             if result:
                 seconds = sum(map(search.cost, result.tested))
                 self._backlog.spend(seconds)
-                self._spend(_kind(task), seconds - _typical_seconds(_kind(task)))
+                kind = _kind(task.plans[0].recipe, task.plans[0].configs[0])
+                self._spend(kind, seconds - _typical_seconds(kind))
             self._fruitless = 0 if self.ledger.status.tests > before else self._fruitless + 1
             if self._fruitless > _MOST_FRUITLESS + self.pool.size:
                 raise MutfuzzError(f"{_MOST_FRUITLESS} tasks in a row made no new test; check the seeds with --model")

@@ -8,7 +8,7 @@ from mutfuzz.campaign.returns import Returns
 from mutfuzz.campaign.settings import Settings
 from mutfuzz.model.config import Config
 
-SCHEDULES = 12  # for the kernels of one mutant
+SCHEDULES = 20  # for the kernels of one mutant
 LEVELS = (0, 2, 2, 2)  # fused kernels have more blocks to go wrong between
 SYMBOLIC_SHARE = 0.12
 QUICK_ROUTES = ("onnx", "fx", "export")

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from mutfuzz.backends.monitor import Probe, Step
+from mutfuzz.backends.registry import target_of
 from mutfuzz.campaign.backlog import Failure, Urgency
 from mutfuzz.campaign.tasks import Plan, Tested
 from mutfuzz.dialects.any import runs
@@ -19,8 +20,8 @@ from mutfuzz.model.evidence import Blame
 from mutfuzz.model.finding import DIES, STEP, DefectPattern
 from mutfuzz.model.graph import Model
 from mutfuzz.model.reach import PRIMITIVE
-from mutfuzz.model.steering import Steering
-from mutfuzz.model.verdict import CODEGEN, Outcome, Verdict
+from mutfuzz.model.steering import RIGHT_LOOPS, Steering
+from mutfuzz.model.verdict import CODEGEN, Hint, Outcome, Verdict
 from mutfuzz.mutate.mutant import Mutant
 from mutfuzz.runner.remote import jobs
 from mutfuzz.runner.sandbox import Died, Sandbox
@@ -29,11 +30,11 @@ from mutfuzz.support.log import dropping
 from mutfuzz.triage.explain.bisection import blame_on
 from mutfuzz.triage.known.lessons import Known
 from mutfuzz.triage.minimize import is_clear
-from mutfuzz.triage.reduce.below import pinned
 
 _LONGEST_AXES = (3, 4, 5, 6, 8)
-_SCHEDULES_OF_A_KERNEL = 6
+_SCHEDULES_OF_A_KERNEL = 10
 _GLANCE = 0.25  # of the time limit: a schedule that compiles for longer has only unrolled too much
+_COMPILED_SHARE = 0.4  # of the schedules for the host whose loops are right as they are written
 _FIRING = Probe(firing=True)
 
 
@@ -77,15 +78,15 @@ class KernelTester:
 
     def _one(self, plan: Plan, case: Crash, patterns: Sequence[DefectPattern]) -> Tested:
         assert case.config
-        model, seconds = case.model, _GLANCE * self.sandbox.limits.seconds
-        config = pinned(self.sandbox, model, case.config, steering_of(patterns), seconds)
-        outcome = self.sandbox.test(model, config, _FIRING, glance=_GLANCE)
+        model = case.model
+        config, outcome = self._run(model, case.config, steering_of(patterns))
         digest = hashlib.sha256(f"{fingerprint(model, with_values=False)}{config}".encode()).digest()
         news = frozenset(feature for feature in outcome.features - self._reported if feature.startswith(PRIMITIVE))
         self._reported |= news
         key, operators = int.from_bytes(digest[:8], signed=True), len(model.operators)
         tested = Tested(plan.recipe, case.config, outcome.verdict, key, operators=operators, features=news)
         tested = replace(tested, message=outcome.message, device=outcome.device)
+        tested = replace(tested, is_interpreted=Hint.INTERPRETED in outcome.hints)
         if not is_clear(outcome):
             return tested
         blame = self._culprit(model, config, outcome)
@@ -96,6 +97,19 @@ class KernelTester:
         return replace(
             tested, failure=Failure(crashfile.dumps(replace(case, config=config)), urgency, error, operators)
         )
+
+    def _run(self, model: Model, planned: Config, steering: Steering) -> tuple[Config, Outcome]:
+        """Draw a schedule and test it. If a primitive kills the process, the schedule ends with that one."""
+        so_far, features, seconds = [planned], frozenset[str](), _GLANCE * self.sandbox.limits.seconds
+        with dropping("scheduling died", Died):
+            config, features = self.sandbox.call(
+                jobs.steered, model, planned, steering, seconds=seconds, progress=so_far.append
+            )
+            so_far.append(config)
+        is_for_lowering = not target_of(planned).is_host or random.Random(repr(planned)).random() < _COMPILED_SHARE
+        if RIGHT_LOOPS in features and not is_for_lowering:
+            return so_far[-1], Outcome(Verdict.PASS, hints=frozenset({Hint.INTERPRETED}), features=features)
+        return so_far[-1], self.sandbox.test(model, so_far[-1], _FIRING, glance=_GLANCE)
 
     def _culprit(self, model: Model, config: Config, outcome: Outcome) -> Blame | None:
         """Unless the loops show it, a death is placed in the last step that began."""

@@ -34,7 +34,6 @@ _PLAIN_CALL = "torch.neg"  # for them to start from
 _AFTER_A_CALL = {"dtype": 0.12, "inputs": 0.12}  # each with its chance
 _LEAST_FOR_A_TARGET, _MOST_FOR_A_TARGET = 0.3, 2.5  # times its own share
 _SLOW_WAY = ("export", True)  # it leads to much the same kernels as the others
-_LARGE_CHANCE = 0.3  # that a call for such a target gets a large size, whatever its turn asks for
 _CALLS, _CALLS_FOR_A_TARGET = 12, 10  # that are planned together, so that they can share a module
 _REACH_REWARD = 0.3  # for a test that reaches a part of the compiler first; a finding is worth 1.5 or more
 _HALF_LIFE_SECONDS = 900.0  # after which a finding counts half in the yields
@@ -147,8 +146,10 @@ class MixedSearch(Search):
 
     @property
     def _usual_rate(self) -> float:
-        """The reward of a second on whole graphs."""
-        return (sum(reward for reward, _ in self.yields.values()) + 1) / (self._seconds + 1)
+        """The recent reward of a second, over all kinds of test."""
+        kinds = (self.on_kernels.returns, self.sweep_share.returns, *self.of_targets.values())
+        records = [*self.yields.values(), *([each.reward, each.seconds] for each in kinds)]
+        return (sum(reward for reward, _ in records) + 1) / (sum(seconds for _, seconds in records) + 1)
 
     def _for_kernels(self, rng: random.Random, kind: str, most: int) -> Plan:
         """Schedules for the kernels of one mutant, fused or not."""
@@ -163,7 +164,7 @@ class MixedSearch(Search):
         start = Config(route, backend=backend.name, decompose=decompose, dynamic=rng.random() < SYMBOLIC_SHARE)
         start = self._plain(rng, start.but(opt=rng.choice(LEVELS)))
         start = start.but(target=rng.choice(named or [HOST.name if kind == "window" else kind]))
-        count = min(most, SCHEDULES if kind == "window" else SCHEDULES // 3)
+        count = min(most, SCHEDULES if kind == "window" else SCHEDULES // 5)
         configs = (backend.schedules.with_random_primitives(start, rng) for _ in range(count))
         return Plan(recipe, tuple(dict.fromkeys(configs)), avoid=True, on_kernels=True)
 
@@ -198,9 +199,7 @@ class MixedSearch(Search):
             recipe = call_of(_PLAIN_CALL, Ask(0), self._some_seed(rng), rng)
             more = [self._step(rng, _OF_OTHER_TYPES) for _ in range(rng.choice([1, 2]))]
         else:
-            spelling, ask = self.sweep.any(way, rng)
-            ask = ask._replace(is_large=ask.is_large or rng.random() < _LARGE_CHANCE)
-            recipe = call_of(spelling, ask, self._some_seed(rng), rng)
+            recipe = call_of(*self.sweep.any(way, rng), self._some_seed(rng), rng)
             more = [self._step(rng, _AFTER_A_CALL)] if rng.random() < sum(_AFTER_A_CALL.values()) else []
         return replace(recipe, steps=(*recipe.steps, *more))
 

@@ -20,6 +20,7 @@ from mutfuzz.triage.known.suspects import Lineup
 from mutfuzz.triage.minimize import is_clear
 
 _MOST_MEMBERS = 8
+_MOST_ELEMENTS = 20_000  # of a call for another target; a device in software takes seconds for more
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,8 @@ class Packer:
         on_the_host = choice.unoptimized(self.config)
         if target_of(self.config).is_host or not backend_of(self.config).may_interpret(on_the_host):
             return member
+        if sum(tensor.numel() for tensor in member.mutant.model.tensors()) > _MOST_ELEMENTS:
+            return None
         interpreted = self.tester.sandbox.test(member.mutant.model, on_the_host, INTERPRETED)
         if interpreted.verdict == Verdict.NOT_RUN:
             return member

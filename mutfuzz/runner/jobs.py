@@ -111,6 +111,11 @@ def pinned(monitor: Monitor, model: Model, config: Config, steering: Steering | 
     return config
 
 
+def steered(monitor: Monitor, model: Model, config: Config, steering: Steering) -> tuple[Config, frozenset[str]]:
+    """`pinned`, with the features of the schedule that was drawn."""
+    return pinned(monitor, model, config, steering), frozenset(monitor.features)
+
+
 @torch.no_grad()
 def examine_schedule(monitor: Monitor, model: Model, config: Config, outcome: Outcome) -> Blame | None:
     return trial_of(model, config).examine_schedule(config, outcome, monitor)

@@ -6,7 +6,6 @@ import pytest
 import torch
 from torch import nn
 
-from benchmarks.simulated import SimulatedPool
 from mutfuzz.backends.registry import target_of
 from mutfuzz.backends.tvm import errors
 from mutfuzz.backends.tvm.targets.cuda import devices, toolchain
@@ -20,6 +19,7 @@ from mutfuzz.runner.sandbox import Died
 from mutfuzz.support.raised import Raised
 from tests.cuda import models
 from tests.helpers import graph
+from tests.simulated import SimulatedPool
 
 without_a_gpu = pytest.mark.skipif(bool(visible_gpus()), reason="is about a machine without a GPU")
 EMULATED = Config("onnx", 2, target="cuda", device="emulated")

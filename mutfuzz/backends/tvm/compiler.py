@@ -158,6 +158,7 @@ def pinned(exported: Exported, config: Config, monitor: Monitor, steering: Steer
     tuner.steering, tuner.report = steering, lambda traces: monitor.progress(with_traces(traces))
     with dropping("a step fails, and the schedules up to there are all that there are", Rejected), rejecting():
         optimize(imported(exported, config), config, tuner.monitor, tuner)
+    monitor.features |= tuner.monitor.features
     traces = {name: scheduled.trace() for name, scheduled in tuner.applied.items()}
     if (
         schedules.Origin.of(config[settings.SCHEDULE]).is_a_pass

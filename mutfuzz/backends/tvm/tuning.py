@@ -21,7 +21,7 @@ from mutfuzz.backends.tvm.traces import Trace
 from mutfuzz.inputs.usercode import unattended
 from mutfuzz.model.config import Config
 from mutfuzz.model.reach import PRIMITIVE
-from mutfuzz.model.steering import Steering
+from mutfuzz.model.steering import RIGHT_LOOPS, Steering
 from mutfuzz.support.errors import MutfuzzError, Rejected, rejecting
 from mutfuzz.support.log import dropping
 
@@ -155,7 +155,7 @@ class Tuner:
         return metaschedule.records(self._value, targets.of(self.config).spec(self.config)["kind"])
 
     def _drawn(self, name: str, kernel: Any) -> Trace:
-        """In a campaign, the interpreter looks at several, and the first that is wrong in a new way is taken."""
+        """In a campaign, the interpreter looks at it, and takes out the primitives that are known to be wrong."""
         rng, target = random.Random(f"{schedules.seed(self._value)}:{name}"), targets.of(self.config)
 
         def of_metaschedule() -> Trace:
@@ -171,27 +171,24 @@ class Tuner:
         )
         trace = drawer.draw()
         with dropping("the loops cannot be interpreted", Rejected, NotImplementedError):
-            for attempt in range(self.steering.tries if self.steering else 0):
-                trace = drawer.draw() if attempt else trace
-                if self.bench(kernel).is_right(drawer.scheduled, is_thorough=False):
-                    continue
-                trace, is_wrong = self._steered(name, kernel, trace)
-                if is_wrong:
-                    break
+            if self.steering and self.bench(kernel).is_right(drawer.scheduled, is_thorough=False):
+                self.monitor.features.update([RIGHT_LOOPS] if trace else [])
+            elif self.steering:
+                return self._steered(name, kernel, trace)
         return trace
 
-    def _steered(self, name: str, kernel: Any, trace: Trace) -> tuple[Trace, bool]:
-        """The trace without the known primitives that make its loops wrong, and whether another one does."""
+    def _steered(self, name: str, kernel: Any, trace: Trace) -> Trace:
+        """The trace without the known primitives that make its loops wrong. It ends with any other that does."""
         assert self.steering
         is_right = functools.partial(self.bench(kernel).is_right, is_thorough=False)
         for _ in range(_MOST_REPAIRS):
             if (position := first_line_against(is_right, name, kernel, trace)) is None:
-                return trace, False
+                return trace
             if traces.primitive(trace[position]) not in self.steering.wrong:
-                return trace if self._is_for_a_gpu else trace[: position + 1], True
+                return trace if self._is_for_a_gpu else trace[: position + 1]
             rest = trace[:position] + trace[position + 1 :]
             trace = recording.replayed(rest, name, kernel, self._announce).traces.get(name, [])
-        return [], False
+        return []
 
     def _by_the_function(self, kernels: Mapping[str, Any]) -> dict[str, Scheduled]:
         """It gets all kernels in one schedule. If it raises on that, it gets each alone, and may refuse some."""

@@ -93,7 +93,7 @@ class Workshop:
             theirs.close()
             try:
                 with dropping("an edit has ended its process", EOFError):
-                    while time.monotonic() < deadline and ours.poll(_SECONDS_AN_EDIT):
+                    while (left := deadline - time.monotonic()) > 0 and ours.poll(min(left, _SECONDS_AN_EDIT)):
                         yield position, ours.recv()
                         position += 1
                 position += 1

@@ -7,7 +7,6 @@ from mutfuzz.backends.registry import backend_of
 from mutfuzz.dialects.any import subject_of
 from mutfuzz.model.config import Config
 from mutfuzz.model.graph import Model
-from mutfuzz.model.steering import Steering
 from mutfuzz.model.verdict import LATER, Hint, Verdict
 from mutfuzz.oracle.calls import later_inputs
 from mutfuzz.runner.remote import jobs
@@ -54,13 +53,11 @@ def first_call(problem: Problem) -> None:
             problem.identity = outcome
 
 
-def pinned(
-    sandbox: Sandbox, model: Model, config: Config, steering: Steering | None = None, seconds: float | None = None
-) -> Config:
+def pinned(sandbox: Sandbox, model: Model, config: Config) -> Config:
     """With the very traces that the model's kernels get. If a primitive kills the process, they end with that one."""
     so_far = [config]
     with dropping("scheduling died", Died):
-        return sandbox.call(jobs.pinned, model, config, steering, seconds=seconds, progress=so_far.append)
+        return sandbox.call(jobs.pinned, model, config, progress=so_far.append)
     return so_far[-1]
 
 

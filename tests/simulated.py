@@ -1,10 +1,10 @@
-"""Workers that cost nothing, to measure and test the coordinator alone."""
+"""Workers that cost nothing, to test the coordinator alone."""
 
 import pickle
 import random
 
 from mutfuzz.campaign.tasks import Fuzz, Lost, Plan, Task, TaskResult, Tested
-from mutfuzz.model.config import Config
+from mutfuzz.model.config import SCRIPT_ROUTE, Config
 from mutfuzz.model.verdict import Verdict
 
 
@@ -18,6 +18,7 @@ class SimulatedPool:
 
     def tested(self, plan: Plan, config: Config) -> Tested:
         line = f"line:file.py:{self._rng.randrange(4000)}"
+        config = config.but(route=SCRIPT_ROUTE) if plan.on_kernels else config
         return Tested(plan.recipe, config, Verdict.PASS, self._rng.getrandbits(63), 0.1, 3, frozenset([line]))
 
     def result(self, task: Task) -> TaskResult | Lost:
