@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-_PRIOR_SECONDS = 30.0  # in which it is taken to have found as much as the rest
-_HALF_LIFE_SECONDS = 300.0  # of its own time, after which a finding counts half
+_PRIOR_REWARD = 10.0  # that it is taken to have had at the usual rate, so that a few findings say little
+_HALF_LIFE_SECONDS = 180.0  # of its own time, after which a finding counts half
 
 
 @dataclass
@@ -17,4 +17,4 @@ class Returns:
 
     def against(self, usual_rate: float) -> float:
         """Its reward for a second, as a multiple of that of other tests."""
-        return (self.reward / usual_rate + _PRIOR_SECONDS) / (self.seconds + _PRIOR_SECONDS)
+        return (self.reward + _PRIOR_REWARD) / (usual_rate * self.seconds + _PRIOR_REWARD)

@@ -8,6 +8,7 @@ import gc
 import importlib
 import os
 import resource
+import signal
 import sys
 import traceback
 import warnings
@@ -83,6 +84,9 @@ def main() -> None:
         send(control, brief(error))
         return
     faulthandler.disable()
+    signal.signal(
+        signal.SIGSEGV, signal.SIG_DFL
+    )  # a handler that prints a backtrace is slow, and hangs on a damaged heap
     gc.collect()
     gc.freeze()  # collections in a child then leave the shared pages alone
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)

@@ -1,5 +1,6 @@
 """From a model to all of its findings: isolate one defect, triage it, take it out, and look again."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -36,6 +37,7 @@ from mutfuzz.triage.restate import restated
 LEAST_EXCESS = 2.0  # a campaign stores no error that is within twice the tolerance
 _FLAKY_ATTEMPTS = 3
 _CHEAP_WHOLE = 100  # operators, for a compiler to which their number makes little difference
+_BRIEF_SECONDS = 15.0  # after which a campaign leaves the rest of a model; it will meet any other defect again
 _SETTLED = (Verdict.PASS, Verdict.NOT_RUN)
 
 
@@ -106,7 +108,8 @@ class Minimizer:
     def _drain(self, crash: Crash, model: Model | None, config: Config) -> None:
         """Take one defect after another out of the model, until what is left succeeds."""
         is_rest = False
-        while model is not None and runs(model):
+        enough = time.monotonic() + (_BRIEF_SECONDS if self.is_brief else math.inf)
+        while model is not None and runs(model) and not (is_rest and time.monotonic() > enough):
             problem = self._isolate(model, config, is_rest)
             if problem is None:
                 unsupported = refused(self.prober, model, config)

@@ -268,7 +268,8 @@ class Problem:
     def trace(self) -> list[Step | IllFormed]:
         """What the compilation goes through, up to the failure."""
         events: list[Step | IllFormed] = []
-        self.prober.sandbox.test(self.model, self.config, Probe(trace=True), self.prober.deadline, events.append)
+        probe, deadline = Probe(trace=True), self.prober.deadline
+        self.prober.sandbox.test(self.model, self.config, probe, deadline, events.append, glance=1.0)
         return events
 
     def restore(self, model: Model, config: Config, outcome: Outcome) -> None:
