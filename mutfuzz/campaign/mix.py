@@ -219,10 +219,10 @@ class MixedSearch(Search):
 
     def _returns_of(self, recipe: Recipe, config: Config) -> Returns | None:
         """The record of the kind of test that this is, unless it is a mutant for the host."""
-        if config.route == SCRIPT_ROUTE:
-            return self.on_kernels.returns
         if (kind := kind_for(registry.target_of(config))) not in HOST_KINDS:
             return self.of_targets[kind]
+        if config.route == SCRIPT_ROUTE:
+            return self.on_kernels.returns
         return self.sweep_share.returns if is_a_call(recipe) else None
 
     def _add_to_the_yields(self, recipe: Recipe, reward: float, seconds: float) -> None:
@@ -250,7 +250,7 @@ class MixedSearch(Search):
     def credit(self, recipe: Recipe, config: Config, new: Sequence[Finding], seconds: float) -> None:
         is_on_a_kernel, cost = config.route == SCRIPT_ROUTE, self.minimizing_cost(seconds)
         if returns := self._returns_of(recipe, config):
-            is_all_its_own = is_on_a_kernel or registry.target_of(config).is_host
+            is_all_its_own = registry.target_of(config).is_host
             own = (finding for finding in new if is_all_its_own or finding.cuda_only)  # the host would show the others
             returns.add(sum(map(worth_of, own)), cost)
         if not (is_on_a_kernel or begins_with_a_call(recipe)):

@@ -41,9 +41,8 @@ _DECAY = 0.995  # of an arm's record, each time that it is played
 _SECOND_PASS_SHARE = 0.15
 _VARIANT_SHARE = 0.5
 _MOST_WAYS = 3  # that a pattern tries
-# A deep finding is worth several of an importer or exporter, and a silent one several that announce themselves.
 _SEVERITY_REWARDS = {Severity.HIGH: 4.0, Severity.MEDIUM: 3.0, Severity.LOW: 1.5}
-_DEEP, _SILENT = 2.0, 5.0
+_DEEP_AND_SILENT = 10.0  # times as much: nobody notices such a defect, and no importer's test finds it
 _FEATURE_REWARDS = {"pass": 1.0, "rewrite": 0.5, "line": 0.5, "argument": 0.1}
 # Costs by route for a repeatable campaign, whose choices must not depend on a clock.
 _NOMINAL_SECONDS = {"export": 0.25, "onnx": 0.08, "fx": 0.06, "torchscript": 0.45, "onnx-dynamo": 0.35, "module": 2.0}
@@ -290,7 +289,7 @@ def _origin(recipe: Recipe) -> str:
 
 def worth_of(finding: Finding) -> float:
     is_silent = finding.verdict == Verdict.WRONG_RESULT
-    return _SEVERITY_REWARDS[finding.severity] * (_DEEP * (_SILENT if is_silent else 1) if finding.is_deep else 1)
+    return _SEVERITY_REWARDS[finding.severity] * (_DEEP_AND_SILENT if finding.is_deep and is_silent else 1)
 
 
 # A family with many spellings and arguments has more to get wrong.

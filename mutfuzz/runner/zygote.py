@@ -47,7 +47,7 @@ def _warm_up(backends: list[str], routes: list[str]) -> None:
         _ = backend.examiner
         if backend.device_targets:
             backend.devices.gpus()  # once, not in every child
-        if routes and isinstance(backend.compiler, Warming):
+        if isinstance(backend.compiler, Warming):
             backend.compiler.warm_up()
         taken = [route for route in routes if route.removesuffix("?") in backend.routes]
         for route in taken or (backend.routes[:1] if routes else ()):

@@ -1,4 +1,4 @@
-"""Keeping TVM from importing all of its tensor intrinsics, which takes a minute."""
+"""Keeping TVM from importing all of its tensor intrinsics, which takes seconds."""
 
 import contextlib
 import importlib.util

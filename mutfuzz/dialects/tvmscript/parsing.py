@@ -1,10 +1,8 @@
 """All that this dialect asks of TVM. Only the sandbox imports this module."""
 
-import inspect
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
-from unittest import mock
 
 import numpy as np
 import tvm
@@ -30,9 +28,7 @@ PRELUDE = {"I": I, "R": R, "T": T, "tvm": tvm, "TypeVar": TypeVar, "metadata": _
 
 def parse(script: Script) -> Any:
     arrays = {name: to_array(tensor) for name, tensor in script.constants.items()}
-    # Each decorator reads the source of all its callers. That takes most of the time, and text has no use for it.
-    with mock.patch.object(inspect, "stack", list):
-        return tvm.script.from_source("\n".join(script.lines), PRELUDE | arrays)
+    return tvm.script.from_source("\n".join(script.lines), PRELUDE | arrays)
 
 
 def load(path: Path) -> Any:

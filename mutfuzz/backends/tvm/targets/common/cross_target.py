@@ -21,7 +21,7 @@ class Processor(TvmTarget):
     emulator = "qemu-user"
     unwatched = "The script's guest program watches the memory after each tensor. Without it, the fault may go unseen."
     emulator_needs = "under qemu-user"
-    shares = MappingProxyType({Device.CPU: 0.05, Device.EMULATED: 0.05, Device.NONE: 0.005})
+    shares = MappingProxyType({Device.CPU: 0.05, Device.EMULATED: 0.03, Device.NONE: 0.005})
     errors = ErrorRules(LAUNCHER_VERDICTS, LAUNCHER_HINTS)
 
     def takes(self, spec: Spec) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 from tvm.s_tir.dlight.base import transform
 
 from mutfuzz.backends.monitor import Monitor
-from mutfuzz.backends.tvm import steps
+from mutfuzz.backends.tvm import intrinsics, steps
 
 
 @contextlib.contextmanager
@@ -15,6 +15,7 @@ def as_steps(monitor: Monitor) -> Iterator[None]:
     """A kernel whose rule is left out goes to the next one that takes it."""
     apply_rules = transform._apply_rules
 
+    @intrinsics.only_those_asked_for()  # the rules for products import some
     def apply_in_steps(function: Any, target: Any, rules: list[Any], tunable: bool) -> Any:
         for rule in rules:
             step = steps.of_rule(type(rule).__name__)

@@ -27,7 +27,7 @@ class OpenCl(GenericGpu):
     emulator = "an implementation of OpenCL on a CPU"
     unwatched = "A GPU does not watch for this, so the script may succeed there."
     emulator_needs = "on Oclgrind or PoCL"
-    shares = MappingProxyType({Device.GPU: 0.12, Device.EMULATED: 0.08})
+    shares = MappingProxyType({Device.GPU: 0.12, Device.EMULATED: 0.04})
     specs = MappingProxyType({"opencl": {"kind": "opencl"}})
     tuning_spec = MappingProxyType({"kind": "opencl", "max_threads_per_block": 256})
     errors = ErrorRules(_VERDICTS, LAUNCHER_HINTS)

@@ -29,7 +29,7 @@ class WebGpu(GenericGpu):
     has_kernel_source = has_two_devices = True
     emulator = "wgpu with a driver that runs on a CPU"
     emulator_needs = "on lavapipe"
-    shares = MappingProxyType({Device.GPU: 0.1, Device.EMULATED: 0.07})
+    shares = MappingProxyType({Device.GPU: 0.1, Device.EMULATED: 0.03})
     specs = MappingProxyType({"webgpu": {"kind": "webgpu"}})
     # MetaSchedule asks for a limit that WebGPU's own target does not take.
     tuning_spec = MappingProxyType({"kind": "opencl", "max_threads_per_block": 256})
