@@ -9,8 +9,13 @@ from tvm import te
 from mutfuzz.dialects.tvmscript import parsing
 from mutfuzz.dialects.tvmscript.source import Script
 
-_WITHOUT_A_FILE = ("<ast>", "<string>", "<frozen runpy>", "<frozen importlib._bootstrap>")
-_WITHOUT_A_FILE += ("<frozen importlib._bootstrap_external>",)
+_WITHOUT_A_FILE = (
+    "<ast>",
+    "<string>",
+    "<frozen runpy>",
+    "<frozen importlib._bootstrap>",
+    "<frozen importlib._bootstrap_external>",
+)
 
 
 def warm_up() -> None:
