@@ -72,7 +72,7 @@ def _breakable(name: str) -> Markup:
 def _with_code(text: str) -> Markup:
     """Text in which backticks enclose code."""
     parts = enumerate(re.split(r"`([^`]+)`", text))
-    return Markup().join(Markup("<code>{}</code>").format(part) if i % 2 else part for i, part in parts)
+    return Markup().join(Markup("<code>{}</code>").format(_breakable(part)) if i % 2 else part for i, part in parts)
 
 
 def _periods(last_run: str | None) -> dict[str, datetime]:

@@ -77,6 +77,7 @@ ABOUT = About(
     describe=_describe,
     advice=Advice(advice.for_change, advice.for_leaving_out),
     own_routes=(SCRIPT_ROUTE,),
+    pattern_share=0.85,  # the sweep does much of what other mutants would
     swept_ways=(("onnx", True), ("export", True), ("export", False), ("fx", True)),
     promises=Promises(nan=Nan.IGNORED),  # its maintainers take inputs to be free of NaN
     problems=lambda: {"tvm-ffi": bad_pair(version("apache-tvm"), version("apache-tvm-ffi"))},
