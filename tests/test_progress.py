@@ -7,7 +7,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from mutfuzz.campaign.outlook import Outlook
+from mutfuzz.corpus.status import reopening
 from mutfuzz.corpus.store import Corpus
+from mutfuzz.model.verdict import Verdict
 from tests.helpers import entry
 
 
@@ -65,3 +67,9 @@ def test_list_since_takes_a_duration_or_a_date(cli, dated):
 def test_list_since_refuses_what_it_cannot_be_sure_of(cli, dated, since):
     run = cli("list", "--since", since)
     assert (run.status, "--since: cannot read" in run.err) == (2, True)
+
+
+def test_a_finding_that_has_come_back_is_new_again(cli, dated):
+    corpus = Corpus("corpus")
+    corpus.update("c" * 10, **reopening(corpus.get("c" * 10), "0.27.0", Verdict.CRASH))
+    assert [finding["id"] for finding in cli("list", "--json", "--since", "10m").json] == ["c" * 10]

@@ -16,7 +16,7 @@ from mutfuzz.dialects.any import evaluate
 from mutfuzz.model.config import Config
 from mutfuzz.model.edit import side_by_side
 from mutfuzz.model.graph import Model, Node, Ref
-from mutfuzz.model.verdict import IMPORTER, Outcome, Verdict
+from mutfuzz.model.verdict import IMPORTER, RUNTIME, Outcome, Symptom, Verdict
 from mutfuzz.mutate.mutant import Mutant
 from mutfuzz.mutate.recipe import Recipe
 from tests.helpers import real_defect
@@ -133,3 +133,23 @@ def test_a_dtype_that_a_target_lacks_is_left_out_but_for_audits(sandbox):
     verdicts = [run(tester, doubles, plan, config).verdict for plan in (USUAL, USUAL, USUAL, USUAL, AUDIT)]
     assert verdicts == [Verdict.UNSUPPORTED] * 3 + [None, Verdict.UNSUPPORTED]
     assert run(tester, chain("torch.neg"), USUAL, config).verdict == Verdict.NOT_RUN
+
+
+def test_what_fails_as_machine_code_is_not_interpreted_again(sandbox, monkeypatch):
+    def sine_is_wrong(model, config, probe, outcome):
+        is_wrong = not probe.interpreted and any(node.op == "Tensor.sin" for node in model.nodes)
+        return Outcome(Verdict.WRONG_RESULT, RUNTIME, Symptom.VALUES, excess=9) if is_wrong else outcome
+
+    tester = Tester(sandbox)
+    assert run(tester, chain("torch.sin")).verdict == Verdict.PASS
+    monkeypatch.setattr(sandbox, "screen", sine_is_wrong)
+    results = packed(sandbox, [chain("Tensor.sin"), chain("torch.cos")], tester=tester)
+    assert [tested.verdict for tested in results] == [Verdict.WRONG_RESULT, Verdict.PASS]
+
+
+def test_an_approximate_function_does_not_loosen_the_tolerance_of_its_neighbours(sandbox):
+    tester, config = Tester(sandbox), FX.but(target="cuda", device="none")
+    run(tester, chain("torch.abs"), config=config)
+    exact = packed(sandbox, [chain("torch.neg"), chain("torch.floor")], config, tester)
+    mixed = packed(sandbox, [chain("torch.tanh"), chain("torch.ceil")], config, tester)
+    assert [tested.is_packed for tested in (*exact, *mixed)] == [True, True, False, False]

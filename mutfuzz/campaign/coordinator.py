@@ -176,7 +176,9 @@ class Coordinator:
         if not search.seeds:
             self._backlog.share = _NATIVE_BACKLOG_SHARE
         elif "window" not in self._shares:
-            self._backlog.share, self._backlog.most = _OFF_HOST_BACKLOG_SHARE, _MOST_WAITING_OFF_HOST
+            self._backlog.share = _OFF_HOST_BACKLOG_SHARE
+        if "window" not in self._shares:
+            self._backlog.most = _MOST_WAITING_OFF_HOST
 
     def _finish(self, task: Task, ended: TaskResult | Lost) -> None:
         before, search = self.ledger.status.tests, self.ledger.search

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 from mutfuzz.backends import choice
 from mutfuzz.backends.monitor import FORM
-from mutfuzz.backends.registry import target_of
+from mutfuzz.backends.registry import backend_of, target_of
+from mutfuzz.campaign.tasks import Tested
 from mutfuzz.dialects.any import evaluate
 from mutfuzz.model.config import Config
 from mutfuzz.model.graph import Model, Node
@@ -19,7 +20,7 @@ _MOST_EVALUATED = 30  # operators
 Use = tuple[object, ...]  # an operator on a way in, or a dtype on a target
 
 
-def succeeds(outcome: Outcome) -> bool:
+def succeeds(outcome: Outcome | Tested) -> bool:
     """For a target that has no device here, to compile is to succeed."""
     return outcome.verdict == Verdict.PASS or (outcome.verdict == Verdict.NOT_RUN and outcome.device == Device.NONE)
 
@@ -50,8 +51,9 @@ def _dtypes(model: Model, config: Config) -> set[Use]:
 
 
 def _kernels(interpreted: Outcome, config: Config) -> set[tuple[int, str]]:
-    """Those that the interpreted graph would need. The host's differ in nothing else that a configuration may set."""
-    place = 0 if target_of(config).is_host else hash((target_of(config).name, choice.needs(config)))
+    """Those that the interpreted graph would need. How it was imported and rewritten makes no difference to them."""
+    of_the_graph = choice.needs(choice.unoptimized(config)).union(backend_of(config).space.optimizations(config))
+    place = hash((config.target, choice.needs(config) - of_the_graph))
     return {(place, feature) for feature in interpreted.features if feature.startswith(FORM)}
 
 

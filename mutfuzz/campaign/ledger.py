@@ -168,7 +168,7 @@ class Ledger:
 
     def _count(self, tested: Tested) -> None:
         status, state = self.status, self.state
-        was_compiled = tested.verdict not in (None, Verdict.UNSUPPORTED, Verdict.INVALID)
+        was_compiled = tested.verdict in (Verdict.PASS, Verdict.WRONG_RESULT, Verdict.NOT_RUN)
         target = {TARGET + target_of(tested.config).name} if was_compiled else set()
         news = state.new_features(tested.features | target)
         status.coverage += sum(feature.startswith("line:") for feature in news)

@@ -11,7 +11,7 @@ from mutfuzz.campaign.tasks import Plan, Tested
 from mutfuzz.campaign.tester import INTERPRETED, Tester, is_an_audit
 from mutfuzz.model.config import Config
 from mutfuzz.model.edit import side_by_side
-from mutfuzz.model.verdict import Outcome, Verdict
+from mutfuzz.model.verdict import EXPORTER, IMPORTER, Device, Outcome, Verdict
 from mutfuzz.mutate.mutant import Mutant
 from mutfuzz.support.errors import Rejected
 from mutfuzz.support.log import dropping
@@ -20,6 +20,7 @@ from mutfuzz.triage.known.suspects import Lineup
 from mutfuzz.triage.minimize import is_clear
 
 _MOST_MEMBERS = 8
+_MOST_SHARED_EPSILON = 2.0**-19  # a coarser function in one member would loosen the tolerance of all
 _MOST_ELEMENTS = 20_000  # of a call for another target; a device in software takes seconds for more
 
 
@@ -57,13 +58,14 @@ class Packer:
         on_the_host = choice.unoptimized(self.config)
         if target_of(self.config).is_host or not backend_of(self.config).may_interpret(on_the_host):
             return member
-        if sum(tensor.numel() for tensor in member.mutant.model.tensors()) > _MOST_ELEMENTS:
+        is_large = sum(tensor.numel() for tensor in member.mutant.model.tensors()) > _MOST_ELEMENTS
+        if is_large and self.tester.sandbox.device(self.config) == Device.EMULATED:
             return None
         interpreted = self.tester.sandbox.test(member.mutant.model, on_the_host, INTERPRETED)
-        if interpreted.verdict == Verdict.NOT_RUN:
-            return member
-        is_familiar = self.tester.experience.has_seen_the_kernels(interpreted, self.config)
-        if interpreted.verdict != Verdict.PASS or (is_familiar and not is_an_audit(member.plan)):
+        if interpreted.verdict != Verdict.PASS:
+            is_unknown = interpreted.verdict == Verdict.NOT_RUN
+            return member if is_unknown or is_an_audit(member.plan) else None
+        if self.tester.experience.has_seen_the_kernels(interpreted, self.config) and not is_an_audit(member.plan):
             return None
         return replace(member, interpreted=interpreted)
 
@@ -91,13 +93,16 @@ class Packer:
             return [self._alone(first)]
         pack = side_by_side([member.mutant.model for member in members])
         _, outcome = self.tester.run(pack, self.config, first.plan)
-        if succeeds(outcome):
+        if succeeds(outcome) and outcome.precision <= _MOST_SHARED_EPSILON:
             return [self._succeeded(member, outcome, is_first=member is first) for member in members]
+        if outcome.stage not in (EXPORTER, IMPORTER):
+            members = [replace(member, plan=replace(member.plan, must_compile=True)) for member in members]
         middle = len(members) // 2
         results = self._together(members[:middle]) + self._together(members[middle:])
-        if is_clear(outcome) and all(tested.verdict == Verdict.PASS for tested in results):
+        if is_clear(outcome) and all(map(succeeds, results)):
             history = tuple(line for member in members for line in member.mutant.history)
-            results.append(self._alone(_Member(Mutant(pack, history), first.plan)))
+            tested, lineup = Tested(first.plan.recipe, self.config, None), Lineup(pack, self.config, self.knowns)
+            results.append(self.tester.booked(tested, lineup, outcome, self.knowns, history))
         return results
 
     def _succeeded(self, member: _Member, outcome: Outcome, *, is_first: bool) -> Tested:

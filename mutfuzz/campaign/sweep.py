@@ -97,7 +97,7 @@ class Sweep:
     def learn(self, tested: Tested) -> None:
         key = f"{(tested.config.route, tested.config.decompose)} {tested.recipe.steps[0].family}"
         if tested.verdict == Verdict.UNSUPPORTED:
-            self._refusals[key] += 1
+            self._refusals[key] += not tested.config.dynamic  # a later run may have fixed sizes
         elif tested.verdict == Verdict.PASS:
             self._successes[key] += 1
         elif tested.verdict:

@@ -35,6 +35,7 @@ class Plan:
     one_way: bool = False  # the configurations repeat on several ways in; the first that takes the mutant will do
     on_kernels: bool = False  # each configuration is a random schedule for one of the mutant's kernels
     packs: bool = False  # it is likely to succeed, so it may share a module with others of its one configuration
+    must_compile: bool = False  # machine code is under suspicion, so interpreting will not do
     scouts: bool = False  # stop before code generation unless it runs a changed function
     compares: bool = False  # if it succeeds, see whether the baseline makes another module of it
 

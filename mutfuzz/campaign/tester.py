@@ -68,9 +68,10 @@ def _failure(crash: Crash, outcome: Outcome, prober: Prober) -> Failure:
         caller = "" if Hint.OWN_SITE in outcome.hints else f"{crash.config.frontend} {outcome.stage} "
         error = f"{caller}{outcome.failure}" if is_worded and Hint.WATCHED not in outcome.hints else ""
     else:
-        calls = sorted(f"{node.op} {sorted(node.kwargs)}" for node in crash.model.operators)
-        dtypes = sorted({str(x.dtype) for x in crash.model.inputs.values()})
-        error = f"{crash.config.frontend} {sorted(choice.needs(crash.config))} {calls} {dtypes} {outcome.failure}"
+        model, config = crash.model, crash.config
+        calls = sorted([*(node.op for node in model.operators), *_argument_classes(model, config.frontend)])
+        dtypes = sorted({str(x.dtype) for x in model.inputs.values()})
+        error = f"{config.frontend} {sorted(choice.needs(config))} {calls} {model.opsets} {dtypes} {outcome.failure}"
         error = hashlib.sha256(error.encode()).hexdigest()[:16]
     urgency = _urgency(crash.model, crash.config, outcome, prober)
     return Failure(crashfile.dumps(crash), urgency, error, len(crash.model.operators))
@@ -95,7 +96,7 @@ def _urgency(model: Model, config: Config, outcome: Outcome, prober: Prober) -> 
 
 
 def is_an_audit(plan: Plan) -> bool:
-    """Such a test takes no short cut, so that a wrong lesson hides nothing for long."""
+    """Such a test keeps what was refused and is always compiled, so that a wrong lesson hides nothing for long."""
     return random.Random(repr(plan.recipe)).random() < _AUDIT_SHARE
 
 
@@ -122,7 +123,7 @@ class Tester:
             lineup = Lineup(rest, config, knowns)
         elif doomed:
             tested = replace(tested, spared=_findings(doomed))
-        model, outcome = self.run(lineup.model, config, plan)
+        model, outcome = self.run(lineup.model, config, replace(plan, must_compile=True) if lineup.suspects else plan)
         if model is not lineup.model:
             lineup = Lineup(model, config, knowns)
         return self.booked(tested, lineup, outcome, knowns, mutant.history), outcome
@@ -161,7 +162,7 @@ class Tester:
 
     def run(self, model: Model, config: Config, plan: Plan) -> tuple[Model, Outcome]:
         """The outcome, and the model that it is of. A right graph of familiar kernels is not compiled."""
-        if plan.recipe.whole or is_an_audit(plan) or not backend_of(config).may_interpret(config):
+        if plan.must_compile or plan.recipe.whole or is_an_audit(plan) or not backend_of(config).may_interpret(config):
             return model, self.sandbox.test(model, config, _COVERAGE)
         interpreted = self.sandbox.test(model, config, INTERPRETED)
         is_right = interpreted.verdict == Verdict.PASS

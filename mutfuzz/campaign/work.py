@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import math
 import pickle
 import time
 import traceback
@@ -31,6 +32,7 @@ from mutfuzz.triage.minimize import LEAST_EXCESS, Minimizer
 from mutfuzz.triage.reduce.problem import Prober
 
 _log = logging.getLogger(__name__)
+_MOST_TURNS = 2  # for one large model; each compiles all of it, and a campaign will meet any other defect again
 _LOST_SECONDS = 0.05  # booked for a recipe that gave no mutant
 
 
@@ -47,6 +49,7 @@ class Worker:
         self.mutator = Mutator(setup.seeds, built, self._open_seed)
         self.tester, self.kernel_tester = Tester(sandbox), KernelTester(sandbox)
         self._accounted = 0.0
+        self._most_turns = math.inf if setup.focus else _MOST_TURNS
 
     def _open_seed(self, spec: SeedSpec) -> Model:
         with self._pulse.during(f"opening the seed {spec.model}"):
@@ -158,7 +161,7 @@ class Worker:
         minimizer = Minimizer(
             prober, result.entries.append, knowledge.copy(), LEAST_EXCESS, is_brief=True, is_public=task.is_public
         )
-        minimizer.is_hurried = task.is_hurried
+        minimizer.is_hurried, minimizer.most_turns = task.is_hurried, self._most_turns
         minimizer.run(crash, crash.config.but(**task.local))
         result.patterns, result.ran_out_of_time = minimizer.met, time.monotonic() > prober.deadline
         result.known, result.unconfirmed = minimizer.hits, len(minimizer.unconfirmed)

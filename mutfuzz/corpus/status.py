@@ -5,6 +5,7 @@ from typing import Any
 
 from mutfuzz.model.finding import Finding
 from mutfuzz.model.verdict import Verdict
+from mutfuzz.support.dates import utc_now
 from mutfuzz.support.versions import version_of
 
 _FAILURES = {verdict for verdict in Verdict if verdict.is_finding}
@@ -12,7 +13,12 @@ _FAILURES = {verdict for verdict in Verdict if verdict.is_finding}
 
 def reopening(finding: Finding, build: str, verdict: Verdict) -> dict[str, Any]:
     """The changes to a fixed finding that fails again. Its issue, if it has one, stays known."""
-    return {"status": "open", "reopened": build, "versions": finding.versions | {build: str(verdict)}}
+    return {
+        "status": "open",
+        "reopened": build,
+        "came_back": utc_now(),
+        "versions": finding.versions | {build: str(verdict)},
+    }
 
 
 def after_replay(finding: Finding, verdicts: Mapping[str, Verdict]) -> dict[str, Any]:

@@ -266,6 +266,7 @@ class Corpus:
         changes = _shared(kept, other) | {
             "url": kept.url or other.url,
             "reopened": kept.reopened or other.reopened,
+            "came_back": kept.came_back or other.came_back,
             "status": other.status if kept.status == "open" else kept.status,
         }
         return self._update(kept, changes)

@@ -130,6 +130,7 @@ class Finding(BaseModel):
     withdrawn: str | None = None  # why it is no defect after all; only its id still leads to it
     status: Status = "open"
     reopened: str | None = None  # the build on which it came back after a fix, until someone sets its status
+    came_back: str | None = None  # when that last happened, in the form of `found`
     url: str | None = None
     submitting: str | None = None  # the repository that a request went to whose reply never came
     aliases: list[str] = []  # other ids that mean this finding
@@ -183,7 +184,8 @@ class Finding(BaseModel):
         return min((version for version in passing if version >= found_on), default=found_on)
 
     def is_new_since(self, moment: datetime) -> bool:
-        return datetime.fromisoformat(self.found).astimezone() >= moment
+        """A fixed defect that has come back is new again."""
+        return datetime.fromisoformat(self.came_back or self.found).astimezone() >= moment
 
     def regresses_on(self, build: str) -> bool:
         """Whether a failure on this build is the return of a fixed defect."""
@@ -279,7 +281,7 @@ class Finding(BaseModel):
     @property
     def users_own(self) -> dict[str, Any]:
         """The fields that outlive a replaced repro."""
-        keys = ("status", "reopened", "url", "submitting", "aliases", "versions", "gpus", "found")
+        keys = ("status", "reopened", "came_back", "url", "submitting", "aliases", "versions", "gpus", "found")
         return {key: getattr(self, key) for key in keys}
 
     def shareable(self) -> "Finding":

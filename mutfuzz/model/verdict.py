@@ -155,6 +155,7 @@ class Outcome:
     notes: tuple[str, ...] = ()  # what a pass leaves open
     if_upheld: "Outcome | None" = None  # where two references disagree: what it is if a third takes the first's side
     excess: float = 0.0  # the error in units of the tolerance
+    precision: float = 0.0  # the epsilon to which the generated code has loosened the tolerance
     features: frozenset[str] = frozenset()  # what the test reached in the compiler
     seconds: dict[str, float] = field(default_factory=dict)  # CPU time by stage
     frames: tuple[Frame, ...] = field(default=(), repr=False, compare=False)  # of an error; never stored

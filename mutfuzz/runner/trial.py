@@ -259,6 +259,7 @@ class Trial:
             outcome = stopped.outcome
         outcome = self.examined(outcome, config, monitor)
         monitor.enter(REFERENCE)
+        outcome = replace(outcome, precision=monitor.precision)
         return replace(outcome, features=frozenset(monitor.features), seconds=monitor.seconds, runs_on=monitor.runs_on)
 
 

@@ -37,7 +37,6 @@ from mutfuzz.triage.restate import restated
 LEAST_EXCESS = 2.0  # a campaign stores no error that is within twice the tolerance
 _FLAKY_ATTEMPTS = 3
 _CHEAP_WHOLE = 100  # operators, for a compiler to which their number makes little difference
-_BRIEF_SECONDS = 15.0  # after which a campaign leaves the rest of a model; it will meet any other defect again
 _SETTLED = (Verdict.PASS, Verdict.NOT_RUN)
 
 
@@ -75,6 +74,7 @@ class Minimizer:
     is_brief: bool = False  # spare the tests that seldom add anything to a write-up
     is_public: bool = False  # the models hold nothing of a user's, so they are stored as they are
     is_hurried: bool = False  # try few edits of the compiler's lines
+    most_turns: float = math.inf  # defects to take out of a large model, after which its rest is left untested
 
     hits: set[str] = field(default_factory=set, init=False)  # the known findings that it met
     met: list[DefectPattern] = field(default_factory=list, init=False)  # each defect as the model had it
@@ -107,10 +107,9 @@ class Minimizer:
 
     def _drain(self, crash: Crash, model: Model | None, config: Config) -> None:
         """Take one defect after another out of the model, until what is left succeeds."""
-        is_rest = False
-        enough = time.monotonic() + (_BRIEF_SECONDS if self.is_brief else math.inf)
-        while model is not None and runs(model) and not (is_rest and time.monotonic() > enough):
-            problem = self._isolate(model, config, is_rest)
+        turns = 0
+        while model is not None and runs(model) and (turns < self.most_turns or len(model.operators) <= SMALL):
+            problem = self._isolate(model, config, is_rest=turns > 0)
             if problem is None:
                 unsupported = refused(self.prober, model, config)
                 model = without(model, unsupported) if unsupported else None
@@ -122,7 +121,7 @@ class Minimizer:
                 model = Lineup(model, problem.config, [suspect.known for suspect in guilty]).without(guilty)
             else:
                 model = self._resolve(problem, replace(crash, config=config), model)
-            is_rest = True
+            turns += 1
 
     def _isolate(self, model: Model, config: Config, is_rest: bool) -> Problem | None:
         """Compile time grows with size, so small pieces go first; if none fails, the whole model is tested.

@@ -1,6 +1,8 @@
 """A model that is interpreted instead of compiled, and the kinds of kernel that this leaves untested."""
 
+import bisect
 import hashlib
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,8 +15,10 @@ from mutfuzz.backends.tvm.interpreter import Interpreter, operator_of
 from mutfuzz.dialects.tvmscript.relax.semantics import ELEMENTWISE
 from mutfuzz.model.graph import leaves, map_leaves
 from mutfuzz.routes.exported import Exported
+from mutfuzz.support.errors import Rejected
 
-_LONG, _MANY, _LARGE = 32, 4096, 16.0  # for an axis, for the elements of a tensor, and for their values
+_LONG, _MANY = 32, 4096  # for an axis, and for the elements of a tensor
+_MAGNITUDES = (2.0**4, 2.0**7, 2.0**15, 2.0**31, math.inf)  # a value from each on may overflow somewhere
 
 
 @dataclass
@@ -40,14 +44,26 @@ class _Noting(Interpreter):
 
     def applied(self, binding: Any, arguments: list[Any]) -> Any:
         operator, attributes = str(operator_of(binding)), tvm_ffi.structural_hash(binding.value.attrs)
-        sort_of_shape = type(getattr(binding.var.ty, "shape", None)).__name__
         tensors = [value for value in leaves(arguments) if isinstance(value, Tensor)]
         shapes = {tensor.shape for tensor in tensors}
         is_shape_blind = operator.removeprefix("relax.") in ELEMENTWISE and len(shapes) == 1
         of_shapes = [] if is_shape_blind else [_kind_of_shape(tensor.shape) for tensor in tensors]
-        form = repr((operator, attributes, sort_of_shape, len(shapes), of_shapes, map_leaves(arguments, _kind)))
+        form = repr((operator, attributes, len(shapes), of_shapes, map_leaves(arguments, _kind)))
         self.forms.add(FORM + hashlib.sha256(form.encode()).hexdigest()[:16])
-        return super().applied(binding, arguments)
+        result = super().applied(binding, arguments)
+        _require_declared_shapes(result, binding.var.ty)
+        return result
+
+
+def _require_declared_shapes(value: Any, kind: Any) -> None:
+    """A kernel computes as many elements as TVM has inferred, and the interpreter as many as there should be."""
+    if isinstance(value, tuple):
+        for item, field in zip(value, getattr(kind, "fields", ()), strict=False):
+            _require_declared_shapes(item, field)
+    elif isinstance(value, Tensor):
+        declared = [getattr(size, "value", None) for size in getattr(kind.shape, "values", [None])]
+        if declared != list(value.shape):
+            raise Rejected("TVM infers another shape, or none")
 
 
 def _kind_of_shape(shape: Sequence[int]) -> tuple[object, ...]:
@@ -61,4 +77,6 @@ def _kind(value: Any) -> object:
     if not isinstance(value, Tensor):
         return value
     numbers = value.double()
-    return value.dtype, bool((numbers < 0).any()), bool((numbers.abs() < _LARGE).all()), value.numel() >= _MANY
+    largest = float(numbers.abs().nan_to_num(math.inf, math.inf).max()) if value.numel() else 0.0
+    signs = bool((numbers < 0).any()), bool((numbers == 0).any())
+    return value.dtype, signs, bisect.bisect(_MAGNITUDES, largest), value.numel() >= _MANY

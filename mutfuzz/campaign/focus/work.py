@@ -56,6 +56,10 @@ class FocusedTester(Tester):
         differs = self._baseline.differs(mutant.model, config) if is_compared else None
         return replace(tested, reach=reach, differs=differs), outcome
 
+    def _without_refusals(self, model: Model, plan: Plan, config: Config) -> Model:
+        """A refusal may be the very thing that has changed."""
+        return model
+
     def run(self, model: Model, config: Config, plan: Plan) -> tuple[Model, Outcome]:
         outcome = self.sandbox.test(model, config, replace(self.probe, scouting=plan.scouts), glance=_GLANCE)
         may_be_affected = has_run_a_change(outcome) or outcome.symptom == Symptom.DIED or not self._focus.can_be_watched
