@@ -112,7 +112,7 @@ class Machine(SimulatedPool):
 )
 def test_a_campaign_gives_each_target_its_share(tmp_path, named, shares):
     (tmp_path / "run.yaml").write_text("whole-share: 0\nguided: false\n")
-    flags = {"tests": 600, "seed": 0, "target": named, "corpus": tmp_path / "c", "workdir": tmp_path / "w"}
+    flags = {"tests": 3000, "seed": 0, "target": named, "corpus": tmp_path / "c", "workdir": tmp_path / "w"}
     machine = Machine()
     run_campaign(load_settings(tmp_path / "run.yaml", flags), make_pool=lambda *_: machine)
     total = machine.targets.total()

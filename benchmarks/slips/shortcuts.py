@@ -16,13 +16,15 @@ import torch
 
 from benchmarks.common import OUT, kept, table
 from benchmarks.slips import rounds
-from benchmarks.slips.library import library
+from benchmarks.slips.edits import Slip
+from benchmarks.slips.library import library, traced
 from mutfuzz.campaign.mix import MixedSearch
 from mutfuzz.campaign.settings import Settings
 from mutfuzz.campaign.tasks import Fuzz, Setup, Tested
 from mutfuzz.campaign.watchdog import Pulse
 from mutfuzz.campaign.work import Worker
-from mutfuzz.model.config import ROUTES
+from mutfuzz.model.config import ROUTES, Config
+from mutfuzz.model.graph import Model
 from mutfuzz.mutate.recipe import QUICK_SEEDS, seed_spec
 from mutfuzz.runner.channel import Slate
 from mutfuzz.runner.sandbox import Limits, Sandbox
@@ -44,6 +46,14 @@ def tests_of(worker: Worker, seed: int, count: int) -> Iterator[Tested]:
             yield tested
 
 
+def slips_run_by(model: Model, config: Config, slips: list[Slip], clean: Sandbox) -> set[str]:
+    """Those on the lines that a test runs on the installed TVM; none if it fails there too."""
+    answer = clean.judge(traced, model, config, seconds=20, config=config, is_patient=False)
+    if not isinstance(answer, tuple) or answer[0].verdict.is_finding:
+        return set()
+    return {slip.name for slip in slips if (slip.file, slip.line) in answer[1]}
+
+
 def measure(folder: Path, seed: int, count: int) -> dict[str, int]:
     shown, let_through, counts = set(), set(), Counter[str]()
     with Sandbox([f"{route}?" for route in ROUTES]) as clean:
@@ -59,9 +69,12 @@ def measure(folder: Path, seed: int, count: int) -> dict[str, int]:
                 model = worker.mutator.make(tested.recipe).model
                 if is_short and not is_clear(planted.test(model, tested.config)):
                     continue
-                counts["of those, fail when compiled alone"] += is_short
-                if slip := rounds.owner_of(model, tested.config, slips, planted, clean):
-                    (let_through if is_short else shown).add(slip.name)
+                run = slips_run_by(model, tested.config, slips, clean)
+                counts["of those, fail by a slip when compiled alone"] += is_short and bool(run)
+                if is_short:
+                    let_through |= run
+                elif len(run) == 1:
+                    shown |= run
     print("lost:", *sorted(let_through - shown), sep="\n")
     return {**counts, "slips shown": len(shown), "slips lost": len(let_through - shown)}
 
@@ -69,7 +82,7 @@ def measure(folder: Path, seed: int, count: int) -> dict[str, int]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=401)
-    parser.add_argument("--tests", type=int, default=7000)
+    parser.add_argument("--tests", type=int, default=5000)
     parser.add_argument("--out", type=Path, default=OUT / "slips")
     chosen = parser.parse_args()
     warnings.simplefilter("ignore")
