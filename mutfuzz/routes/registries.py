@@ -9,6 +9,8 @@ import importlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from onnx.reference.ops import load_op
+
 _Override = Callable[[dict[Any, Any]], contextlib.AbstractContextManager[None]]
 
 
@@ -40,6 +42,7 @@ def _remembering(original: _Override, fakes: Any) -> _Override:
 
 
 def remember_registries() -> None:
+    load_op("", "Add")  # ONNX's reference, which runs exported graphs, lists all of its operators for the first
     utils, program, fakes, registration = (
         importlib.import_module(f"torch.{name}")
         for name in (

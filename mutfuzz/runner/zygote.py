@@ -33,16 +33,12 @@ def _warm_up(backends: list[str], routes: list[str]) -> None:
     import torch
 
     forking.keep_off_the_gpu(torch)
-    from onnx.reference.ops import load_op
-
     from mutfuzz.dialects import registry as dialects
     from mutfuzz.routes.registries import remember_registries
     from mutfuzz.runner import jobs
 
     remember_registries()
     dialects.available()  # once, not in every child
-    if routes:
-        load_op("", "Add")  # ONNX's reference lists all of its operators for the first
     for backend in list(map(registry.named, backends)) or [registry.default()]:
         _ = backend.examiner
         if backend.device_targets:
