@@ -44,7 +44,7 @@ def main() -> None:
     parser.add_argument("part", nargs="*", default=["networks", "campaigns"])
     parser.add_argument("--target", action="append")
     parser.add_argument("--minutes", type=float, default=5)
-    parser.add_argument("--seed", type=int, default=2)
+    parser.add_argument("--seed", type=int, default=3)
     arguments = parser.parse_args()
     HOME.mkdir(parents=True, exist_ok=True)
     if "networks" in arguments.part:
