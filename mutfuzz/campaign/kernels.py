@@ -1,21 +1,19 @@
 """Testing random schedule primitives on the kernels of one mutant. It is imported and lowered once for all of them."""
 
-import hashlib
 import random
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from mutfuzz.backends.monitor import Probe, Step
 from mutfuzz.backends.registry import target_of
 from mutfuzz.campaign.backlog import Failure, Urgency
 from mutfuzz.campaign.tasks import Plan, Tested
+from mutfuzz.campaign.tester import key_of
 from mutfuzz.dialects.any import runs
 from mutfuzz.dialects.sizes import capped_with_indices
 from mutfuzz.inputs import crashfile
 from mutfuzz.inputs.crashfile import Crash
 from mutfuzz.model.config import SCRIPT_ROUTE, Config
-from mutfuzz.model.edit import fingerprint
 from mutfuzz.model.evidence import Blame
 from mutfuzz.model.finding import DIES, STEP, DefectPattern
 from mutfuzz.model.graph import Model
@@ -53,12 +51,9 @@ def _shrunk(model: Model, rng: random.Random) -> Model:
 
 
 class KernelTester:
-    def __init__(self, sandbox: Sandbox) -> None:
-        self.sandbox = sandbox
+    def __init__(self, sandbox: Sandbox, clock: Callable[[], float]) -> None:
+        self.sandbox, self._clock = sandbox, clock
         self._reported: set[str] = set()
-
-    def _clock(self) -> float:
-        return time.process_time() + self.sandbox.cpu_seconds()
 
     def test(self, mutant: Mutant, plan: Plan, knowns: Sequence[Known]) -> Iterator[Tested]:
         """The plan's configurations differ in their schedules. The first says how the mutant is lowered."""
@@ -80,13 +75,20 @@ class KernelTester:
         assert case.config
         model = case.model
         config, outcome = self._run(model, case.config, steering_of(patterns))
-        digest = hashlib.sha256(f"{fingerprint(model, with_values=False)}{config}".encode()).digest()
         news = frozenset(feature for feature in outcome.features - self._reported if feature.startswith(PRIMITIVE))
         self._reported |= news
-        key, operators = int.from_bytes(digest[:8], signed=True), len(model.operators)
-        tested = Tested(plan.recipe, case.config, outcome.verdict, key, operators=operators, features=news)
-        tested = replace(tested, message=outcome.message, device=outcome.device)
-        tested = replace(tested, is_interpreted=Hint.INTERPRETED in outcome.hints)
+        operators = len(model.operators)
+        tested = Tested(
+            plan.recipe,
+            case.config,
+            outcome.verdict,
+            key_of(model, config),
+            operators=operators,
+            features=news,
+            message=outcome.message,
+            device=outcome.device,
+            is_interpreted=Hint.INTERPRETED in outcome.hints,
+        )
         if not is_clear(outcome):
             return tested
         blame = self._culprit(model, config, outcome)

@@ -57,6 +57,11 @@ def _is_distinct(spelling: str, way: Way) -> bool:
     return not (route == "export" and namespace == "Tensor" and function in SPECS)
 
 
+def _key(way: Way, spelling: str) -> str:
+    """It is text, so that it can be stored as JSON."""
+    return f"{way} {spelling}"
+
+
 @dataclass
 class Sweep:
     """All of its state is stored with the campaign. An operator's record is kept for each way."""
@@ -86,16 +91,16 @@ class Sweep:
         return next((call for call in draws if not self._is_refused(way, call[0])), draws[0])
 
     def _is_refused(self, way: Way, spelling: str) -> bool:
-        key = f"{way} {spelling}"
+        key = _key(way, spelling)
         return not (self._successes[key] or self._failures[key]) and self._refusals[key] >= _MOST_REFUSALS
 
     def is_safe(self, way: Way, spelling: str) -> bool:
         """Whether the next call of an operator will most likely succeed."""
-        key = f"{way} {spelling}"
+        key = _key(way, spelling)
         return self._successes[key] > _SAFE_RATIO * (self._failures[key] + self._refusals[key])
 
     def learn(self, tested: Tested) -> None:
-        key = f"{(tested.config.route, tested.config.decompose)} {tested.recipe.steps[0].family}"
+        key = _key((tested.config.route, tested.config.decompose), str(tested.recipe.steps[0].family))
         if tested.verdict == Verdict.UNSUPPORTED:
             self._refusals[key] += not tested.config.dynamic  # a later run may have fixed sizes
         elif tested.verdict == Verdict.PASS:
@@ -126,4 +131,6 @@ class SweepShare:
         return self._owed > 0
 
     def spend(self, seconds: float, *, is_its_own: bool) -> None:
-        self._owed += (self._share - is_its_own) * seconds
+        self._owed += self._share * seconds
+        if is_its_own:
+            self._owed -= seconds

@@ -95,6 +95,12 @@ def _urgency(model: Model, config: Config, outcome: Outcome, prober: Prober) -> 
     return Urgency.WRONG_RESULT if target.is_host else Urgency.OTHER
 
 
+def key_of(model: Model, config: Config) -> int:
+    """Equal for tests that count as one: the same graph in the same configuration, whatever its values."""
+    digest = hashlib.sha256(f"{fingerprint(model, with_values=False)}{config}".encode()).digest()
+    return int.from_bytes(digest[:8], signed=True)
+
+
 def is_an_audit(plan: Plan) -> bool:
     """Such a test keeps what was refused and is always compiled, so that a wrong lesson hides nothing for long."""
     return random.Random(repr(plan.recipe)).random() < _AUDIT_SHARE
@@ -133,12 +139,11 @@ class Tester:
     ) -> Tested:
         """`tested`, with all that follows from the outcome."""
         model, config = lineup.model, lineup.config
-        digest = hashlib.sha256(f"{fingerprint(model, with_values=False)}{config}".encode()).digest()
         tested = replace(
             tested,
             verdict=outcome.verdict,
             device=outcome.device,
-            key=int.from_bytes(digest[:8], signed=True),
+            key=key_of(model, config),
             operators=len(model.operators),
             features=frozenset(_argument_classes(model, config.frontend)),
             fired=frozenset(f.removeprefix(FIRED) for f in outcome.features if f.startswith(FIRED)),

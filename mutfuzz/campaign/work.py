@@ -47,7 +47,7 @@ class Worker:
         sandbox.on_wait = lambda _: pulse.beat()
         built = {name: crashfile.loads(data).model for name, data in setup.built.items()}
         self.mutator = Mutator(setup.seeds, built, self._open_seed)
-        self.tester, self.kernel_tester = Tester(sandbox), KernelTester(sandbox)
+        self.tester, self.kernel_tester = Tester(sandbox), KernelTester(sandbox, self._clock)
         self._accounted = 0.0
         self._most_turns = math.inf if setup.focus else _MOST_TURNS
 
