@@ -20,7 +20,7 @@ from mutfuzz.campaign.settings import Settings
 from mutfuzz.campaign.state import State
 from mutfuzz.campaign.tasks import Minimize, TaskResult, Tested
 from mutfuzz.corpus.store import Corpus
-from mutfuzz.model.verdict import Verdict
+from mutfuzz.model.verdict import Symptom, Verdict
 from tests.helpers import MUTFUZZ, entry, real_defect, stored_corpus, wait_for
 from tests.simulated import SimulatedPool
 
@@ -65,6 +65,21 @@ def test_a_failure_that_was_not_minimized_survives_a_stop(tmp_path):
         simulate(tmp_path, Failing, tests=1)
     resumed = simulate(tmp_path, Minimizing, tests=1)
     assert (resumed.findings, resumed.pending, len(Corpus(tmp_path / "corpus").findings())) == (1, 0, 1)
+
+
+def test_a_finding_that_becomes_worse_is_counted_once(tmp_path):
+    repros = [entry(patterns=[], verdict=Verdict.CRASH, symptom=Symptom.RAISED), entry(patterns=[])]
+
+    class Worsening(SimulatedPool):
+        def tested(self, plan, config):
+            return replace(super().tested(plan, config), verdict=Verdict.CRASH, failure=Failure(b""))
+
+        def result(self, task):
+            return TaskResult(entries=[repros.pop(0)]) if isinstance(task, Minimize) else super().result(task)
+
+    assert simulate(tmp_path, Worsening, tests=1).severities == {"medium": 1}
+    resumed = simulate(tmp_path, Worsening, tests=1)
+    assert (resumed.findings, resumed.severities) == (1, {"high": 1})
 
 
 def test_wrong_results_of_optimization_go_first_and_other_failures_wait_for_their_share():

@@ -3,6 +3,7 @@
 import math
 import pickle
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -230,8 +231,9 @@ class Ledger:
                     self._say(f"  {entry.whereabouts} {PRIVATE_NOTICE if finding.private else ''}".rstrip())
 
     def _rank(self, finding: Finding) -> None:
-        status = self.status
-        status.severities[finding.severity] = status.severities.get(finding.severity, 0) + 1
+        """Counted anew each time, since a finding comes here again when it has become worse."""
+        status, found = self.status, self.state.found()
+        status.severities = dict(Counter(each.severity for each in self.corpus.outlines() if each.id in found))
         rivals = self.corpus.find_all(other.id for other in status.worst if other.id != finding.id)
         status.worst = [Headline(**other.summary()) for other in ranked([finding, *rivals])[:_HEADLINES]]
 

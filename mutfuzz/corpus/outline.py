@@ -32,6 +32,7 @@ def outline(finding: Finding) -> Outline:
     return Outline(
         finding.id,
         tuple(finding.aliases),
+        finding.severity,
         finding.standing if stands_for_others else None,
         tuple(_completed(pattern, finding) for pattern in finding.patterns) if stands_for_others else (),
         finding.backend,

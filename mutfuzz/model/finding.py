@@ -332,6 +332,7 @@ class Outline:
 
     id: str
     aliases: tuple[str, ...]
+    severity: Severity
     standing: Standing | None  # none until it is minimized
     patterns: tuple[DefectPattern, ...]
     backend: str
