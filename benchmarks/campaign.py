@@ -12,7 +12,20 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.common import MUTFUZZ, OUT, ROOT, campaign, findings_of, kept, opened, status_of, table, timed
+from benchmarks.common import (
+    MUTFUZZ,
+    OUT,
+    ROOT,
+    append,
+    campaign,
+    findings_of,
+    kept,
+    opened,
+    rows_of,
+    status_of,
+    table,
+    timed,
+)
 from mutfuzz.model.verdict import Verdict
 
 RELEASE = "43e6bde"
@@ -31,12 +44,11 @@ def _megabytes() -> int:
 
 
 def long(folder: Path, minutes: float, seed: int) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    with ThreadPoolExecutor() as pool, (folder / "samples.jsonl").open("a") as samples:
+    with ThreadPoolExecutor() as pool:
         running = pool.submit(campaign, folder, minutes, "--jobs", 2, "--seed", seed)
         while wait([running], _SAMPLE_SECONDS).not_done:
             sample = status_of(folder).model_dump(include={"seconds", "tests", "findings", "pending"})
-            print(json.dumps(sample | {"megabytes": _megabytes()}), file=samples, flush=True)
+            append(folder / "samples.jsonl", sample | {"megabytes": _megabytes()})
         running.result()
     report(folder)
 
@@ -44,7 +56,7 @@ def long(folder: Path, minutes: float, seed: int) -> None:
 def report(folder: Path) -> None:
     with opened(folder) as state:
         status, found = state.status(), state.found()
-    samples = [json.loads(line) for line in (folder / "samples.jsonl").read_text().splitlines()]
+    samples = rows_of(folder / "samples.jsonl")
     findings = sorted(findings_of(folder), key=lambda finding: found[finding.id])
     silent = [finding for finding in findings if finding.is_deep and finding.verdict == Verdict.WRONG_RESULT]
     rows: list[list[object]] = []
@@ -78,20 +90,25 @@ def release(folder: Path, minutes: float, seed: int) -> dict:
 def _defects_behind(reports: Path) -> int:
     """NNSmith neither reduces nor groups its reports, so mutfuzz does that for it, outside its time."""
     for model in sorted(reports.glob("*.onnx")):
-        timed("minimize", model, "--input", model.with_suffix(".npz"), "--opt", 2, "--corpus", reports / "corpus")
+        command = ["minimize", model, "--input", model.with_suffix(".npz"), "--opt", 2, "--corpus", reports / "corpus"]
+        kept(model.with_suffix(".json"), timed, *command)
     return len(findings_of(reports))
 
 
 def peer(minutes: float, seed: int) -> list[list[object]]:
     ours, theirs = OUT / "beside-nnsmith", OUT / "nnsmith"
     command = [sys.executable, "-m", "benchmarks.peer", "--seconds", str(60 * minutes), "--reports", str(theirs)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as nnsmith:
+    with subprocess.Popen(command) as nnsmith:
         status = campaign(ours, minutes, "--jobs", 1, "--seed", seed, *AS_THE_PEER)
-        other = json.loads(nnsmith.communicate()[0].splitlines()[-1])
+    if nnsmith.returncode:
+        raise SystemExit(f"NNSmith ended with status {nnsmith.returncode}; run this again to go on")
+    attempts = rows_of(theirs / "attempts.jsonl")
+    their_seconds = round(sum(attempt["cpu_seconds"] for attempt in attempts))
+    their_tests = sum(attempt["result"] != "not generated" for attempt in attempts)
     testing = round(status.cpu_seconds_by_activity["fuzz"])
     return [
         ["mutfuzz", round(status.cpu_seconds), testing, status.tests, status.findings],
-        ["NNSmith", round(other["cpu_seconds"]), round(other["cpu_seconds"]), other["tests"], _defects_behind(theirs)],
+        ["NNSmith", their_seconds, their_seconds, their_tests, _defects_behind(theirs)],
     ]
 
 
@@ -110,7 +127,7 @@ def main() -> None:
         folder = OUT / f"release-{chosen.seed}"
         print(kept(folder.with_suffix(".json"), release, folder, chosen.minutes or 20, chosen.seed))
     else:
-        rows = kept(OUT / "peer.json", peer, chosen.minutes or 10, chosen.seed)
+        rows = peer(chosen.minutes or 10, chosen.seed)
         print(table(["", "CPU-seconds", "of those testing", "tests", "distinct defects"], rows))
 
 

@@ -41,6 +41,17 @@ def kept(path: Path, measure: Callable[..., Any], *arguments: object) -> Any:
     return json.loads(path.read_text())
 
 
+def append(path: Path, row: object) -> None:
+    """For results that come one by one. `rows_of` reads them."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a") as file:
+        print(json.dumps(row), file=file)
+
+
+def rows_of(path: Path) -> list[Any]:
+    return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
+
+
 def status_of(folder: Path) -> Status:
     """Empty before the campaign has begun."""
     with contextlib.suppress(MutfuzzError), opened(folder) as state:

@@ -4,24 +4,29 @@ import argparse
 import contextlib
 import random
 import subprocess
-import tempfile
 import time
 from collections import Counter
 from pathlib import Path
 
 import psutil
 
-from benchmarks.common import MUTFUZZ, status_of
+from benchmarks.common import MUTFUZZ, OUT, append, rows_of, status_of
 from mutfuzz.corpus.store import Corpus
 from mutfuzz.inputs import crashfile
+
+FOLDER = OUT / "kills"
+WORK, CORPUS, LOG, KILLS = FOLDER / "work", FOLDER / "corpus", FOLDER / "log", FOLDER / "kills.jsonl"
+# The fx route fails most often, so that many kills land in minimization and in writes.
+FLAGS = ["--workdir", str(WORK), "--corpus", str(CORPUS), "--jobs", "1", "--model", "resnet18", "--route", "fx"]
+VICTIMS = ("coordinator", "worker", "warm TVM process", "test process")
 
 
 def fail(message: str) -> None:
     raise SystemExit(f"FAILED: {message}")
 
 
-def progress(work: Path) -> tuple[int, ...]:
-    status = status_of(work)
+def progress() -> tuple[int, ...]:
+    status = status_of(WORK)
     return status.tests, status.findings, status.pending
 
 
@@ -31,51 +36,65 @@ def is_alive(process: psutil.Process) -> bool:
     return False
 
 
+def started() -> psutil.Popen:
+    with LOG.open("ab") as log:
+        return psutil.Popen([*MUTFUZZ, "fuzz", *FLAGS], stdout=subprocess.DEVNULL, stderr=log)
+
+
+def kill_one(campaign: psutil.Popen, rng: random.Random) -> str:
+    """Wait for a random moment, kill a process of the campaign, and say which."""
+    if rng.random() < 0.75:  # else the moment may fall in start-up
+        before = progress()
+        while progress() == before and campaign.poll() is None:
+            time.sleep(0.2)
+    time.sleep(rng.uniform(0.5, 5))
+    if campaign.poll() is not None:
+        fail(f"the campaign ended by itself:\n{LOG.read_text()[-1500:]}")
+    family = [campaign, *campaign.children(recursive=True)]
+    depth = min(rng.choice([0, 0, 1, 2, 3, 3]), len(family) - 1)
+    with contextlib.suppress(psutil.NoSuchProcess):
+        family[depth].kill()
+    if not depth:
+        campaign.wait()
+        deadline = time.monotonic() + 10
+        while any(map(is_alive, family)):
+            if time.monotonic() > deadline:
+                fail("a worker was left behind")
+            time.sleep(0.05)
+    return VICTIMS[depth]
+
+
+def whole_findings() -> list[str]:
+    findings = Corpus(CORPUS, fail).findings()
+    for finding in findings:
+        crashfile.loads(Path(finding.path, "crash.pt").read_bytes())
+        if "SIGKILL" in finding.message:
+            fail(f"a kill became the finding {finding.id}")
+    return [finding.id for finding in findings]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=50)
-    rng, victims, stored, tests = random.Random(0), Counter[str](), set[str](), 0
-    with tempfile.TemporaryDirectory() as scratch, Path(scratch, "log").open("ab") as log:
-        work, corpus = Path(scratch, "work"), Path(scratch, "corpus")
-        # The fx route fails most often, so that many kills land in minimization and in writes.
-        flags = ["--workdir", work, "--corpus", corpus, "--jobs", "1", "--model", "resnet18", "--route", "fx"]
-        campaign = None
-        for _ in range(parser.parse_args().kills):
-            campaign = campaign or psutil.Popen([*MUTFUZZ, "fuzz", *flags], stdout=subprocess.DEVNULL, stderr=log)
-            if rng.random() < 0.75:  # else the moment may fall in start-up
-                before = progress(work)
-                while progress(work) == before and campaign.poll() is None:
-                    time.sleep(0.2)
-            time.sleep(rng.uniform(0.5, 5))
-            if campaign.poll() is not None:
-                fail(f"the campaign ended by itself after {dict(victims)}:\n{Path(log.name).read_text()[-1500:]}")
-            family = [campaign, *campaign.children(recursive=True)]
-            depth = min(rng.choice([0, 0, 1, 2, 3, 3]), len(family) - 1)
-            victims[("coordinator", "worker", "warm TVM process", "test process")[min(depth, 3)]] += 1
-            with contextlib.suppress(psutil.NoSuchProcess):
-                family[depth].kill()
-            if not depth:
-                campaign.wait()
-                campaign, deadline = None, time.monotonic() + 10
-                while any(map(is_alive, family)):
-                    if time.monotonic() > deadline:
-                        fail("a worker was left behind")
-                    time.sleep(0.05)
-            findings = Corpus(corpus, fail).findings()
-            for finding in findings:
-                crashfile.loads(Path(finding.path, "crash.pt").read_bytes())
-                if "SIGKILL" in finding.message:
-                    fail(f"a kill became the finding {finding.id}")
-            if not stored <= {finding.id for finding in findings} or status_of(work).tests < tests:
+    goal = parser.parse_args().kills
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    campaign = started()
+    try:
+        while len(done := rows_of(KILLS)) < goal:
+            victim = kill_one(campaign, random.Random(len(done)))
+            findings, tests = whole_findings(), status_of(WORK).tests
+            if done and (set(done[-1]["findings"]) - set(findings) or tests < done[-1]["tests"]):
                 fail("a finding or a count was lost")
-            stored, tests = {finding.id for finding in findings}, status_of(work).tests
-        if campaign:
+            append(KILLS, {"victim": victim, "findings": findings, "tests": tests})
+            if victim == "coordinator":
+                campaign = started()
+    finally:
+        with contextlib.suppress(psutil.NoSuchProcess):
             campaign.terminate()
-            campaign.wait()
-        status = status_of(work)
-    print(
-        f"{dict(victims)}: {len(stored)} findings, {tests} tests, none lost; {status.internal_errors} internal errors"
-    )
+        campaign.wait()
+    status, victims = status_of(WORK), Counter(kill["victim"] for kill in done)
+    print(f"killed {dict(victims)}")
+    print(f"{status.findings} findings and {status.tests} tests, none lost; {status.internal_errors} internal errors")
 
 
 if __name__ == "__main__":

@@ -1,21 +1,17 @@
-"""NNSmith 0.1.0 at its defaults, driving this TVM through ONNX and the fused pipeline. Prints JSON.
+"""NNSmith 0.1.0 at its defaults, driving this TVM through ONNX and the fused pipeline.
 
 Its own TVM backend needs Relay, which is gone, so it gets one for Relax. Its one-off operator probe is
 cached by NNSmith and is not counted.
 """
 
 import argparse
-import contextlib
 import functools
-import json
 import logging
 import os
 import random
 import resource
-import sys
 import time
 import warnings
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +30,8 @@ from nnsmith.materialize.onnx import ONNXModel
 from nnsmith.narrow_spec import auto_opset
 from tvm import relax
 from tvm.relax.frontend.onnx import from_onnx
+
+from benchmarks.common import append, rows_of
 
 MEMORY = 8 << 30  # a few generated models ask for tens of gigabytes
 
@@ -67,6 +65,22 @@ def adapt() -> None:
     Reshape.requires = lambda self, shapes: [*requires(self, shapes), *(size > 0 for size in self.target_shape)]
 
 
+def attempt(factory: Relax, kind: Any, operators: Any, seed: int, report_to: Path) -> str:
+    """Generate one model and test it. A model that NNSmith reports is saved with its inputs."""
+    try:
+        generator = model_gen(operators, "symbolic-cinit", 5, seed, 10_000, max_elem_per_tensor=2**16)
+        model = kind.from_gir(generator.make_concrete())
+        model.refine_weights()
+        case = TestCase(model, model.make_oracle())
+    except Exception:  # noqa: BLE001 (it is counted)
+        return "not generated"
+    if not (report := factory.verify_testcase(case)):
+        return "right"
+    np.savez(report_to.with_suffix(".npz"), **case.oracle.input)
+    onnx.save(model.native_model, report_to.with_suffix(".onnx"))
+    return str(report.symptom.value)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=600)
@@ -77,28 +91,17 @@ def main() -> None:
     logging.disable(logging.ERROR)
     resource.setrlimit(resource.RLIMIT_DATA, (MEMORY, MEMORY))
     adapt()
-    factory, kind, rng, reports = Relax(), Model.init("onnx", backend_target="cpu"), random.Random(0), Counter[str]()
+    factory, kind = Relax(), Model.init("onnx", backend_target="cpu")
     kind.add_seed_setter()
-    with contextlib.redirect_stdout(sys.stderr):
-        operators = auto_opset(kind, factory)
-        start, tests = time.process_time(), 0
-        while time.process_time() - start < chosen.seconds:
-            try:
-                generator = model_gen(
-                    operators, "symbolic-cinit", 5, rng.getrandbits(32), 10_000, max_elem_per_tensor=2**16
-                )
-                model = kind.from_gir(generator.make_concrete())
-                model.refine_weights()
-                case = TestCase(model, model.make_oracle())
-            except Exception:  # noqa: BLE001 (it is counted)
-                reports["not generated"] += 1
-                continue
-            tests += 1
-            if report := factory.verify_testcase(case):
-                reports[report.symptom.value] += 1
-                onnx.save(model.native_model, chosen.reports / f"{tests}.onnx")
-                np.savez(chosen.reports / f"{tests}.npz", **case.oracle.input)
-    print(json.dumps({"tests": tests, "cpu_seconds": time.process_time() - start, "reports": reports}))
+    operators = auto_opset(kind, factory)
+    log = chosen.reports / "attempts.jsonl"
+    seconds = [row["cpu_seconds"] for row in rows_of(log)]
+    rng = random.Random(len(seconds))  # so that a run which goes on draws other models
+    while sum(seconds) < chosen.seconds:
+        start, seed = time.process_time(), rng.getrandbits(32)
+        result = attempt(factory, kind, operators, seed, chosen.reports / str(seed))
+        seconds.append(time.process_time() - start)
+        append(log, {"seed": seed, "result": result, "cpu_seconds": seconds[-1]})
 
 
 if __name__ == "__main__":

@@ -2,20 +2,18 @@
 
 Two real campaigns, of one worker and of two, go through the same mutants from a copy of the shipped corpus, and
 minimize what fails. A shared machine's speed drifts, so they take turns of a few seconds: whichever is behind
-runs, and the other is frozen. Each is timed from its 200th test, when its workers are warm.
+runs, and the other is frozen. Each is timed once it has run 200 tests, when its workers are warm.
 """
 
 import argparse
 import contextlib
 import shutil
 import subprocess
-import tempfile
 import time
-from pathlib import Path
 
 import psutil
 
-from benchmarks.common import MUTFUZZ, ROOT, status_of, table
+from benchmarks.common import MUTFUZZ, OUT, ROOT, append, rows_of, status_of, table
 from mutfuzz.campaign.state import Status
 
 # Without guidance, the mutants follow from the seed alone.
@@ -24,13 +22,14 @@ WARM_TESTS, TURN_SECONDS = 200, 4.0
 
 
 class Campaign:
-    def __init__(self, folder: Path, jobs: int) -> None:
-        self.jobs, self._folder = jobs, folder
-        places = ["--workdir", folder, "--corpus", shutil.copytree(ROOT / "corpus", folder / "corpus")]
+    def __init__(self, jobs: int) -> None:
+        self.jobs, self._folder = jobs, OUT / "workers" / str(jobs)
+        corpus = shutil.copytree(ROOT / "corpus", self._folder / "corpus", dirs_exist_ok=True)
+        places = ["--workdir", self._folder, "--corpus", corpus]
         command = [*MUTFUZZ, "fuzz", "--json", "--jobs", jobs, *places, *FLAGS.split()]
         self.process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)
         self._frozen: set[psutil.Process] = set()
-        self.seconds, self.status = 0.0, Status()
+        self.status = status_of(self._folder)
 
     def _freeze(self) -> None:
         root = psutil.Process(self.process.pid)
@@ -45,41 +44,60 @@ class Campaign:
             with contextlib.suppress(psutil.NoSuchProcess):
                 self._frozen.pop().resume()
 
-    def turn(self) -> None:
-        start = time.monotonic()
+    def _turn(self) -> dict[str, float]:
+        start, before = time.monotonic(), self.status
         self.thaw()
         time.sleep(TURN_SECONDS)
         if self.process.poll() is not None:
             raise SystemExit(f"the campaign of {self.jobs} ended with status {self.process.returncode}")
-        self.status = status_of(self._folder)
+        self.status = now = status_of(self._folder)
         self._freeze()
-        self.seconds += time.monotonic() - start
+        return {
+            "seconds": time.monotonic() - start,
+            "tests": now.tests - before.tests,
+            "cpu": now.cpu_seconds - before.cpu_seconds,
+            "minimizing": _minimizing_seconds(now) - _minimizing_seconds(before),
+        }
+
+    def warm_up(self) -> None:
+        goal = self.status.tests + WARM_TESTS
+        while self.status.tests < goal:
+            self._turn()
+
+    def timed_turn(self) -> None:
+        append(self._folder / "turns.jsonl", self._turn())
+
+    @property
+    def timed(self) -> dict[str, float]:
+        """The sums over its timed turns, those of earlier runs too."""
+        turns = rows_of(self._folder / "turns.jsonl")
+        return {key: sum(turn[key] for turn in turns) for key in ("seconds", "tests", "cpu", "minimizing")}
+
+
+def _minimizing_seconds(status: Status) -> float:
+    return status.cpu_seconds_by_activity.get("minimize", 0.0)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tests", type=int, default=2000, help="that each campaign is timed over")
-    goal = WARM_TESTS + parser.parse_args().tests
-    with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as stack:
-        campaigns, starts = [], []
+    goal, campaigns = parser.parse_args().tests, []
+    with contextlib.ExitStack() as stack:
         for jobs in (1, 2):
-            campaign = Campaign(Path(scratch, str(jobs)), jobs)
+            campaign = Campaign(jobs)
             for step in (campaign.process.wait, campaign.process.terminate, campaign.thaw):  # run last to first
                 stack.callback(step)
-            while campaign.status.tests < WARM_TESTS:
-                campaign.turn()
+            campaign.warm_up()
             campaigns.append(campaign)
-            starts.append((campaign.seconds, campaign.status))
-        while (behind := min(campaigns, key=lambda campaign: campaign.status.tests)).status.tests < goal:
-            behind.turn()
+        while (behind := min(campaigns, key=lambda campaign: campaign.timed["tests"])).timed["tests"] < goal:
+            behind.timed_turn()
     rows: list[list[object]] = []
     rates = []
-    for campaign, (before, first) in zip(campaigns, starts, strict=True):
-        last, seconds = campaign.status, campaign.seconds - before
-        tests, cpu = last.tests - first.tests, last.cpu_seconds - first.cpu_seconds
-        minimizing = last.cpu_seconds_by_activity.get("minimize", 0) - first.cpu_seconds_by_activity.get("minimize", 0)
-        rates.append(tests / seconds)
-        rows.append([campaign.jobs, tests, f"{rates[-1]:.2f}", f"{cpu / seconds:.2f}", f"{minimizing / cpu:.0%}"])
+    for campaign in campaigns:
+        timed = campaign.timed
+        rates.append(timed["tests"] / timed["seconds"])
+        busy, minimizing = timed["cpu"] / timed["seconds"], timed["minimizing"] / timed["cpu"]
+        rows.append([campaign.jobs, timed["tests"], f"{rates[-1]:.2f}", f"{busy:.2f}", f"{minimizing:.0%}"])
     print(table(["workers", "tests", "tests a second", "cores busy", "minimizing"], rows))
     print(f"\ntwo workers give {rates[1] / rates[0]:.2f} times the tests of one")
 
