@@ -14,6 +14,7 @@ import mutfuzz
 from mutfuzz.backends import choice
 from mutfuzz.backends.monitor import Probe, Step
 from mutfuzz.backends.script import script
+from mutfuzz.backends.tvm.settings import GUARD
 from mutfuzz.campaign.ledger import knowledge_of
 from mutfuzz.corpus.store import Corpus
 from mutfuzz.dialects.any import adopt
@@ -24,6 +25,8 @@ from mutfuzz.model.edit import cast
 from mutfuzz.model.graph import Model, Node, Ref
 from mutfuzz.model.verdict import Outcome, Verdict
 from mutfuzz.runner.remote import jobs
+from mutfuzz.triage.explain.blame import blame
+from mutfuzz.triage.reduce.problem import Prober, Problem
 from tests.helpers import CASES, MUTFUZZ, graph, real_defect, reduce
 
 LAYOUT = ("ConvertLayout",)
@@ -193,3 +196,29 @@ def test_a_stored_record_cannot_have_a_module_imported(tmp_path, warm):
     (tmp_path / "crash.pt").write_bytes(crashfile.dumps(Crash(graph(nn.ReLU()), Config(backend="antigravity"))))
     with pytest.raises(mutfuzz.MutfuzzError, match=r"unknown backend 'antigravity'.*MUTFUZZ_BACKEND"):
         mutfuzz.check(tmp_path / "crash.pt")
+
+
+@real_defect
+def test_a_later_call_that_is_wrong_on_one_route_alone_is_blamed_on_its_importer(sandbox):
+    """PyTorch shortens each row that it looks up, in place. So the first call's row is imported short already."""
+    embedding = nn.Embedding(8, 4, max_norm=1)
+    embedding.weight.data = torch.arange(32.0).reshape(8, 4)
+    model = adopt((embedding, torch.tensor([7])), "model").graph
+    problem = Problem(Prober(sandbox), model, Config("fx"), sandbox.test(model, Config("fx")))
+    assert problem.outcome.needs_other_inputs
+    assert blame(problem).component == "importer"
+
+
+@real_defect
+def test_a_step_is_not_blamed_for_the_stale_bytes_in_a_result_that_nothing_writes(sandbox):
+    class Lucky(Prober):
+        """Stale bytes cannot be had on demand. Here they are the right ones whenever a step is left out."""
+
+        def test(self, model, config, probe=None, **options):
+            if probe and probe.skipped and not config[GUARD]:
+                return Outcome(Verdict.PASS)
+            return super().test(model, config, probe or Probe(), **options)
+
+    crash = crashfile.loads((CASES.parents[1] / "corpus" / "04306f91c0" / "minimal.pt").read_bytes())
+    problem = Problem(Lucky(sandbox), crash.model, crash.config, sandbox.test(crash.model, crash.config))
+    assert (problem.outcome.verdict, blame(problem).component) == (Verdict.WRONG_RESULT, "operator")

@@ -200,6 +200,14 @@ def as_users_do(config: Config) -> Config:
     return config
 
 
+def poisoned(config: Config) -> Config:
+    """The same, but with no stale bytes in new tensors, if the backend can do that."""
+    for option in backend_of(config).options:
+        if option.poisons:
+            config = config.with_value(option, True)
+    return config
+
+
 def needs(config: Config) -> frozenset[str]:
     """What sets a configuration apart from the plainest and quickest one of its importer."""
     backend = backend_of(config)

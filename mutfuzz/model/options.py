@@ -30,6 +30,7 @@ class Option(Generic[T]):
     parse: Callable[[T], T] | None = None  # spells equal values alike, and raises MutfuzzError for a bad one
     disables: bool = False  # its values are the `names` of optional steps to leave out
     is_costly: bool = False  # it slows every test, so reduction tries its default first
+    poisons: bool = False  # a switch with which memory that nothing wrote always spoils a result
     is_local: bool = False  # it is about this machine: a command takes one value, and none is stored
     is_derived: bool = False  # it follows from the value of another, and has no flag or key of its own
 

@@ -65,7 +65,13 @@ SCHEDULE = Option(
 LOWERING = Option[tuple[str, ...]](
     "lowering", (), f"An option of the TIR passes: {', '.join(LOWERINGS)}.", parse=_known_lowerings
 )
-GUARD = Option("guard", False, "Poison the tensors of CPU kernels, and watch their margins.", need=lambda _: "guarded")
+GUARD = Option(
+    "guard",
+    False,
+    "Poison the tensors of CPU kernels, and watch their margins.",
+    need=lambda _: "guarded",
+    poisons=True,
+)
 RELOAD = Option(
     "reload",
     False,

@@ -3,10 +3,11 @@
 import bisect
 from dataclasses import dataclass
 
+from mutfuzz.backends import choice
 from mutfuzz.backends.monitor import IllFormed, Probe, Step
-from mutfuzz.backends.registry import backend_of
+from mutfuzz.backends.registry import backend_of, target_of
 from mutfuzz.model.evidence import Blame
-from mutfuzz.model.verdict import EXPORTER, IMPORTER, Component, Verdict
+from mutfuzz.model.verdict import EXPORTER, IMPORTER, Component, Symptom, Verdict
 from mutfuzz.triage.explain.failing import Failing
 
 _ORDER = list(Component)
@@ -64,9 +65,18 @@ def _first_that_fails(failing: Failing, optional: list[Step]) -> Step | None:
         tries = (failing.test(failing.config, probe, again=attempt > 0) for attempt in range(failing.attempts))
         return any(outcome.verdict.is_finding for outcome in tries)
 
-    if not optional or fails(0):
+    if not optional or fails(0) or _is_right_by_luck(failing, optional):
         return None
     return optional[bisect.bisect_left(range(1, len(optional)), True, key=fails)]
+
+
+def _is_right_by_luck(failing: Failing, left_out: list[Step]) -> bool:
+    """Whether the success without these steps is owed to stale bytes, in a result that no kernel writes."""
+    config, poisoned = failing.config, choice.poisoned(failing.config)
+    if poisoned == config or failing.outcome.symptom != Symptom.VALUES or not target_of(config).is_host:
+        return False
+    probe = Probe(skipped=frozenset(step.name for step in left_out))
+    return failing.test(poisoned, probe).symptom == Symptom.VALUES
 
 
 def _named_pass_behind(failing: Failing, found: Step, steps: list[Step]) -> Step | None:

@@ -78,6 +78,8 @@ def _among_required_steps(problem: Problem, bisected: Bisection) -> Blame:
     if config.dynamic and outcome.needs_other_inputs:
         reason = "inferred: it is right at the sizes that it is imported with, and only at those"
         return blame_on(bisected.steps[0], reason)
+    if outcome.needs_other_inputs and not is_graph_right and (route := _route_that_succeeds(problem)):
+        return blame_on(bisected.steps[0], f"inferred: later calls are right on the {route} route")
     if outcome.stage == LATER or outcome.symptom == Symptom.INPUT:
         return Blame(stage=RUNTIME, component=Component.RUNTIME, reason="its first result is right")
     have_kernels_run = not target_of(config).is_host and outcome.stage == RUNTIME
@@ -138,6 +140,12 @@ def _route_of_another_dialect_that_fails(problem: Problem) -> str | None:
         if outcome.symptom == Symptom.VALUES and same_failure(problem.identity, outcome):
             return config.route
     return None
+
+
+def _route_that_succeeds(problem: Problem) -> str | None:
+    """All routes share the runtime, so one that succeeds speaks for it."""
+    others = (problem.config.but(route=route) for route in problem.routes if route != problem.config.route)
+    return next((config.route for config in others if problem.test(config).verdict == Verdict.PASS), None)
 
 
 def _dialect(config: Config) -> str:
