@@ -16,6 +16,7 @@ from mutfuzz.backends.monitor import Probe, Step
 from mutfuzz.backends.script import script
 from mutfuzz.backends.tvm.settings import GUARD
 from mutfuzz.campaign.ledger import knowledge_of
+from mutfuzz.corpus.outline import outline
 from mutfuzz.corpus.store import Corpus
 from mutfuzz.dialects.any import adopt
 from mutfuzz.inputs import crashfile
@@ -108,7 +109,8 @@ def test_negative_indices_that_reach_one_operator_are_one_finding(sandbox):
 
 @real_defect
 def test_a_wrong_dtype_of_a_convolution_is_not_taken_for_a_shipped_crash(sandbox):
-    knowledge = knowledge_of(Corpus(CASES.parents[1] / "corpus").outlines())
+    crashes = [finding for finding in Corpus(CASES.parents[1] / "corpus").findings() if finding.verdict == "crash"]
+    knowledge = knowledge_of(list(map(outline, crashes)))
     model = cast(graph(nn.Conv2d(4, 2, 1, bias=False)), torch.float16)
     (finding,), _ = reduce(sandbox, model, Config("export"), knowledge=knowledge)
     assert (finding.verdict, finding.severity, "cb80422175" in finding.aliases) == ("wrong-result", "high", False)

@@ -27,6 +27,7 @@ def turned_off_in(script: str) -> str:
     standard, *others = head[0].replace("import onnxruntime\n", "").strip().split("\n\n")
     if not others:
         standard, others = "", [standard]
-    standard = "\n".join(sorted({*standard.splitlines(), "import os"}))
+    lines = {*standard.splitlines(), "import os"}
+    standard = "\n".join(sorted(lines, key=lambda line: (line.startswith("from "), line)))
     gap = head[0][len(head[0].rstrip()) :]
     return "\n\n".join([standard, *others, _QUIET_IMPORT]) + gap + script[head.end() :]
