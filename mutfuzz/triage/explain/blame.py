@@ -115,7 +115,7 @@ def _decided_by_other_routes(problem: Problem, undecided: Blame, steps: list[Ste
     """Between the importer and an operator's kernel, where the backend cannot interpret that operator."""
     if route := _route_of_another_dialect_that_fails(problem):
         return undecided.model_copy(update={"reason": f"inferred: the {route} route gives wrong values too"})
-    for config in (problem.config.but(route=route) for route in problem.routes if route != problem.config.route):
+    for config in _on_other_routes(problem):
         if problem.test(config).verdict == Verdict.PASS:
             with dropping("the examination died", Died):
                 there = problem.prober.sandbox.call(jobs.examine, problem.model, config, True, False)
@@ -134,7 +134,7 @@ def _by_other_importers(problem: Problem, steps: list[Step]) -> Blame:
 
 def _route_of_another_dialect_that_fails(problem: Problem) -> str | None:
     """Importers of two dialects hardly make the very same mistake."""
-    others = (problem.config.but(route=route) for route in problem.routes)
+    others = _on_other_routes(problem)
     for config in (config for config in others if _dialect(config) != _dialect(problem.config)):
         outcome = problem.test(config)
         if outcome.symptom == Symptom.VALUES and same_failure(problem.identity, outcome):
@@ -144,8 +144,12 @@ def _route_of_another_dialect_that_fails(problem: Problem) -> str | None:
 
 def _route_that_succeeds(problem: Problem) -> str | None:
     """All routes share the runtime, so one that succeeds speaks for it."""
-    others = (problem.config.but(route=route) for route in problem.routes if route != problem.config.route)
+    others = _on_other_routes(problem)
     return next((config.route for config in others if problem.test(config).verdict == Verdict.PASS), None)
+
+
+def _on_other_routes(problem: Problem) -> list[Config]:
+    return [problem.config.but(route=route) for route in problem.routes if route != problem.config.route]
 
 
 def _dialect(config: Config) -> str:
