@@ -26,6 +26,7 @@ from benchmarks.common import (
     table,
     timed,
 )
+from mutfuzz.model.finding import Finding
 from mutfuzz.model.verdict import Verdict
 
 RELEASE = "43e6bde"
@@ -43,6 +44,11 @@ def _megabytes() -> int:
     return total >> 20
 
 
+def _silent(folder: Path) -> list[Finding]:
+    """The wrong results that are blamed on a step behind the importers."""
+    return [finding for finding in findings_of(folder) if finding.is_deep and finding.verdict == Verdict.WRONG_RESULT]
+
+
 def long(folder: Path, minutes: float, seed: int) -> None:
     with ThreadPoolExecutor() as pool:
         running = pool.submit(campaign, folder, minutes, "--jobs", 2, "--seed", seed)
@@ -57,8 +63,7 @@ def report(folder: Path) -> None:
     with opened(folder) as state:
         status, found = state.status(), state.found()
     samples = rows_of(folder / "samples.jsonl")
-    findings = sorted(findings_of(folder), key=lambda finding: found[finding.id])
-    silent = [finding for finding in findings if finding.is_deep and finding.verdict == Verdict.WRONG_RESULT]
+    silent = sorted(_silent(folder), key=lambda finding: found[finding.id])
     rows: list[list[object]] = []
     for start in range(0, round(status.seconds / 60), _STEP_MINUTES):
         during = [sample for sample in samples if start < sample["seconds"] / 60 <= start + _STEP_MINUTES]
@@ -69,22 +74,31 @@ def report(folder: Path) -> None:
     print(table(["minute", "tests", "findings", "deep wrong results", "most waiting", "median MB", "most MB"], rows))
     print(status.model_dump_json(exclude={"reach", "passes_fired", "worst"}, indent=1))
     print({kind: f"{each.reached} of {each.total}" for kind, each in status.reach.items()})
-    print(dict(Counter(str(finding.component) for finding in findings)))
+    print(dict(Counter(str(finding.component) for finding in findings_of(folder))))
     print(table(["minute", "id", "finding"], [[f"{found[f.id] / 60:.0f}", f.id, f.title] for f in silent]))
 
 
-def release(folder: Path, minutes: float, seed: int) -> dict:
-    """The same campaign with the code of `RELEASE`."""
+def _campaign_of_release(folder: Path, minutes: float, seed: int) -> dict:
     source = folder / "source"
     source.mkdir(parents=True, exist_ok=True)
     archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, stdout=subprocess.PIPE, check=True).stdout
     subprocess.run(["tar", "-x", "-C", source], input=archive, check=True)
     left = round(60 * minutes - status_of(folder).seconds)
-    flags = ["--time", left, "--jobs", 2, "--seed", seed, "--workdir", folder, "--corpus", folder / "corpus", "--json"]
+    flags = ["--time", left, "--jobs", 1, "--seed", seed, "--workdir", folder, "--corpus", folder / "corpus", "--json"]
     command, env = [*MUTFUZZ, "fuzz", *map(str, flags)], os.environ | {"PYTHONPATH": str(source)}
-    result = json.loads(subprocess.run(command, cwd=source, env=env, stdout=subprocess.PIPE, check=True).stdout)
-    silent = sum(finding.is_deep and finding.verdict == Verdict.WRONG_RESULT for finding in findings_of(folder))
-    return {key: result[key] for key in ("tests", "findings", "pending")} | {"deep wrong results": silent}
+    return json.loads(subprocess.run(command, cwd=source, env=env, stdout=subprocess.PIPE, check=True).stdout)
+
+
+def release(minutes: float, seed: int) -> list[list[object]]:
+    """This code and that of `RELEASE` run at the same time, so the machine's drift is the same for both."""
+    new, old = OUT / f"beside-release-{seed}", OUT / f"release-{seed}"
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(kept, old.with_suffix(".json"), _campaign_of_release, old, minutes, seed)
+        new_status = campaign(new, minutes, "--jobs", 1, "--seed", seed).model_dump()
+    return [
+        [name, status["tests"], status["findings"], len(_silent(folder)), status["pending"]]
+        for name, folder, status in (("now", new, new_status), (RELEASE, old, running.result()))
+    ]
 
 
 def _defects_behind(reports: Path) -> int:
@@ -124,8 +138,8 @@ def main() -> None:
     elif chosen.part == "report":
         report(folder)
     elif chosen.part == "release":
-        folder = OUT / f"release-{chosen.seed}"
-        print(kept(folder.with_suffix(".json"), release, folder, chosen.minutes or 20, chosen.seed))
+        rows = release(chosen.minutes or 20, chosen.seed)
+        print(table(["", "tests", "findings", "deep wrong results", "waiting"], rows))
     else:
         rows = peer(chosen.minutes or 10, chosen.seed)
         print(table(["", "CPU-seconds", "of those testing", "tests", "distinct defects"], rows))
