@@ -14,6 +14,7 @@ from mutfuzz.model.values import snapshot, tensors_in
 from mutfuzz.mutate.mutant import Mutator
 from mutfuzz.mutate.recipe import MUTATIONS, Recipe, RecipeStep, SeedSpec, builtin_seeds, seed_spec
 from mutfuzz.mutate.seeds import build_seed
+from mutfuzz.mutate.torch_draft import TorchDraft
 from mutfuzz.oracle.reference import Reference
 from tests.helpers import graph
 
@@ -34,6 +35,17 @@ def test_a_seeds_output_depends_on_its_input(name):
     with torch.no_grad():
         y, other = (subject.run([x, *inputs[1:]])[0] for x in (inputs[0], inputs[0].flip(min(2, inputs[0].dim() - 1))))
     assert float((y - other).std()) > 0.01 * float(y.std()) > 1e-4
+
+
+def test_no_mutation_splits_a_tensor_into_thousands_of_parts():
+    model = graph(torch.relu, shape=(1, 1, 1, 8))
+    draft = TorchDraft(model, evaluate(model), random.Random(0))
+    (relu,) = model.outputs
+    draft.after(relu)
+    long = draft.call("Tensor.repeat", relu, 1, 1, 1, 500)
+    assert len(draft.values[draft.call("Tensor.split", long, 16, 3)]) == 250
+    with pytest.raises(ValueError, match="too many results"):
+        draft.call("Tensor.split", long, 1, 3)
 
 
 def test_an_unmutated_seed_passes(sandbox, mutator):

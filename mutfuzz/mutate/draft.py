@@ -11,10 +11,11 @@ from torch import Tensor
 from mutfuzz.model.edit import prune
 from mutfuzz.model.graph import Model, Node, Ref, Symbol, Values
 from mutfuzz.model.literals import dtype_name
-from mutfuzz.model.values import picks_from_a_tensor
+from mutfuzz.model.values import picks_from_a_tensor, tensors_in
 
 # What a draw raises that does not fit its place: an axis or an operand that is not there, or a runtime's refusal.
 MISFITS = (ValueError, LookupError, StopIteration, AttributeError, TypeError, RuntimeError, ZeroDivisionError)
+_MOST_PARTS = 300  # that one operator returns; exporters and importers take minutes over a split into thousands
 
 
 class Draft(ABC):
@@ -35,6 +36,8 @@ class Draft(ABC):
 
     def add(self, node: Node) -> str:
         node, result = self._run(replace(node, name=self.model.fresh_name(node.name)), is_new=True)
+        if len(tensors_in(result)) > _MOST_PARTS:
+            raise ValueError("too many results")
         nodes = self.model.nodes
         self.model = replace(self.model, nodes=(*nodes[: self.position], node, *nodes[self.position :]))
         self.position += 1
@@ -145,5 +148,7 @@ class Draft(ABC):
         node, result = self._run(node, is_new=False)
         if isinstance(result, Tensor) != isinstance(self.values[node.name], Tensor):
             raise ValueError("the number of results changed")
+        if len(tensors_in(result)) > max(_MOST_PARTS, len(tensors_in(self.values[node.name]))):
+            raise ValueError("too many results")
         self.values[node.name] = result
         return node
