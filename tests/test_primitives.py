@@ -18,6 +18,7 @@ from mutfuzz.campaign.kernel_share import KernelShare
 from mutfuzz.campaign.settings import load_settings
 from mutfuzz.dialects.any import adopt
 from mutfuzz.dialects.tvmscript import parsing, source
+from mutfuzz.inputs import crashfile
 from mutfuzz.model.config import Config
 from mutfuzz.model.steering import Steering
 from mutfuzz.model.verdict import Verdict
@@ -121,6 +122,14 @@ def test_the_first_wrong_primitive_is_blamed(sandbox, kernel):
     assert (finding.signature, finding.nodes) == (["tvm", "sch.loop_partition"], 1)
     assert schedules.length(finding.config[settings.SCHEDULE]) == 1
     assert "+" in finding.diff and "T.init()" in finding.diff
+    assert finding.title.startswith("sch.loop_partition: ")
+
+
+@real_defect
+def test_a_title_names_the_steps_that_the_wrong_primitive_needs(sandbox):
+    crash = crashfile.loads((Path(__file__).parents[1] / "corpus" / "7448cd572a" / "minimal.pt").read_bytes())
+    (finding,), _ = reduce(sandbox, crash.model, crash.config, is_brief=True, is_public=True)
+    assert finding.title.startswith("sch.blockize after split and fuse: ")
 
 
 @real_defect

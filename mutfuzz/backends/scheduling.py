@@ -31,6 +31,9 @@ class Schedules(Protocol):
     def primitives(self, config: Config) -> frozenset[str]:
         """The names of the primitives in the schedule that may tell one defect from another."""
 
+    def steps_before(self, config: Config, culprit: str) -> list[str]:
+        """The names of the primitives that prepare the loops for `culprit`, in their order and each once."""
+
     def anonymous(self, config: Config, names: Mapping[str, str]) -> Config:
         """The configuration for a model with these new names, and with no path of the user's if it can do without."""
 

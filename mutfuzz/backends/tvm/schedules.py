@@ -147,3 +147,12 @@ def primitives(value: str) -> frozenset[str]:
     """
     names = ([name for name in map(traces.primitive, trace) if name not in _TILING] for trace in _lines(value).values())
     return frozenset(of_kernel[-1] for of_kernel in names if of_kernel)
+
+
+def steps_before(value: str, culprit: str) -> list[str]:
+    """The primitives that come before the last call of `culprit` in its trace, in their order and each once."""
+    for trace in _lines(value).values():
+        names = [traces.primitive(line) for line in trace]
+        if calls := [position for position, name in enumerate(names) if name == culprit]:
+            return list(dict.fromkeys(names[: calls[-1]]))
+    return []

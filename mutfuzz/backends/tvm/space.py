@@ -207,6 +207,10 @@ def primitives(config: Config) -> frozenset[str]:
     return schedules.primitives(config[SCHEDULE])
 
 
+def steps_before(config: Config, culprit: str) -> list[str]:
+    return schedules.steps_before(config[SCHEDULE], culprit)
+
+
 def anonymous(config: Config, names: Mapping[str, str]) -> Config:
     return config.with_value(SCHEDULE, schedules.anonymous(config[SCHEDULE], names))
 

@@ -23,6 +23,7 @@ from mutfuzz.triage.reduce.problem import Problem
 
 _MOST_OPERATORS = 4
 _MOST_CONDITIONS = 3  # on the model; settings come on top
+_MOST_STEPS = 4  # of a schedule, before the one at fault
 _LONGEST_VALUE = 32
 _INDEXING, _USUAL_ROUTE = "operator.getitem", "export"
 _ORIGINS = {"onnx": "export to ONNX", "onnx-dynamo": "export to ONNX", "torchscript": "TorchScript", "fx": "fx tracing"}
@@ -176,6 +177,10 @@ def _place(problem: Problem, blame: Blame) -> str:
     words = [places.get(blame.component, blame.stage)]
     if blame.reason.startswith(UNDECIDED):
         words.insert(0, f"{importer} or")
+    if blame.is_primitive and blame.culprit:
+        earlier = backend_of(config).schedules.steps_before(config, blame.culprit)
+        if 0 < len(earlier) <= _MOST_STEPS:
+            words.append(f"after {_listed(earlier)}")
     words += backend_of(config).about.describe(config)
     if not target_of(config).is_host:
         words.append(f"for {target_of(config).title}")
