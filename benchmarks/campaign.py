@@ -33,6 +33,7 @@ RELEASE = "43e6bde"
 # What `benchmarks.peer` does: the ONNX importer and the fused pipeline, compiled in full.
 AS_THE_PEER = "--route onnx --opt 2 --target cpu --stock --llvm-opt 3 --asserts --no-guard --whole-share 0".split()
 _SAMPLE_SECONDS, _STEP_MINUTES = 30, 20
+_MOST_REPORT_BYTES = 100 << 20
 
 
 def _megabytes() -> int:
@@ -102,11 +103,16 @@ def release(minutes: float, seed: int) -> list[list[object]]:
 
 
 def _defects_behind(reports: Path) -> int:
-    """NNSmith neither reduces nor groups its reports, so mutfuzz does that for it, outside its time."""
-    for model in sorted(reports.glob("*.onnx")):
+    """NNSmith neither reduces nor groups its reports, so mutfuzz does that for it, outside its time.
+
+    A model that is too large for that counts as a defect of its own.
+    """
+    models = sorted(reports.glob("*.onnx"))
+    small = [model for model in models if model.stat().st_size <= _MOST_REPORT_BYTES]
+    for model in small:
         command = ["minimize", model, "--input", model.with_suffix(".npz"), "--opt", 2, "--corpus", reports / "corpus"]
         kept(model.with_suffix(".json"), timed, *command)
-    return len(findings_of(reports))
+    return len(findings_of(reports)) + len(models) - len(small)
 
 
 def peer(minutes: float, seed: int) -> list[list[object]]:
