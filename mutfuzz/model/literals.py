@@ -80,10 +80,9 @@ def array_source(tensor: Tensor) -> str:
     reshape = f".reshape({', '.join(map(str, shape))})" if len(shape) > 1 else ""
     if flat.numel() == 0:
         return f"np.empty({shape}, {dtype})"
-    if flat.numel() > 4 and len(set(flat.tolist())) == 1:
+    if flat.numel() > 4 and bool((flat == flat[0]).all()):
         return f"np.full({shape}, {_numbers(flat[:1])[0]}, {dtype})"
-    is_short = bool((flat.double() * 2**10 % 1 == 0).all() and flat.double().abs().max() < 2**10)  # exact in any type
-    if is_short and (formula := _sawtooth_source(tensor, "np")):
+    if (formula := _sawtooth_source(tensor, "np")) and _is_exact_in_any_type(flat[:_LONGEST_PERIOD]):
         return f"{formula}{reshape}.astype({dtype})"
     if flat.numel() <= _SPELLED_OUT:
         numbers = ", ".join(_numbers(flat))
@@ -91,13 +90,18 @@ def array_source(tensor: Tensor) -> str:
     return f"np.frombuffer({_packed(tensor)}, {dtype}){reshape}"
 
 
+def _is_exact_in_any_type(values: Tensor) -> bool:
+    return bool((values.double() * 2**10 % 1 == 0).all() and values.double().abs().max() < 2**10)
+
+
 def _sawtooth_source(tensor: Tensor, library: str) -> str | None:
     flat = tensor.detach().flatten()
-    if flat.numel() <= 8 or not flat.double().isfinite().all():
+    head = flat[: 2 * _LONGEST_PERIOD]  # it rules out most formulas, however large the tensor is
+    if flat.numel() <= 8 or not head.double().isfinite().all():
         return None
     start, step = float(flat[0]), float(flat[1]) - float(flat[0])
     for period in range(2, _LONGEST_PERIOD + 1):
-        if torch.equal(sawtooth(tensor, period, step, start), tensor):
+        if all(torch.equal(sawtooth(part, period, step, start), part) for part in (head, flat)):
             offset = f" {'-' if start < 0 else '+'} {abs(start)}" if start else ""
             return f"({library}.arange({flat.numel()}) % {period} * {step}{offset})"
     return None

@@ -98,7 +98,8 @@ class _Outline:
 
     @classmethod
     def of(cls, values: Array, count: int) -> "_Outline":
-        mean, deviation, magnitudes = float(values.mean()), float(values.std()), np.abs(values[values != 0])
+        mean, deviation = float(values.mean()), float(values.std())
+        smallest = float(np.abs(values).min(where=values != 0, initial=math.inf))
         return cls(
             count,
             numbers.rounded(float(values.min())),
@@ -106,7 +107,7 @@ class _Outline:
             _power_of_two(float(np.ptp(values))),
             numbers.rounded(mean) if abs(mean) > deviation / 2 else 0.0,
             _power_of_two(deviation),
-            _power_of_two(float(magnitudes.min())) if magnitudes.size else 1.0,
+            _power_of_two(smallest) or 1.0,
         )
 
     def forms(self) -> list[Callable[[], Array]]:
@@ -147,14 +148,14 @@ def _power_of_two(number: float) -> float:
 
 def _for_floats(tensor: Tensor) -> list[Maker]:
     top = torch.finfo(tensor.dtype).max
-    is_special = ~(tensor.double().abs() < top)
-    ordinary = tensor.double()[~is_special].numpy()
+    is_ordinary = tensor.abs() < top
+    ordinary = to_array(tensor)[is_ordinary.numpy()].astype(np.float64)
     is_uniform = ordinary.size > 0 and ordinary.min() == ordinary.max()
 
     def made(form: Callable[[], Array]) -> Tensor:
-        values = torch.from_numpy(np.resize(form(), tensor.shape).astype(np.float64)).clamp(-top, top)
-        specials = tensor.double().nan_to_num(math.nan, math.inf, -math.inf)  # a NaN's spare bits can hold data
-        return values.where(~is_special, specials).to(tensor.dtype)
+        pattern = to_array(torch.from_numpy(form().astype(np.float64, copy=False)).clamp(-top, top).to(tensor.dtype))
+        specials = tensor.nan_to_num(math.nan, math.inf, -math.inf)  # a NaN's spare bits can hold data
+        return to_tensor(np.resize(pattern, tensor.shape)).where(is_ordinary, specials)
 
     with np.errstate(all="ignore"):
         forms = _Outline.of(ordinary if ordinary.size else np.zeros(1), tensor.numel()).forms()
