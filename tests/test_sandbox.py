@@ -12,6 +12,7 @@ from mutfuzz.model.verdict import Symptom
 from mutfuzz.routes.exporters import export
 from mutfuzz.runner.remote import jobs
 from mutfuzz.runner.sandbox import Died, Limits, Sandbox
+from mutfuzz.runner.stalls import Stalls
 from mutfuzz.support.errors import MutfuzzError
 from mutfuzz.triage.minimize import Minimizer
 from mutfuzz.triage.reduce.problem import Prober
@@ -36,6 +37,7 @@ def started(counter):
 def faulty(started, counter, monkeypatch):
     monkeypatch.setenv("MUTFUZZ_BACKEND", FAULTY)
     counter.write_bytes(b"")
+    monkeypatch.setattr(started, "_stalls", Stalls())
     started.limits = Limits()
     return started
 
@@ -80,6 +82,28 @@ def test_a_hang_is_reduced_at_a_glance_and_confirmed_in_full(faulty, monkeypatch
     assert (finding.verdict, finding.ops, finding.minimized) == ("timeout", ["cos"], True)
     assert [round(wait, 1) for wait in waits if wait > 0.5] == [1, 4, 1, 4]  # as it is met, and as it is stored
     assert len(waits) > 6
+
+
+@pytest.mark.parametrize(("operator", "symptom"), [(torch.cos, Symptom.HUNG), (torch.log, Symptom.MEMORY)])
+def test_in_haste_a_test_that_is_stuck_where_another_was_is_cut_short(faulty, operator, symptom):
+    faulty.limits = Limits(seconds=2, memory=1500 << 20)
+    with faulty.haste(True):
+        first, second = faulty.test(graph(operator), ONNX), faulty.test(graph(operator, nn.ReLU()), ONNX, glance=1.0)
+    assert first.symptom == second.symptom == symptom
+    assert ["earlier test" in outcome.message for outcome in (first, second)] == [False, True]
+    assert "earlier test" not in faulty.test(graph(operator), ONNX, glance=1.0).message
+
+
+def test_a_slow_test_that_was_cut_short_is_no_finding_and_the_next_gets_its_time(faulty):
+    faulty.limits = Limits(seconds=1)
+    assert faulty.test(graph(torch.cos), ONNX).verdict == "timeout"
+    faulty.limits, slow = Limits(seconds=5), graph(torch.abs, torch.sqrt)
+    stored = []
+    minimizer = Minimizer(Prober(faulty), stored.append)
+    minimizer.run(Crash(slow), ONNX)
+    assert (stored, [outcome.verdict for outcome in minimizer.unconfirmed]) == ([], ["timeout"])
+    with faulty.haste(True):
+        assert faulty.test(slow, ONNX).verdict == "pass"
 
 
 def test_a_failure_that_does_not_repeat_is_not_stored(faulty):

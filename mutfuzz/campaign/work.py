@@ -64,7 +64,8 @@ class Worker:
             if isinstance(task, Prepare):
                 self._prepare(task, result)
             elif isinstance(task, Fuzz):
-                self._fuzz(task, result)
+                with self.sandbox.haste(True):
+                    self._fuzz(task, result)
             else:
                 self._minimize(task, result)
         except (MutfuzzError, ChildProcessError):

@@ -25,6 +25,7 @@ from mutfuzz.model.config import Config
 from mutfuzz.model.verdict import CODEGEN, DRIVER, EXPORTER, REFERENCE, RUNTIME, Device, Outcome, Symptom, Verdict
 from mutfuzz.runner import channel, interrupts
 from mutfuzz.runner.remote import jobs
+from mutfuzz.runner.stalls import Stalls
 from mutfuzz.support.errors import MutfuzzError, without_paths
 from mutfuzz.support.log import dropping
 from mutfuzz.support.raised import Raised
@@ -78,6 +79,10 @@ class Died(Exception):
         return Outcome(verdict, self.stage, self.symptom, str(self), advice=advice)
 
 
+class CutShort(Died):
+    """The job was ended early, and its symptom is presumed from an earlier one's."""
+
+
 def blaming_the_machine(death: Outcome, config: Config) -> Outcome:
     """A runtime that meets a broken device while it cleans up aborts, with the device's error as its last words."""
     last_words = backend_of(config).errors.read(Raised("Died", death.message))
@@ -109,6 +114,7 @@ class Sandbox:
         self._jobs = 0
         self._spent = 0.0
         self._deadline = math.inf
+        self._stalls, self._is_hasty = Stalls(), False
         self._devices: dict[tuple[str, ...], Device] = {}
         self._compilable: dict[tuple[str, ...], bool] = {}
         self._start()
@@ -120,6 +126,15 @@ class Sandbox:
             yield
         finally:
             self.on_wait = before
+
+    @contextlib.contextmanager
+    def haste(self, is_hasty: bool) -> Iterator[None]:
+        """In haste, a job that looks stuck where an earlier one was is ended early. That makes no finding by itself."""
+        before, self._is_hasty = self._is_hasty, is_hasty
+        try:
+            yield
+        finally:
+            self._is_hasty = before
 
     def _start(self) -> None:
         self._zygote, self._control = channel.spawn(
@@ -187,6 +202,7 @@ class Sandbox:
         *arguments: *Arguments,
         seconds: float | None = None,
         progress: Callable[[Any], None] | None = None,
+        config: Config | None = None,
     ) -> Answer:
         """Run a module's function in the child. `seconds` limits the time between progress reports."""
         if self._child and (self._jobs >= _JOBS_PER_CHILD or self._child[1].poll()):
@@ -197,21 +213,18 @@ class Sandbox:
         self._stage.write(REFERENCE)
         stage, seconds = self._stage.read, seconds or self.limits.time_for(100)
         deadline = time.monotonic() + seconds
+        self._stalls.begin(target_of(config).name if config else "", max(seconds, self.limits.seconds))
         try:
             self.on_wait(stage())
             channel.send(connection, (job.__module__, job.__name__, arguments, os.getcwd()))
             while True:
                 if not connection.poll(_POLL_SECONDS):
-                    self.on_wait(stage())
-                    memory = process.memory_info()  # a mapped data file is shared, and not the test's doing
-                    if memory.rss - getattr(memory, "shared", 0) > self.limits.memory:
-                        raise Died(stage(), Symptom.MEMORY, f"used more than {self.limits.memory >> 20} MB of memory")
-                    if time.monotonic() > self._deadline:
-                        raise OutOfTime
+                    self._watch(process)
                     if time.monotonic() > deadline:
                         raise Died(stage(), Symptom.HUNG, f"no result after {seconds:.0f} s")
                     continue
                 kind, value = channel.receive(connection)
+                self._stalls.observe("")
                 if kind != "progress":
                     break
                 deadline = time.monotonic() + seconds
@@ -233,6 +246,20 @@ class Sandbox:
         if kind == "error":
             raise value
         return cast(Answer, value)
+
+    def _watch(self, process: psutil.Process) -> None:
+        """One look at a job that has not answered yet."""
+        stage = self._stage.read()
+        self.on_wait(stage)
+        self._stalls.observe(stage)
+        memory = process.memory_info()  # a mapped data file is shared, and not the test's doing
+        if memory.rss - getattr(memory, "shared", 0) > self.limits.memory:
+            raise Died(stage, Symptom.MEMORY, f"used more than {self.limits.memory >> 20} MB of memory")
+        if time.monotonic() > self._deadline:
+            raise OutOfTime
+        if self._is_hasty and (symptom := self._stalls.foreseen()):
+            message = f"no progress in {self._stalls.stay:.0f} s, in a stage where an earlier test was stuck"
+            raise CutShort(stage, symptom, message)
 
     def device(self, config: Config) -> Device:
         """Where the configuration's kernels run on this machine."""
@@ -272,7 +299,7 @@ class Sandbox:
         """
         device = self.device(config) if config else Device.CPU
         try:
-            return self.call(job, *arguments, seconds=seconds, progress=progress)
+            return self.call(job, *arguments, seconds=seconds, progress=progress, config=config)
         except Died as died:
             if died.stage == DRIVER:
                 return died.outcome
@@ -282,12 +309,21 @@ class Sandbox:
             if config and device == Device.GPU and died.symptom == Symptom.DIED:
                 return blaming_the_machine(died.outcome, config)
             from_outside = died.symptom == Symptom.DIED and died.status in (None, -signal.SIGKILL)
-            if not (from_outside or (died.symptom == Symptom.HUNG and is_patient)):
+            may_be_slow = died.symptom == Symptom.HUNG and not isinstance(died, CutShort)
+            if may_be_slow and not is_patient:
                 return unless_discarded(died.outcome, config) if config else died.outcome
+            if not (from_outside or may_be_slow):
+                return self._settled(died, config)
         try:
-            return self.call(job, *arguments, seconds=seconds * _PATIENCE, progress=progress)
+            return self.call(job, *arguments, seconds=seconds * _PATIENCE, progress=progress, config=config)
         except Died as died:
-            return unless_discarded(died.outcome, config) if config else died.outcome
+            return self._settled(died, config)
+
+    def _settled(self, died: Died, config: Config | None) -> Outcome:
+        outcome = unless_discarded(died.outcome, config) if config else died.outcome
+        if outcome.verdict.is_finding:
+            self._stalls.learn(died.symptom)
+        return outcome
 
     def test(
         self,

@@ -84,7 +84,8 @@ class Minimizer:
     def run(self, crash: Crash, config: Config) -> None:
         """Triage a failure that a campaign saw."""
         try:
-            self._drain(crash, crash.model, config)
+            with self.prober.sandbox.haste(True):
+                self._drain(crash, crash.model, config)
         except OutOfTime:
             self.unconfirmed.append(Outcome(Verdict.INCONCLUSIVE, message="time ran out"))
 
@@ -95,12 +96,13 @@ class Minimizer:
         """
         model: Model | None = crash.model
         try:
-            for level in sorted({config.opt for config in configs}):
-                for config in (config for config in configs if config.opt == level):
-                    self._drain(crash, model, config)
-                model = without(crash.model, self._culprits) if self._culprits else model
-            for config in () if self._culprits else last_resort:
-                self._drain(crash, crash.model, config)
+            with self.prober.sandbox.haste(True):
+                for level in sorted({config.opt for config in configs}):
+                    for config in (config for config in configs if config.opt == level):
+                        self._drain(crash, model, config)
+                    model = without(crash.model, self._culprits) if self._culprits else model
+                for config in () if self._culprits else last_resort:
+                    self._drain(crash, crash.model, config)
         except OutOfTime:
             return False
         return True

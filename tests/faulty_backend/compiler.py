@@ -25,7 +25,11 @@ def compile(exported, config, monitor):
         os.kill(os.getpid(), signal.SIGSEGV)
     if "Cos" in operators or ("Exp" in operators and not _calls()):
         time.sleep(600)
-    if "Tan" in operators:
+    if "Sqrt" in operators:
+        time.sleep(1.5)
+    if "Log" in operators:  # an endless loop that fills the memory, but not within the first time limit
+        time.sleep(3)
+    if operators & {"Tan", "Log"}:
         hoard = []
         while len(hoard) < 60:
             hoard.append(b"x" * (50 << 20))
