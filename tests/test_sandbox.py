@@ -85,9 +85,9 @@ def test_a_hang_is_reduced_at_a_glance_and_confirmed_in_full(faulty, monkeypatch
 
 
 @pytest.mark.parametrize(("operator", "symptom"), [(torch.cos, Symptom.HUNG), (torch.log, Symptom.MEMORY)])
-def test_in_haste_a_test_that_is_stuck_where_another_was_is_cut_short(faulty, operator, symptom):
+def test_a_test_that_is_stuck_where_another_was_is_cut_short(faulty, operator, symptom):
     faulty.limits = Limits(seconds=2, memory=1500 << 20)
-    with faulty.haste(True):
+    with faulty.cutting_short(True):
         first, second = faulty.test(graph(operator), ONNX), faulty.test(graph(operator, nn.ReLU()), ONNX, glance=1.0)
     assert first.symptom == second.symptom == symptom
     assert ["earlier test" in outcome.message for outcome in (first, second)] == [False, True]
@@ -102,7 +102,7 @@ def test_a_slow_test_that_was_cut_short_is_no_finding_and_the_next_gets_its_time
     minimizer = Minimizer(Prober(faulty), stored.append)
     minimizer.run(Crash(slow), ONNX)
     assert (stored, [outcome.verdict for outcome in minimizer.unconfirmed]) == ([], ["timeout"])
-    with faulty.haste(True):
+    with faulty.cutting_short(True):
         assert faulty.test(slow, ONNX).verdict == "pass"
 
 

@@ -64,7 +64,7 @@ class Worker:
             if isinstance(task, Prepare):
                 self._prepare(task, result)
             elif isinstance(task, Fuzz):
-                with self.sandbox.haste(True):
+                with self.sandbox.cutting_short(True):
                     self._fuzz(task, result)
             else:
                 self._minimize(task, result)

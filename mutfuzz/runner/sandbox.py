@@ -89,6 +89,10 @@ def blaming_the_machine(death: Outcome, config: Config) -> Outcome:
     return replace(death, verdict=Verdict.INCONCLUSIVE) if last_words.verdict == Verdict.INCONCLUSIVE else death
 
 
+def _outcome_of(died: Died, config: Config | None) -> Outcome:
+    return unless_discarded(died.outcome, config) if config else died.outcome
+
+
 class Sandbox:
     """`routes` are tried on a trivial model first, which warms them and exposes a broken installation.
 
@@ -114,7 +118,7 @@ class Sandbox:
         self._jobs = 0
         self._spent = 0.0
         self._deadline = math.inf
-        self._stalls, self._is_hasty = Stalls(), False
+        self._stalls, self._may_cut_short = Stalls(), False
         self._devices: dict[tuple[str, ...], Device] = {}
         self._compilable: dict[tuple[str, ...], bool] = {}
         self._start()
@@ -128,13 +132,13 @@ class Sandbox:
             self.on_wait = before
 
     @contextlib.contextmanager
-    def haste(self, is_hasty: bool) -> Iterator[None]:
-        """In haste, a job that looks stuck where an earlier one was is ended early. That makes no finding by itself."""
-        before, self._is_hasty = self._is_hasty, is_hasty
+    def cutting_short(self, is_allowed: bool) -> Iterator[None]:
+        """Whether to end a job early if it looks stuck where an earlier one was. That makes no finding by itself."""
+        before, self._may_cut_short = self._may_cut_short, is_allowed
         try:
             yield
         finally:
-            self._is_hasty = before
+            self._may_cut_short = before
 
     def _start(self) -> None:
         self._zygote, self._control = channel.spawn(
@@ -257,7 +261,7 @@ class Sandbox:
             raise Died(stage, Symptom.MEMORY, f"used more than {self.limits.memory >> 20} MB of memory")
         if time.monotonic() > self._deadline:
             raise OutOfTime
-        if self._is_hasty and (symptom := self._stalls.foreseen()):
+        if self._may_cut_short and (symptom := self._stalls.foreseen()):
             message = f"no progress in {self._stalls.stay:.0f} s, in a stage where an earlier test was stuck"
             raise CutShort(stage, symptom, message)
 
@@ -311,7 +315,7 @@ class Sandbox:
             from_outside = died.symptom == Symptom.DIED and died.status in (None, -signal.SIGKILL)
             may_be_slow = died.symptom == Symptom.HUNG and not isinstance(died, CutShort)
             if may_be_slow and not is_patient:
-                return unless_discarded(died.outcome, config) if config else died.outcome
+                return _outcome_of(died, config)
             if not (from_outside or may_be_slow):
                 return self._settled(died, config)
         try:
@@ -320,7 +324,7 @@ class Sandbox:
             return self._settled(died, config)
 
     def _settled(self, died: Died, config: Config | None) -> Outcome:
-        outcome = unless_discarded(died.outcome, config) if config else died.outcome
+        outcome = _outcome_of(died, config)
         if outcome.verdict.is_finding:
             self._stalls.learn(died.symptom)
         return outcome

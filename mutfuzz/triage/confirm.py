@@ -43,7 +43,7 @@ def confirm(problem: Problem) -> Confirmed | None:
     """As a user would compile it. Only a careful reduction may end in a failure that needs the quick values."""
     configs = [choice.as_users_do(problem.config), *([problem.config] if problem.prober.careful else [])]
     shipped = target_of(problem.config).as_shipped(configs[0])
-    with problem.prober.sandbox.haste(False):
+    with problem.prober.sandbox.cutting_short(False):
         if shipped != configs[0] and same_failure(problem.identity, problem.prober.test(problem.model, shipped)):
             configs.insert(0, shipped)
         return next(filter(None, (_repeated(problem, config) for config in dict.fromkeys(configs))), None)
@@ -51,7 +51,7 @@ def confirm(problem: Problem) -> Confirmed | None:
 
 def in_haste(problem: Problem) -> Confirmed | None:
     """One run, as it is, for a reduction that was cut short."""
-    with problem.prober.sandbox.haste(False):
+    with problem.prober.sandbox.cutting_short(False):
         outcome = _failure(problem, problem.config)
     return Confirmed(problem.config, outcome, (1, 1), _script(problem, problem.config, outcome)) if outcome else None
 

@@ -84,8 +84,7 @@ class Minimizer:
     def run(self, crash: Crash, config: Config) -> None:
         """Triage a failure that a campaign saw."""
         try:
-            with self.prober.sandbox.haste(True):
-                self._drain(crash, crash.model, config)
+            self._drain(crash, crash.model, config)
         except OutOfTime:
             self.unconfirmed.append(Outcome(Verdict.INCONCLUSIVE, message="time ran out"))
 
@@ -96,13 +95,12 @@ class Minimizer:
         """
         model: Model | None = crash.model
         try:
-            with self.prober.sandbox.haste(True):
-                for level in sorted({config.opt for config in configs}):
-                    for config in (config for config in configs if config.opt == level):
-                        self._drain(crash, model, config)
-                    model = without(crash.model, self._culprits) if self._culprits else model
-                for config in () if self._culprits else last_resort:
-                    self._drain(crash, crash.model, config)
+            for level in sorted({config.opt for config in configs}):
+                for config in (config for config in configs if config.opt == level):
+                    self._drain(crash, model, config)
+                model = without(crash.model, self._culprits) if self._culprits else model
+            for config in () if self._culprits else last_resort:
+                self._drain(crash, crash.model, config)
         except OutOfTime:
             return False
         return True
@@ -110,20 +108,22 @@ class Minimizer:
     def _drain(self, crash: Crash, model: Model | None, config: Config) -> None:
         """Take one defect after another out of the model, until what is left succeeds."""
         turns = 0
-        while model is not None and runs(model) and (turns < self.most_turns or len(model.operators) <= SMALL):
-            problem = self._isolate(model, config, is_rest=turns > 0)
-            if problem is None:
-                unsupported = refused(self.prober, model, config)
-                model = without(model, unsupported) if unsupported else None
-            elif self.is_brief and (finding := self._of_any_operator(problem)):  # a user may want the rest looked at
-                self.hits.add(finding)
-                return
-            elif guilty := self._recognized(model, problem):
-                self.hits.update(suspect.known.pattern.finding for suspect in guilty)
-                model = Lineup(model, problem.config, [suspect.known for suspect in guilty]).without(guilty)
-            else:
-                model = self._resolve(problem, replace(crash, config=config), model)
-            turns += 1
+        with self.prober.sandbox.cutting_short(True):
+            while model is not None and runs(model) and (turns < self.most_turns or len(model.operators) <= SMALL):
+                problem = self._isolate(model, config, is_rest=turns > 0)
+                if problem is None:
+                    unsupported = refused(self.prober, model, config)
+                    model = without(model, unsupported) if unsupported else None
+                elif self.is_brief and (finding := self._of_any_operator(problem)):
+                    # A user may want the rest looked at, so only a brief search ends here.
+                    self.hits.add(finding)
+                    return
+                elif guilty := self._recognized(model, problem):
+                    self.hits.update(suspect.known.pattern.finding for suspect in guilty)
+                    model = Lineup(model, problem.config, [suspect.known for suspect in guilty]).without(guilty)
+                else:
+                    model = self._resolve(problem, replace(crash, config=config), model)
+                turns += 1
 
     def _isolate(self, model: Model, config: Config, is_rest: bool) -> Problem | None:
         """Compile time grows with size, so small pieces go first; if none fails, the whole model is tested.
